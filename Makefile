@@ -1,0 +1,26 @@
+# docs/building.md lists the targets. V=1 shows the commands.
+
+MAKEFLAGS += --no-builtin-rules --no-print-directory $(if $(filter 0,$(MAKELEVEL)),-j$(shell nproc))
+CACHE := $(or $(ENVD_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/envd)
+ARCH := $(shell uname -m)
+COMMIT := $(or $(shell git rev-parse HEAD 2>/dev/null | cut -c 1-7),0000000)
+SOURCES := $(sort $(wildcard envd/*/*.c))
+
+CPPFLAGS = -D_GNU_SOURCE -Ienvd -isystem build/gen $(H2O_CPPFLAGS)
+CFLAGS = -std=gnu17 -g -pthread -ffunction-sections -fdata-sections
+WARNINGS = -Wall -Wextra -Wconversion -Werror
+LDFLAGS = -pthread -Wl,--gc-sections,-z,noexecstack,-z,relro,-z,now
+LDLIBS = -luv -lprotobuf-c -lnghttp2 -lisal -lmd -lm
+
+.PHONY: all clean test
+all: build/envd
+
+include scripts/make/common.mk scripts/make/proto.mk third_party/rules.mk scripts/make/flavours.mk
+-include $(wildcard envd/*/rules.mk rootfs/rules.mk tests/*/rules.mk)
+
+build/envd: build/release/envd
+	$(call say,STRIP)
+	strip -o $@ $<
+
+clean:
+	rm -rf build

@@ -1,0 +1,19 @@
+# make unit runs every tests/unit/NAME_test.c; T='NAME...' picks some, and F=FLAVOUR another build.
+# The other C files here are linked into each test.
+
+UNIT_TESTS := $(patsubst tests/unit/%_test.c,%,$(wildcard tests/unit/*_test.c))
+UNIT_SUPPORT := $(filter-out %_test.c,$(wildcard tests/unit/*.c))
+UNIT_FLAVOUR := $(or $(F),asan)
+UNIT_LIBS = -lcheck_pic -lsubunit -linotifytools
+UNIT_BUILD := build/$(UNIT_FLAVOUR)/unit
+
+$(UNIT_BUILD)/%: private LDLIBS += $(UNIT_LIBS)
+$(foreach name,$(UNIT_TESTS),$(eval $(call program,$(UNIT_FLAVOUR),$(UNIT_BUILD)/$(name),\
+	tests/unit/$(name)_test.c $(UNIT_SUPPORT))))
+
+.PHONY: unit $(UNIT_TESTS:%=unit-%)
+unit: $(addprefix unit-,$(or $(T:%_test=%),$(UNIT_TESTS)))
+
+# Check's 4 s limit is for catching hangs, and a busy machine can take that long.
+$(UNIT_TESTS:%=unit-%): unit-%: $(UNIT_BUILD)/%
+	CK_TIMEOUT_MULTIPLIER=10 $($(UNIT_FLAVOUR).run) $<
