@@ -1,0 +1,2 @@
+primes: main.c prime.c prime.h
+	$(CC) -o $@ main.c prime.c

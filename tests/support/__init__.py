@@ -1,0 +1,1 @@
+"""What the test suites share. docs/testing.md is the manual."""

@@ -1,0 +1,179 @@
+"""The daemon under test, running in a Sandbox."""
+
+import contextlib
+import os
+import re
+import signal
+import subprocess
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import paths
+from .client import DEFAULT_PORT, Client
+from .flags import confined_flags
+from .waiting import wait_until
+
+_SANITIZER_OPTIONS = {
+    "ASAN_OPTIONS": "detect_leaks=1",
+    "UBSAN_OPTIONS": "print_stacktrace=1:halt_on_error=1",
+}
+_SANITIZER_REPORT = re.compile(r"(ERROR|WARNING|SUMMARY): \w+Sanitizer|: runtime error: ")
+
+
+class Daemon:
+    """One build of the daemon, installed in a sandbox and ready to start().
+
+    rlimits maps prlimit(1) names to a limit or a (soft, hard) pair. wrapper is a command that
+    executes the daemon, such as ["nice", "-n", "5"]. binary replaces the build's own.
+    """
+
+    def __init__(
+        self,
+        sandbox,
+        build,
+        *flags,
+        rlimits=None,
+        env=None,
+        user="root",
+        wrapper=(),
+        binary=None,
+        port=DEFAULT_PORT,
+    ):
+        self.sandbox = sandbox
+        self.build = build
+        self.client = Client(port=port)
+        self.process = None
+        flags = [str(flag) for flag in flags]
+        if port != DEFAULT_PORT:
+            flags.insert(0, f"-port={port}")
+        if build == "asan":
+            flags.insert(0, "-no-seccomp")
+        self.command = [*_prlimit(rlimits or {}), *wrapper, paths.INSTALLED]
+        self.command += confined_flags(flags)
+        self._options = {"user": user, "env": {**_SANITIZER_OPTIONS, **(env or {})}}
+        self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115 (close() closes it)
+        self._exit_expected = False
+        sandbox.install(binary or paths.BINARIES[build], paths.INSTALLED)
+
+    def start(self, wait=True):
+        """Starts the daemon, and by default waits until it answers /health."""
+        self._exit_expected = False
+        self.process = self.sandbox.popen(
+            self.command, stdout=self._log, stderr=self._log, **self._options
+        )
+        if wait:
+            wait_until(self._is_serving, "the daemon to answer /health")
+        return self
+
+    def _is_serving(self):
+        if self.process.poll() is not None:
+            self._exit_expected = True  # Reported here, so not again by close().
+            raise AssertionError(f"the daemon ended with {self.process.returncode}:\n{self.output}")
+        try:
+            return self.client.get("/health").status == 204
+        except ConnectionError:
+            return False
+
+    def wait(self, timeout=20):
+        """Waits for an exit that the test expects, and returns its status."""
+        self._exit_expected = True
+        return self.process.wait(timeout)
+
+    def stop(self):
+        """Sends SIGTERM, which must end a daemon that was still running, with status 0."""
+        if self._exit_expected and self.process.poll() is not None:
+            return
+        was_running = self.process.poll() is None
+        self.process.send_signal(signal.SIGTERM)
+        try:
+            status = self.wait()
+        except subprocess.TimeoutExpired:
+            self.process.kill()
+            raise AssertionError(f"the daemon ignored SIGTERM:\n{self.output}") from None
+        if not was_running or status != 0:
+            when = "on SIGTERM" if was_running else "unexpectedly"
+            raise AssertionError(f"the daemon ended {when} with {status}:\n{self.output}")
+
+    def restart(self):
+        """Stops the daemon and starts it again among the same files. It forgets its token."""
+        self.stop()
+        self.client.token = None
+        self.start()
+
+    def close(self):
+        """Stops the daemon, and fails if a sanitizer had anything to say."""
+        with self._log:
+            if self.process:
+                self.stop()
+            if _SANITIZER_REPORT.search(self.output):
+                raise AssertionError(f"a sanitizer reported:\n{self.output}")
+
+    def __getstate__(self):
+        """A copy in an SDK's process can look at the daemon, but not control it."""
+        return {"build": self.build, "client": self.client, "process": _Running(self.pid)}
+
+    @property
+    def pid(self):
+        """As the test sees it. Commands in the sandbox see inner_pid."""
+        return self.process.pid
+
+    @property
+    def inner_pid(self):
+        return int(self.status("NSpid").split()[-1])
+
+    @property
+    def output(self):
+        """All that the daemon has written to stdout and stderr."""
+        descriptor = self._log.fileno()
+        return os.pread(descriptor, os.fstat(descriptor).st_size, 0).decode(errors="replace")
+
+    def status(self, field):
+        """A field of /proc/PID/status."""
+        return re.search(f"^{field}:\\s*(.*)", self._proc("status").read_text(), re.MULTILINE)[1]
+
+    def memory(self, field="VmRSS"):
+        """In bytes. VmHWM is the peak, and RssAnon the part that no file backs."""
+        return int(self.status(field).split()[0]) * 1024
+
+    def reset_peak_memory(self):
+        self._proc("clear_refs").write_text("5")
+
+    def cpu_seconds(self):
+        """The processor time of all the daemon's threads, past and present."""
+        process_clock = (~self.pid << 3) | 2  # What clock_getcpuclockid(3) computes.
+        return time.clock_gettime(process_clock)
+
+    def descriptors(self):
+        """What each open descriptor of the main thread refers to, by number."""
+        found = {}
+        for link in self._proc("fd").iterdir():
+            with contextlib.suppress(FileNotFoundError):
+                found[int(link.name)] = os.readlink(link)
+        return found
+
+    def children(self):
+        """The pids of the daemon's children, zombies included, as the test sees them."""
+        found = []
+        for stat in Path("/proc").glob("[0-9]*/stat"):
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                if int(stat.read_bytes().rpartition(b")")[2].split()[1]) == self.pid:
+                    found.append(int(stat.parent.name))
+        return found
+
+    def _proc(self, name):
+        return Path(f"/proc/{self.pid}/{name}")
+
+
+@dataclass
+class _Running:
+    pid: int
+
+
+def _prlimit(rlimits):
+    # The soft limit on descriptors that a service gets from systemd.
+    options = {"nofile": "1024:"}
+    for name, limit in rlimits.items():
+        options[name] = "{}:{}".format(*limit) if isinstance(limit, tuple) else limit
+    return ["prlimit", *(f"--{name}={limit}" for name, limit in options.items())]
