@@ -1,0 +1,80 @@
+#include "base/alloc.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+void
+fatal(const char *format, ...)
+{
+	char reason[512];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(reason, sizeof reason, format, args);
+	va_end(args);
+	dprintf(STDERR_FILENO, "envd: %s\n", reason);
+	_exit(1);
+}
+
+static void *
+checked(void *memory)
+{
+	if (memory == NULL)
+		fatal("out of memory");
+	return memory;
+}
+
+void *
+xmalloc(size_t size)
+{
+	return checked(malloc(max_size(size, 1)));
+}
+
+void *
+xcalloc(size_t count, size_t size)
+{
+	return checked(calloc(max_size(count, 1), max_size(size, 1)));
+}
+
+void *
+xreallocarray(void *old, size_t count, size_t size)
+{
+	return checked(reallocarray(old, max_size(count, 1), max_size(size, 1)));
+}
+
+char *
+xstrdup(const char *text)
+{
+	return xstrndup(text, strlen(text));
+}
+
+char *
+xstrndup(const char *text, size_t len)
+{
+	char *copy = xmalloc(len + 1);
+
+	if (len > 0)
+		memcpy(copy, text, len);
+	copy[len] = '\0';
+	return copy;
+}
+
+char *
+xasprintf(const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	char *text = xvasprintf(format, args);
+	va_end(args);
+	return text;
+}
+
+char *
+xvasprintf(const char *format, va_list args)
+{
+	char *text;
+
+	return checked(vasprintf(&text, format, args) < 0 ? NULL : text);
+}

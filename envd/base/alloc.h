@@ -1,0 +1,24 @@
+/*
+ * Allocation that cannot fail: the daemon exits, and its supervisor restarts it. Anything whose
+ * size a client chooses belongs in a bounded buffer instead (buf.h), which fails softly.
+ */
+#pragma once
+
+#include <stdarg.h>
+#include <stdlib.h>
+
+#include "base/util.h"
+
+#define NEVER_NULL __attribute__((returns_nonnull))
+
+/* Prints the reason on stderr and exits with 1. */
+_Noreturn void fatal(const char *format, ...) PRINTF_LIKE(1, 2);
+
+void *xmalloc(size_t size) NEVER_NULL;
+void *xcalloc(size_t count, size_t size) NEVER_NULL;
+void *xreallocarray(void *old, size_t count, size_t size) NEVER_NULL;
+char *xstrdup(const char *text) NEVER_NULL;
+/* Copies exactly len bytes and adds a NUL. */
+char *xstrndup(const char *text, size_t len) NEVER_NULL;
+char *xasprintf(const char *format, ...) PRINTF_LIKE(1, 2) NEVER_NULL;
+char *xvasprintf(const char *format, va_list args) PRINTF_LIKE(1, 0) NEVER_NULL;

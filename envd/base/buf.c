@@ -1,0 +1,143 @@
+#include "base/buf.h"
+
+#include <stdio.h>
+
+#include "base/alloc.h"
+#include "base/budget.h"
+#include "base/limits.h"
+
+#define FIRST_ROOM ((size_t)256)
+
+/*
+ * Allocation doubles, but pages cost nothing until they are written. So a bounded buffer's room,
+ * which is what the budget is charged for, follows its length in small steps.
+ */
+static size_t
+charge_for(const struct buf *buf, size_t room)
+{
+	return buf->max != 0 && room > BUDGET_EXEMPT_BYTES ? room - BUDGET_EXEMPT_BYTES : 0;
+}
+
+static void
+give_up_room(struct buf *buf, size_t room)
+{
+	budget_give(charge_for(buf, buf->room) - charge_for(buf, room));
+	buf->room = room;
+}
+
+static bool
+fail(struct buf *buf, enum buf_failure failure)
+{
+	if (buf->max == 0)
+		fatal("out of memory");
+	give_up_room(buf, buf->len);
+	buf->failed = failure;
+	return false;
+}
+
+bool
+buf_grow(struct buf *buf, size_t count)
+{
+	size_t max = buf->max != 0 ? buf->max : SIZE_MAX / 4;
+
+	if (buf->failed)
+		return false;
+	if (buf->len > max || count > max - buf->len)
+		return fail(buf, BUF_TOO_LARGE);
+
+	/* One byte is always spare, for buf_text. */
+	size_t needed = buf->len + count + 1;
+	if (needed > buf->allocated) {
+		size_t size =
+		    min_size(max_size(needed, max_size(buf->allocated * 2, FIRST_ROOM)), max + 1);
+		char *data = realloc(buf->data, size);
+		if (data == NULL)
+			return fail(buf, BUF_NO_MEMORY);
+		buf->data = data;
+		buf->allocated = size;
+	}
+
+	size_t room = min_size(buf->allocated, needed + BUDGET_EXEMPT_BYTES / 2);
+	size_t charge = charge_for(buf, room) - charge_for(buf, buf->room);
+	if (charge > 0 && !budget_take(charge))
+		return fail(buf, BUF_NO_MEMORY);
+	buf->room = room;
+	return true;
+}
+
+void
+buf_free(struct buf *buf)
+{
+	if (buf->data == NULL && !buf->failed)
+		return;
+	give_up_room(buf, 0);
+	free(buf->data);
+	*buf = (struct buf){.max = buf->max};
+}
+
+struct buf
+buf_take(struct buf *buf)
+{
+	struct buf taken = *buf;
+
+	*buf = (struct buf){.max = buf->max};
+	return taken;
+}
+
+void
+buf_add_u64(struct buf *buf, uint64_t value)
+{
+	char digits[20];
+	size_t first = sizeof digits;
+
+	do {
+		digits[--first] = (char)('0' + value % 10);
+		value /= 10;
+	} while (value != 0);
+	buf_add(buf, digits + first, sizeof digits - first);
+}
+
+void
+buf_printf(struct buf *buf, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	char *text = xvasprintf(format, args);
+	va_end(args);
+	buf_add_text(buf, text);
+	free(text);
+}
+
+void
+buf_consume(struct buf *buf, size_t count)
+{
+	if (count == 0)
+		return;
+	buf->len -= count;
+	memmove(buf->data, buf->data + count, buf->len);
+	if (buf->failed)
+		give_up_room(buf, buf->len);
+}
+
+const char *
+buf_text(struct buf *buf)
+{
+	if (buf->data == NULL)
+		return "";
+	buf->data[buf->len] = '\0';
+	return buf->data;
+}
+
+int
+buf_check(const struct buf *buf, const char *what, struct error *error)
+{
+	if (buf->failed == BUF_TOO_LARGE)
+		return error_set(error, ERROR_RESOURCE_EXHAUSTED,
+		    "%s is over the limit of %zu bytes", what, buf->max);
+	if (buf->failed == BUF_NO_MEMORY)
+		return error_set(error, ERROR_RESOURCE_EXHAUSTED,
+		    "no memory for %s: all requests together are limited to %zu bytes", what,
+		    budget_total());
+	return 0;
+}

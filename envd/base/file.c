@@ -1,0 +1,118 @@
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+
+int
+fd_read_all(int fd, struct buf *out)
+{
+	char block[4096];
+
+	for (ssize_t got; (got = read(fd, block, sizeof block)) != 0;) {
+		if (got < 0 && errno != EINTR)
+			return -1;
+		if (got > 0)
+			buf_add(out, block, (size_t)got);
+		if (out->failed) {
+			errno = EFBIG;
+			return -1;
+		}
+	}
+	return 0;
+}
+
+int
+fd_write_all(int fd, const void *data, size_t len)
+{
+	for (struct span rest = {data, len}; rest.len > 0;) {
+		ssize_t written = write(fd, rest.data, rest.len);
+
+		if (written > 0) {
+			span_advance(&rest, (size_t)written);
+		} else if (written == 0) {
+			errno = EIO;
+			return -1;
+		} else if (errno != EINTR) {
+			return -1;
+		}
+	}
+	return 0;
+}
+
+void
+fd_close(int *fd)
+{
+	if (*fd >= 0)
+		close(*fd);
+	*fd = -1;
+}
+
+int
+file_read_at(int directory, const char *path, struct buf *out, struct error *error)
+{
+	/* Without O_NONBLOCK, a pipe put in the file's place would hold the thread for ever. */
+	int fd = openat(directory, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+	struct stat status;
+	int result = 0;
+
+	if (fd < 0)
+		return error_sys(error, errno, "cannot open '%s'", path);
+	if (fstat(fd, &status) == 0 && !S_ISREG(status.st_mode))
+		result =
+		    error_set(error, ERROR_INVALID_ARGUMENT, "'%s' is not a regular file", path);
+	else if (fd_read_all(fd, out) != 0)
+		result = error_sys(error, errno, "cannot read '%s'", path);
+	close(fd);
+	return result;
+}
+
+int
+file_read(const char *path, struct buf *out, struct error *error)
+{
+	return file_read_at(AT_FDCWD, path, out, error);
+}
+
+static int
+write_and_close(int fd, const char *path, struct span contents, struct error *error)
+{
+	int errnum = fd_write_all(fd, contents.data, contents.len) != 0 ? errno : 0;
+
+	if (close(fd) != 0 && errnum == 0)
+		errnum = errno;
+	return errnum != 0 ? error_sys(error, errnum, "cannot write '%s'", path) : 0;
+}
+
+int
+file_write_at(int directory, const char *path, struct span contents, struct error *error)
+{
+	int fd = openat(directory, path, O_WRONLY | O_TRUNC | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+
+	if (fd < 0)
+		return error_sys(error, errno, "cannot open '%s'", path);
+	return write_and_close(fd, path, contents, error);
+}
+
+int
+file_replace(const char *path, struct span contents, mode_t mode, struct error *error)
+{
+	char *temporary = xasprintf("%s.XXXXXX", path);
+	int fd = mkostemp(temporary, O_CLOEXEC);
+	int result;
+
+	if (fd < 0) {
+		result = error_sys(error, errno, "cannot create '%s'", path);
+	} else {
+		result = write_and_close(fd, path, contents, error);
+		if (result == 0 && (chmod(temporary, mode) != 0 || rename(temporary, path) != 0))
+			result = error_sys(error, errno, "cannot replace '%s'", path);
+		if (result != 0)
+			unlink(temporary);
+	}
+	free(temporary);
+	return result;
+}

@@ -1,0 +1,20 @@
+/* Whole small files: the daemon's own, and the kernel's. Each of these can block. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/buf.h"
+
+/* Both return 0, or -1 with errno. A buffer that reaches its bound is EFBIG. */
+int fd_read_all(int fd, struct buf *);
+int fd_write_all(int fd, const void *data, size_t len);
+/* Closes the descriptor unless it is -1, and makes it so. */
+void fd_close(int *fd);
+
+/* Adds a regular file's contents to the buffer. The path is as for openat. */
+int file_read_at(int directory, const char *path, struct buf *, struct error *);
+int file_read(const char *path, struct buf *, struct error *);
+/* Writes over a file that exists, in place: a cgroup's setting, say. */
+int file_write_at(int directory, const char *path, struct span contents, struct error *);
+/* Writes a temporary file beside the path and renames it, so that nobody sees a part. */
+int file_replace(const char *path, struct span contents, mode_t mode, struct error *);

@@ -1,0 +1,36 @@
+/*
+ * Structured records, one JSON object each. They go to the sink, and to stdout when verbose.
+ * Log from the loop only; it never blocks. A record never holds the token, a signature, a
+ * variable's value, or the contents of a file or stream.
+ */
+#pragma once
+
+#include "base/json_writer.h"
+
+enum log_level {
+	LOG_LEVEL_DEBUG,
+	LOG_LEVEL_INFO,
+	LOG_LEVEL_WARN,
+	LOG_LEVEL_ERROR,
+};
+
+struct log_record {
+	struct buf text;
+	struct json_writer json; /* for the fields between log_begin and log_end */
+};
+
+void log_set_verbose(bool);
+/* The sink gets each whole record, ending in its closing brace, and must copy it. */
+void log_set_sink(void (*sink)(struct span record));
+
+/* The logger is "envd", "process", "filesystem" or "port-forwarder". */
+void log_message(enum log_level, const char *logger, const char *format, ...) PRINTF_LIKE(3, 4);
+/* The same, with the cause in the field "error". */
+void log_failure(enum log_level, const char *logger, const char *message, const struct error *);
+
+/* For a record with more fields. False, with nothing to end, when nobody would read it. */
+bool log_begin(struct log_record *, enum log_level, const char *logger);
+void log_end(struct log_record *, const char *message);
+
+/* A plain line on stderr, for trouble that records cannot carry. */
+void log_stderr(const char *format, ...) PRINTF_LIKE(1, 2);

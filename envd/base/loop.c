@@ -1,0 +1,124 @@
+#include "base/loop.h"
+
+#include <errno.h>
+
+#include "base/alloc.h"
+
+static struct list tasks = LIST_INIT(tasks);
+static uv_prepare_t before_sleep;
+
+uint64_t
+clock_ms(void)
+{
+	return uv_hrtime() / 1000000;
+}
+
+static void
+free_handle(uv_handle_t *handle)
+{
+	free(handle);
+}
+
+static void
+on_timer(uv_timer_t *handle)
+{
+	struct timer *timer = handle->data;
+
+	timer_stop(timer);
+	timer->fire(timer);
+}
+
+void
+timer_start(struct timer *timer, uint64_t delay_ms, void (*fire)(struct timer *))
+{
+	if (timer->handle == NULL) {
+		timer->handle = xmalloc(sizeof *timer->handle);
+		uv_timer_init(uv_default_loop(), timer->handle);
+		timer->handle->data = timer;
+	}
+	timer->fire = fire;
+	uv_timer_start(timer->handle, on_timer, delay_ms, 0);
+}
+
+void
+timer_stop(struct timer *timer)
+{
+	if (timer->handle != NULL)
+		uv_close((uv_handle_t *)timer->handle, free_handle);
+	timer->handle = NULL;
+}
+
+static void
+run_tasks(uv_prepare_t *handle)
+{
+	for (struct list *link; (link = list_shift(&tasks)) != NULL;) {
+		struct task *task = container_of(link, struct task, link);
+
+		task->run(task);
+	}
+	uv_prepare_stop(handle);
+}
+
+void
+task_schedule(struct task *task, void (*run)(struct task *))
+{
+	task->run = run;
+	if (list_is_linked(&task->link))
+		return;
+	if (before_sleep.loop == NULL)
+		uv_prepare_init(uv_default_loop(), &before_sleep);
+	uv_prepare_start(&before_sleep, run_tasks);
+	list_append(&tasks, &task->link);
+}
+
+void
+task_cancel(struct task *task)
+{
+	list_remove(&task->link);
+}
+
+static void
+on_poll(uv_poll_t *handle, int status, int events)
+{
+	struct poller *poller = handle->data;
+
+	/* libuv stops the handle on an error; the owner finds the cause by reading or writing. */
+	if (status < 0) {
+		events = poller->events;
+		uv_poll_start(handle, events, on_poll);
+	}
+	poller->ready(poller, events);
+}
+
+int
+poller_open(struct poller *poller, int fd, void (*ready)(struct poller *, int))
+{
+	uv_poll_t *handle = xmalloc(sizeof *handle);
+	int status = uv_poll_init(uv_default_loop(), handle, fd);
+
+	if (status != 0) {
+		free(handle);
+		errno = -status;
+		return -1;
+	}
+	handle->data = poller;
+	*poller = (struct poller){.handle = handle, .ready = ready};
+	return 0;
+}
+
+void
+poller_set(struct poller *poller, int events)
+{
+	if (poller->handle == NULL || events == poller->events)
+		return;
+	poller->events = events;
+	uv_poll_start(poller->handle, events, on_poll);
+}
+
+void
+poller_close(struct poller *poller)
+{
+	if (poller->handle != NULL)
+		uv_close((uv_handle_t *)poller->handle, free_handle);
+	*poller = (struct poller){0};
+}

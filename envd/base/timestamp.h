@@ -1,0 +1,11 @@
+/* Times as RFC 3339 text. */
+#pragma once
+
+#include <time.h>
+
+#include "base/buf.h"
+
+/* In UTC, with 0, 3, 6 or 9 decimals. A time outside the years 1 to 9999 is moved into them. */
+void timestamp_add(struct buf *, struct timespec);
+/* Any offset; decimals past the ninth are dropped. */
+bool timestamp_parse(struct span, struct timespec *);

@@ -1,0 +1,30 @@
+/*
+ * Threads for calls that can block. A dead mount or a frozen filesystem holds one for ever, so
+ * they are started on demand and leave when idle. Work cannot be cancelled: whatever it touches
+ * must stay alive, and untouched by the loop, until its done function runs.
+ */
+#pragma once
+
+#include "base/list.h"
+
+struct work;
+typedef void work_fn(struct work *);
+
+struct work {
+	struct list link;
+	work_fn *run, *done;
+	bool urgent;
+};
+
+/* Lets threads be started. Work submitted earlier waits for this. */
+void workers_start(void);
+/* How much work is queued or running. */
+size_t workers_pending(void);
+
+/* On the loop. Calls run on a worker, and then done on the loop. */
+void work_submit(struct work *, work_fn *run, work_fn *done);
+/* The same, for the host's calls: it gets a thread even when clients have used up theirs. */
+void work_submit_urgent(struct work *, work_fn *run, work_fn *done);
+
+/* Closes a user's file on a worker, because close can wait on its filesystem. Ignores -1. */
+void worker_close(int fd);
