@@ -1,0 +1,28 @@
+/*
+ * Whom a request acts for: the user who decides the home directory and owns what is created.
+ * A caller is made on the loop and never changes, so workers may use it.
+ */
+#pragma once
+
+#include "base/error.h"
+#include "sandbox/accounts.h"
+
+struct caller {
+	struct user user;
+	struct accounts *accounts;
+	char *workdir; /* the default directory when the request arrived, or NULL */
+};
+
+/*
+ * NULL or empty means the default user. An unknown name is unauthenticated. A daemon that is not
+ * root serves its own user alone, and refuses others with permission_denied.
+ */
+struct caller *caller_new(const char *name, struct error *);
+void caller_free(struct caller *);
+
+/*
+ * The absolute path that a request's path means; the caller frees it. Empty is the default
+ * directory or else home, "~" is home, and a relative path is joined to home and cleaned. An
+ * absolute path stays exactly as given.
+ */
+char *caller_resolve(const struct caller *, const char *path, struct error *);

@@ -1,0 +1,24 @@
+/* The sandbox's access token, kept in locked memory, and the signatures made with it. */
+#pragma once
+
+#include "base/error.h"
+#include "base/span.h"
+
+/* An empty token clears the stored one. */
+void token_set(struct span);
+bool token_is_set(void);
+/* In constant time. False while none is stored. */
+bool token_matches(struct span);
+
+/* After a live upgrade the token is unknown, so everyone is refused until /init has spoken. */
+void token_set_awaited(bool);
+/* Whether requests need a credential: a token is stored or awaited. */
+bool token_is_required(void);
+
+/* What a signed /files URL states. Each part but the operation is NULL if absent. */
+struct signed_url {
+	const char *path, *operation, *username, *expiration, *signature;
+};
+
+/* Fails with unauthenticated unless the signature is right and has not expired. */
+int token_check_signature(const struct signed_url *, struct error *);
