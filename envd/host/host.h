@@ -1,0 +1,13 @@
+/* The routes that configure the sandbox and report on it. */
+#pragma once
+
+#include "host/options.h"
+#include "http/http.h"
+
+/* The options must last. */
+void host_start(const struct options *);
+
+void host_serve_health(struct http_request *);
+void host_serve_envs(struct http_request *);
+void host_serve_init(struct http_request *);
+void host_serve_metrics(struct http_request *);

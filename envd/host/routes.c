@@ -1,0 +1,25 @@
+#include "host/routes.h"
+
+#include "filesystem/service.h"
+#include "host/host.h"
+#include "process/service.h"
+#include "transfer/transfer.h"
+
+const struct http_route routes[] = {
+    {"GET", "/health", HTTP_NEEDS_NOTHING, .is_vital = true, .serve = host_serve_health},
+    {"POST", "/init", HTTP_NEEDS_NOTHING, .is_vital = true, .serve = host_serve_init},
+    {"GET", "/envs", HTTP_NEEDS_TOKEN, .serve = host_serve_envs},
+    {"GET", "/metrics", HTTP_NEEDS_TOKEN, .is_vital = true, .serve = host_serve_metrics},
+
+    {"GET", "/files", HTTP_NEEDS_TOKEN_OR_READ_SIGNATURE, .serve = transfer_serve_download},
+    {"HEAD", "/files", HTTP_NEEDS_TOKEN_OR_READ_SIGNATURE, .serve = transfer_serve_download},
+    {"POST", "/files", HTTP_NEEDS_TOKEN_OR_WRITE_SIGNATURE, .serve = transfer_serve_upload},
+    {"POST", "/files/compose", HTTP_NEEDS_TOKEN, .serve = transfer_serve_compose},
+
+    {"POST", "/process.Process/", HTTP_NEEDS_TOKEN, .serve_protocol = rpc_serve,
+	.service = &process_service},
+    {"POST", "/filesystem.Filesystem/", HTTP_NEEDS_TOKEN, .serve_protocol = rpc_serve,
+	.service = &filesystem_service},
+};
+
+const size_t route_count = countof(routes);

@@ -1,0 +1,38 @@
+/* The listener, and the way from a request to its handler: CORS, the credential, then the route. */
+#pragma once
+
+#include "http/http.h"
+
+/* What a route needs once the sandbox has a token. */
+enum http_credential {
+	HTTP_NEEDS_TOKEN,
+	HTTP_NEEDS_NOTHING,
+	HTTP_NEEDS_TOKEN_OR_READ_SIGNATURE,
+	HTTP_NEEDS_TOKEN_OR_WRITE_SIGNATURE,
+};
+
+struct http_route {
+	const char *method;
+	const char *path; /* matched byte for byte; one that ends in '/' is a prefix */
+	enum http_credential credential;
+	bool is_vital; /* is served from the reserve when descriptors run out */
+	void (*serve)(struct http_request *);
+	/*
+	 * In place of serve, for a protocol that checks the method and the user itself. If the
+	 * request has been refused, it is given the reason, to answer in its own way.
+	 */
+	void (*serve_protocol)(
+	    struct http_request *, const void *service, const struct error *refusal);
+	const void *service;
+};
+
+struct http_settings {
+	const char *address; /* NULL for all, IPv4 and IPv6 */
+	uint16_t port;
+	const char *allowed_origin; /* "*", one origin, or "" for none */
+	const struct http_route *routes;
+	size_t route_count;
+};
+
+/* What the settings point to must last. */
+int http_listen(const struct http_settings *, struct error *);

@@ -1,0 +1,96 @@
+#include <signal.h>
+#include <sys/resource.h>
+
+#include "base/alloc.h"
+#include "base/log.h"
+#include "base/loop.h"
+#include "base/worker.h"
+#include "host/host.h"
+#include "host/routes.h"
+#include "host/version.h"
+#include "process/service.h"
+
+static void
+on_terminate(uv_signal_t *handle, int number)
+{
+	(void)handle;
+	(void)number;
+	exit(0);
+}
+
+static void
+set_up_signals(void)
+{
+	static uv_signal_t terminate;
+	sigset_t none;
+
+	/* An upgrade's exec leaves the old image's mask behind. */
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+	uv_signal_init(uv_default_loop(), &terminate);
+	uv_signal_start(&terminate, on_terminate, SIGTERM);
+}
+
+static void
+set_up_limits(void)
+{
+	struct rlimit files;
+
+	/* A core would hold the token. */
+	setrlimit(RLIMIT_CORE, &(struct rlimit){0});
+	if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+		files.rlim_cur = files.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &files);
+	}
+}
+
+static void
+serve(const struct options *options)
+{
+	const struct http_settings settings = {
+	    .address = options->bind[0] != '\0' ? options->bind : NULL,
+	    .port = options->port,
+	    .allowed_origin = options->allow_origin,
+	    .routes = routes,
+	    .route_count = route_count,
+	};
+	struct error error;
+
+	log_set_verbose(options->verbose);
+	set_up_signals();
+	/* First, so that it sees the limits that the daemon inherited, which children get back. */
+	process_service_start(options->timeout_kills_group);
+	set_up_limits();
+	host_start(options);
+	if (http_listen(&settings, &error) != 0)
+		fatal("%s", error.message);
+	workers_start();
+	log_message(
+	    LOG_LEVEL_INFO, "envd", "envd %s is listening on port %u", ENVD_VERSION, options->port);
+	uv_run(uv_default_loop(), UV_RUN_DEFAULT);
+}
+
+int
+main(int argc, char **argv)
+{
+	struct options options;
+	struct error error;
+
+	(void)argc;
+	if (options_parse(&options, argv, &error) != 0) {
+		fprintf(stderr, "envd: %s\n", error.message);
+		options_print_usage(stderr);
+		return 2;
+	}
+	if (options.help)
+		options_print_usage(stderr);
+	else if (options.version)
+		puts(ENVD_VERSION);
+	else if (options.commit)
+		puts(ENVD_COMMIT);
+	else
+		serve(&options);
+	return 0;
+}

@@ -1,0 +1,14 @@
+#include "process/service.h"
+
+#include "process/process.pb-c.h"
+
+const struct rpc_service process_service = {
+    .descriptor = &process__process__descriptor,
+    .logger = "process",
+};
+
+void
+process_service_start(bool timeout_kills_group)
+{
+	(void)timeout_kills_group;
+}
