@@ -1,6 +1,7 @@
 #include "host/host.h"
 
 #include "base/json_writer.h"
+#include "host/init.h"
 #include "sandbox/defaults.h"
 
 void
@@ -36,7 +37,7 @@ host_serve_envs(struct http_request *request)
 void
 host_serve_init(struct http_request *request)
 {
-	http_reply_error(request, 501, "/init is not implemented");
+	init_serve(request);
 }
 
 void

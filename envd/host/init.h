@@ -1,0 +1,8 @@
+/* POST /init: the host's readiness probe, and how it configures the sandbox. */
+#pragma once
+
+#include "http/http.h"
+
+void init_serve(struct http_request *);
+/* Whether an /init has succeeded since this image started. */
+bool init_has_succeeded(void);

@@ -1,0 +1,17 @@
+/* Sends log records to the host's collector, one POST each, from a bounded queue. */
+#pragma once
+
+#include "base/loop.h"
+
+/* Goes inside its owner, which must last until done is called. */
+struct log_flush {
+	struct list link;
+	struct timer deadline;
+	void (*done)(struct log_flush *);
+};
+
+/*
+ * Sends what is queued for at most limit_ms, which may be 0, and then empties the queue, so that a
+ * snapshot holds none of it. Calls done once, and never from inside this call.
+ */
+void log_export_flush(struct log_flush *, uint64_t limit_ms, void (*done)(struct log_flush *));
