@@ -3,6 +3,7 @@
 MAKEFLAGS += --no-builtin-rules --no-print-directory $(if $(filter 0,$(MAKELEVEL)),-j$(shell nproc))
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/envd
 ARCH := $(shell uname -m)
+DEB_ARCH := $(subst x86_64,amd64,$(subst aarch64,arm64,$(ARCH)))
 COMMIT := $(or $(shell git rev-parse HEAD 2>/dev/null | cut -c 1-7),0000000)
 SOURCES := $(sort $(wildcard envd/*/*.c))
 

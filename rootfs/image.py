@@ -1,0 +1,162 @@
+"""A root filesystem in a directory, seen as its own processes will see it."""
+
+import os
+import shutil
+import stat
+import tarfile
+import tempfile
+from pathlib import Path
+
+MAX_LINKS = 40
+XATTR_HEADER = "SCHILY.xattr."
+NODE_TYPES = {
+    tarfile.CHRTYPE: stat.S_IFCHR,
+    tarfile.BLKTYPE: stat.S_IFBLK,
+    tarfile.FIFOTYPE: stat.S_IFIFO,
+}
+
+
+class ImageError(Exception):
+    pass
+
+
+class Image:
+    """Paths are the image's own. Its links resolve inside it, and nothing is written needlessly.
+
+    Nothing else may change the directory meanwhile.
+    """
+
+    def __init__(self, root: Path) -> None:
+        self.root = root.resolve()
+        self.changes: list[str] = []
+
+    def locate(self, path: str, follow: bool = True) -> Path:
+        """The machine's name for a path, with no link in it but, unless followed, the last part."""
+        pending = [part for part in reversed(path.split("/")) if part not in ("", ".")]
+        found = self.root
+        links = 0
+        while pending:
+            part = pending.pop()
+            if part == "..":
+                found = found if found == self.root else found.parent
+            elif (found / part).is_symlink() and (pending or follow):
+                links += 1
+                if links > MAX_LINKS:
+                    raise ImageError(f"{path} in the image is a loop of symbolic links")
+                target = os.readlink(found / part)
+                pending += reversed(target.split("/"))
+                found = self.root if target.startswith("/") else found
+            else:
+                found /= part
+        return found
+
+    def exists(self, path: str, follow: bool = True) -> bool:
+        return os.path.lexists(self.locate(path, follow))
+
+    def read(self, path: str) -> bytes:
+        """A missing file reads as empty."""
+        file = self.locate(path)
+        if not file.exists():
+            return b""
+        if not file.is_file():  # A device node would be the machine's device.
+            raise ImageError(f"{path} in the image is not a regular file")
+        return file.read_bytes()
+
+    def write(self, path: str, content: bytes, mode: int) -> None:
+        """Puts a file of root's at the path, in place of any link."""
+        file = self.locate(path, follow=False)
+        if (
+            os.path.lexists(file)
+            and file.lstat().st_mode == stat.S_IFREG | mode
+            and file.read_bytes() == content
+        ):
+            return
+        self._replace(file, content, mode, (0, 0))
+        self.changes.append(path)
+
+    def append_line(self, path: str, line: str) -> None:
+        """Extends the file that the path leads to, which keeps its owner and mode."""
+        old = self.read(path)
+        if old and not old.endswith(b"\n"):
+            old += b"\n"
+        file = self.locate(path)
+        mode, owner = 0o644, (0, 0)
+        if file.exists():
+            status = file.stat()
+            mode, owner = stat.S_IMODE(status.st_mode), (status.st_uid, status.st_gid)
+        self._replace(file, old + line.encode() + b"\n", mode, owner)
+        self.changes.append(path)
+
+    def link(self, path: str, target: str) -> None:
+        link = self.locate(path, follow=False)
+        if link.is_symlink() and os.readlink(link) == target:
+            return
+        self._make_room(link)
+        link.symlink_to(target)
+        self.changes.append(path)
+
+    def make_directory(self, path: str, mode: int = 0o755, owner: tuple[int, int] = (0, 0)) -> None:
+        """One that exists is left as it is."""
+        directory = self.locate(path)
+        if directory.is_dir():
+            return
+        directory.mkdir(parents=True)
+        os.chown(directory, *owner)
+        directory.chmod(mode)
+        self.changes.append(path)
+
+    def unpack(self, archive: Path) -> None:
+        """Unlike tar, resolves the archive's links inside the image."""
+        directories = []
+        with tarfile.open(archive) as tar:
+            for member in tar:
+                file = self.locate(member.name, follow=member.isdir())
+                if member.isdir():
+                    file.mkdir(parents=True, exist_ok=True)
+                    directories.append((file, member))
+                else:
+                    self._make_room(file)
+                    self._create(file, member, tar)
+        for file, member in directories:
+            _set_attributes(file, member)
+
+    def _create(self, file: Path, member: tarfile.TarInfo, tar: tarfile.TarFile) -> None:
+        if member.islnk():
+            os.link(self.locate(member.linkname, follow=False), file, follow_symlinks=False)
+            return
+        if member.issym():
+            file.symlink_to(member.linkname)
+        elif member.type in NODE_TYPES:
+            os.mknod(file, NODE_TYPES[member.type], os.makedev(member.devmajor, member.devminor))
+        elif content := tar.extractfile(member):
+            with file.open("xb") as copy:
+                shutil.copyfileobj(content, copy)
+        _set_attributes(file, member)
+
+    @staticmethod
+    def _make_room(file: Path) -> None:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.unlink(missing_ok=True)
+
+    @staticmethod
+    def _replace(file: Path, content: bytes, mode: int, owner: tuple[int, int]) -> None:
+        """Never in place: the file may have another hard link, outside the image."""
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=file.parent) as scratch:
+            new = Path(scratch, file.name)
+            new.write_bytes(content)
+            os.chown(new, *owner)
+            new.chmod(mode)
+            new.replace(file)
+
+
+def _set_attributes(file: Path, member: tarfile.TarInfo) -> None:
+    # The owner first, since changing it clears set-id bits and capabilities.
+    os.chown(file, member.uid, member.gid, follow_symlinks=False)
+    if not member.issym():
+        file.chmod(member.mode)
+    for header, value in member.pax_headers.items():
+        if header.startswith(XATTR_HEADER):
+            raw = value.encode(errors="surrogateescape")
+            os.setxattr(file, header.removeprefix(XATTR_HEADER), raw, follow_symlinks=False)
+    os.utime(file, (member.mtime, member.mtime), follow_symlinks=False)
