@@ -1,0 +1,187 @@
+"""A virtual machine that boots a baked image. It can reach nothing outside itself."""
+
+import datetime
+import io
+import shlex
+import subprocess
+import tarfile
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from support import paths
+from support.client import DEFAULT_PORT, Client
+from support.flags import confined_flags
+from support.network import GUEST_ADDRESS, PEER_ADDRESS
+from support.waiting import wait_until
+
+from . import qemu
+
+BOOT_TIMEOUT = 200
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What to boot. files maps a path in the image to its content, as text or bytes."""
+
+    image: str = "busybox"
+    flags: tuple = ()
+    files: dict = field(default_factory=dict)
+    arch: str = qemu.NATIVE
+    cpus: int = 1
+    memory_mib: int = 256
+
+    @property
+    def disk(self):
+        return paths.REPOSITORY / f"build/rootfs/{self.image}.ext4"
+
+    @property
+    def daemon_flags(self):
+        flags = confined_flags([str(flag) for flag in self.flags])
+        flags.remove("-no-cgroups")  # A guest's cgroups are its own.
+        return flags
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    setup: Setup
+    directory: Path
+    token: str | None
+
+
+class Guest:
+    """Its daemon answers on the usual port of this network's loopback, so one runs at a time."""
+
+    def __init__(self):
+        self.client = Client()
+        self._scratch = tempfile.TemporaryDirectory(prefix="envd-guest-", dir=paths.SCRATCH)
+        self._directory = Path(self._scratch.name)
+        self.disk = self._directory / "disk"
+        (self._directory / "console").touch()
+        self._setup = None
+        self._qemu = None
+
+    def boot(self, setup):
+        """Starts from a copy of the image, and waits until the daemon answers."""
+        self.kill()
+        _copy(setup.disk, self.disk)
+        self._setup = setup
+        self.client.token = None
+        self._start()
+        self.wait_until_serving()
+        return self
+
+    def restore(self, snapshot):
+        """Replaces whatever is running. The clock is as far behind as the snapshot is old."""
+        self.kill()
+        _copy(snapshot.directory / "disk", self.disk)
+        self._setup = snapshot.setup
+        self.client.token = snapshot.token
+        self._start("-incoming", f"exec:cat {shlex.quote(str(snapshot.directory / 'memory'))}")
+        wait_until(lambda: self.qmp("query-status")["status"] == "paused", "the memory to load")
+        self.resume()
+        self.wait_until_serving()
+        return self
+
+    def pause(self):
+        self.qmp("stop")
+
+    def resume(self):
+        self.qmp("cont")
+
+    def snapshot(self):
+        """Saves memory and disk, and leaves the guest paused. It lasts until close()."""
+        directory = Path(tempfile.mkdtemp(dir=self._directory))
+        self.pause()
+        self.qmp("migrate-set-parameters", **{"max-bandwidth": 2**40})
+        self.qmp("migrate", uri=f"exec:cat >{shlex.quote(str(directory / 'memory'))}")
+        wait_until(lambda: self.qmp("query-migrate")["status"] == "completed", "the snapshot", 60)
+        _copy(self.disk, directory / "disk")
+        return Snapshot(self._setup, directory, self.client.token)
+
+    def forward(self, port):
+        """Makes a port of this network's loopback lead to the same port of the guest's eth0."""
+        line = f"hostfwd_add {_forwarding_rule(port)}"
+        refusal = self.qmp("human-monitor-command", **{"command-line": line})
+        assert not refusal, refusal
+
+    def sh(self, command, **options):
+        """Runs a command that must succeed through the daemon, as root, and returns its output."""
+        process = self.client.using(user="root").run(command, **options)
+        assert process.exit_code == 0, f"{command!r}: {process.end} {process.stderr}"
+        return process.stdout.decode()
+
+    def qmp(self, name, **arguments):
+        return self._qemu.execute(name, **arguments)
+
+    def wait_until_serving(self):
+        wait_until(self._is_serving, "the guest's daemon to answer /health", BOOT_TIMEOUT)
+
+    def wait_until_off(self):
+        self._qemu.process.wait(60)
+
+    @property
+    def console(self):
+        return (self._directory / "console").read_text(errors="replace")
+
+    def kill(self):
+        if self._qemu:
+            self._qemu.close()
+            self._qemu = None
+
+    def close(self):
+        self.kill()
+        self._scratch.cleanup()
+
+    def _is_serving(self):
+        assert self._qemu.process.poll() is None, f"the guest has ended:\n{self.console}"
+        try:
+            return self.client.using(timeout=0.5).get("/health").status == 204
+        except OSError:
+            return False
+
+    def _start(self, *extra):
+        setup = self._setup
+        flags = " ".join(setup.daemon_flags)
+        files = {"/etc/default/envd": f'ENVD_FLAGS="{flags}"\n', **setup.files}
+        # Where envd is init, its flags are the kernel's last arguments.
+        kernel_arguments = f"-- {flags}" if setup.image.startswith("busybox") else ""
+        network = f"user,id=net,restrict=on,ipv6=off,net=169.254.0.0/24,host={PEER_ADDRESS}"
+        network += f",dhcpstart=169.254.0.100,hostfwd={_forwarding_rule(DEFAULT_PORT)}"
+        arguments = [
+            *qemu.command(setup.arch, qemu.accelerator(setup.arch), kernel_arguments),
+            *("-smp", str(setup.cpus), "-m", str(setup.memory_mib)),
+            *("-initrd", self._write_initramfs(files)),
+            *("-drive", f"id=root,file={self.disk},format=raw,if=none,cache=unsafe"),
+            *("-device", "virtio-blk-device,drive=root"),
+            *("-netdev", network, "-device", "virtio-net-device,netdev=net"),
+        ]
+        self._qemu = qemu.Qemu([*arguments, *extra], self._directory / "console")
+
+    def _write_initramfs(self, files):
+        with tarfile.open(self._directory / "files.tar", "w") as tar:
+            for path, content in files.items():
+                data = content.encode() if isinstance(content, str) else content
+                member = tarfile.TarInfo(path.lstrip("/"))
+                member.size = len(data)
+                member.mode = 0o755 if data.startswith((b"#!", b"\x7fELF")) else 0o644
+                tar.addfile(member, io.BytesIO(data))
+        cpio = ["cpio", "--quiet", "--create", "--format=newc"]
+        addition = subprocess.check_output(cpio, input=b"files.tar\n", cwd=self._directory)
+        base = qemu.kernel_directory(self._setup.arch) / "initramfs"
+        initramfs = self._directory / "initramfs"
+        initramfs.write_bytes(base.read_bytes() + addition)
+        return initramfs
+
+
+def now():
+    """The time, as the host writes it in /init."""
+    return datetime.datetime.now(datetime.UTC).isoformat()
+
+
+def _forwarding_rule(port):
+    return f"tcp:127.0.0.1:{port}-{GUEST_ADDRESS}:{port}"
+
+
+def _copy(source, destination):
+    subprocess.run(["cp", "--sparse=always", "--reflink=auto", source, destination], check=True)
