@@ -1,0 +1,30 @@
+/*
+ * A child of the daemon, from its birth until it is reaped. One that exits stays a zombie until
+ * it is released, so its pid and its group's id cannot be reused while they may be signalled.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/util.h"
+
+struct child;
+
+/* The status is as from waitpid, or this if the pid turned out not to be the daemon's child. */
+#define CHILD_STATUS_UNKNOWN (-1)
+
+/* Takes the pidfd; -1 means that it is yet to be opened. */
+struct child *child_new(pid_t, int pidfd);
+pid_t child_pid(const struct child *);
+/* Calls back once, from the loop, even if the child has exited already. */
+void child_on_exit(struct child *, void (*exited)(void *context, int status), void *context);
+
+/* Both return 0, or -1 with errno. The second reaches the child and the group that it began. */
+int child_signal(const struct child *, int signal);
+int child_signal_group(const struct child *, int signal);
+
+/* Reaps the child, now or whenever it exits, and frees it. No callback follows. Ignores NULL. */
+void child_release(struct child *);
+
+/* "exit status 3" or "signal: killed". E2B's CLI matches these words. The caller frees them. */
+char *child_describe_status(int status);
