@@ -1,0 +1,25 @@
+"""The rows, under the names that ROWS= takes, in the order in which they run."""
+
+from . import downloads, filesystem, footprint, growth, ports, processes, uploads
+
+GROUPS = {
+    "size": footprint.size,
+    "idle": footprint.idle,
+    "pages": footprint.pages,
+    "startup": footprint.startup,
+    "start": processes.start,
+    "output": processes.output,
+    "echo": processes.echo,
+    "sleepers": processes.sleepers,
+    "stat": filesystem.stat,
+    "list": filesystem.list_dir,
+    "watch": filesystem.watch,
+    "upload": uploads.large_file,
+    "small-files": uploads.small_files,
+    "download": downloads.large_file,
+    "gzip": downloads.text,
+    "listen": ports.listen,
+    "forward": ports.forward,
+    "after": footprint.after,
+    "growth": growth.growth,
+}

@@ -1,0 +1,93 @@
+"""Starting commands, their output, and terminals."""
+
+import os
+import signal
+import time
+
+from support.waiting import wait_until
+
+from ..results import KIB, MIB, Row
+from ..rig import DRIVER, LOOPBACK, PORT
+from ..table import quantity
+
+RELAY_PORT = 8001
+
+
+def spawn_true(rig, count):
+    return rig.drive("spawn", count, "/bin/true")[0]
+
+
+def start(runner):
+    count = runner.repeats(300)
+
+    def sample(rig):
+        request = rig.start_request(["/bin/true"])
+        return rig.drive("repeat", PORT, request, "exit status 0", count, 1)[0]
+
+    row = Row("Start of /bin/true to its end", "seconds", at_most=1.4, baseline="spawn /bin/true")
+    runner.compare(row, sample, lambda rig: spawn_true(rig, count), operations=count)
+
+
+def output(runner):
+    size = runner.transfer_size
+    producer = ["dd", "if=/dev/zero", "bs=1M", f"count={size // MIB}", "status=none"]
+
+    def rate(rig, port, request):
+        seconds, received = rig.drive("transfer", LOOPBACK, port, request)
+        assert received >= size * 4 // 3, f"only {received} bytes came"
+        return size / seconds
+
+    title = f"Standard output, {quantity(size, 'bytes')}"
+    with runner.rigs[0].server(RELAY_PORT, DRIVER, "relay", RELAY_PORT, *producer):
+        runner.compare_transfer(
+            Row(title, "bytes/s", at_least=0.8, baseline="plain relay"),
+            lambda rig: rate(rig, PORT, rig.start_request(producer)),
+            lambda rig: rate(rig, RELAY_PORT, rig.request("GET", "/")),
+        )
+
+
+def echo(runner):
+    count = runner.repeats(2000)  # A terminal's line holds 4,095 keystrokes.
+
+    def sample(rig):
+        selector = {"process": {"tag": rig.unused_path("echo")}}
+        terminal = {"size": {"cols": 80, "rows": 24}}
+        begin = rig.start_request(["cat"], pty=terminal, **selector["process"])
+        keystroke = rig.rpc("SendInput", selector | {"input": {"pty": b"x"}})
+        (median,) = rig.drive("echo", count, PORT, begin, keystroke)
+        kill_children(rig)
+        return median
+
+    row = Row("Terminal echo", "seconds", at_most=3, baseline="TCP and local echo")
+    runner.compare(row, sample, lambda rig: rig.drive("local-echo", count)[0], operations=count)
+
+
+def start_sleepers(rig, count):
+    """Starts processes, leaving each once it has started. Returns the time taken."""
+    request = rig.start_request(["sleep", "infinity"])
+    return rig.drive("reconnect", LOOPBACK, PORT, request, '"start"', count)[0]
+
+
+def kill_children(rig):
+    for pid in rig.daemon.children():
+        os.kill(pid, signal.SIGKILL)
+    wait_until(lambda: not rig.daemon.children(), "the daemon to reap its children")
+
+
+def sleepers(runner):
+    count = runner.count(1000)
+
+    def memory_for_each(rig):
+        with rig.fresh() as fresh:  # A used daemon might have memory to spare.
+            before = fresh.daemon.memory()
+            start_sleepers(fresh, count)
+            time.sleep(1)
+            return (fresh.daemon.memory() - before) / count
+
+    def start_and_kill(rig):
+        start_sleepers(rig, count)
+        kill_children(rig)
+
+    row = Row(f"Memory for each of {count:,} sleeping processes", "bytes", at_most=4 * KIB)
+    runner.measure(row, memory_for_each, rounds=min(runner.rounds, 3))
+    runner.health_during(f"Starting and killing {count:,} processes", start_and_kill)

@@ -1,0 +1,99 @@
+"""Takes samples: the daemon, the peer and the baseline in turn, round after round."""
+
+import contextlib
+import copy
+import subprocess
+import sys
+import time
+
+from .results import GIB, HEALTH, MIB, PEAK, Row
+from .rig import NGINX_PORT, PORT, figures
+
+# The daemon counts as busy, and looks for listeners more often, for this many seconds after work.
+ACTIVE_PERIOD = 10
+
+
+class Runner:
+    """Work is a function that takes a Rig and returns one sample."""
+
+    def __init__(self, rigs, scale, quick):
+        self.rigs = rigs
+        self.rows = []
+        self.quick = quick
+        self.rounds = 2 if quick else 5
+        self.transfer_size = 16 * MIB if quick else GIB
+        self._scale = scale
+
+    def repeats(self, usual):
+        """How often to repeat a short operation for one sample."""
+        return usual // 10 if self.quick else usual
+
+    def count(self, usual):
+        """How many entries, processes, watchers, files or ports."""
+        return self.repeats(usual) * self._scale
+
+    @contextlib.contextmanager
+    def with_fresh_rigs(self):
+        """A runner that adds to the same rows, but whose daemons have done nothing yet."""
+        with contextlib.ExitStack() as stack:
+            other = copy.copy(self)
+            other.rigs = [stack.enter_context(rig.fresh()) for rig in self.rigs]
+            yield other
+
+    def let_settle(self):
+        time.sleep(0.5 if self.quick else ACTIVE_PERIOD + 1)
+
+    def measure(self, row, work, baseline=None, *, operations=None, rounds=None):
+        """Fills a row. Given the operations in a sample, it records the processor time of one."""
+        baselines = baseline and (lambda rig: [baseline(rig)])
+        self.measure_together([row], lambda rig: [work(rig)], baselines, operations, rounds)
+
+    def measure_together(self, rows, work, baseline=None, operations=None, rounds=None):
+        """For work, and a baseline, that return a sample for each of several rows."""
+        print(f"  {rows[0].title}", file=sys.stderr)
+        for _ in range(rounds or self.rounds):
+            for rig in self.rigs:
+                before = rig.daemon.cpu_seconds()
+                for row, sample in zip(rows, work(rig), strict=True):
+                    if sample is not None:
+                        row.add(rig.column, sample)
+                if operations and rig.column == "envd":
+                    rows[0].add("cpu", (rig.daemon.cpu_seconds() - before) / operations)
+            if baseline:
+                for row, sample in zip(rows, baseline(self.rigs[0]), strict=True):
+                    row.add("baseline", sample)
+        self.rows += rows
+
+    def compare(self, row, work, baseline, operations=1):
+        """Fills a row after a round to warm up, then tries /health under the same load."""
+        for rig in self.rigs:
+            work(rig)
+        baseline(self.rigs[0])
+        self.measure(row, work, baseline, operations=operations)
+        self.health_during(row.title, work)
+
+    def compare_transfer(self, row, work, baseline):
+        """As compare(), with a row for the peak memory of it all."""
+        for rig in self.rigs:
+            rig.daemon.reset_peak_memory()
+        self.compare(row, work, baseline)
+        peak = Row(row.title, "bytes", at_most=8 * MIB, section=PEAK)
+        for rig in self.rigs:
+            peak.add(rig.column, rig.daemon.memory("VmHWM"))
+        self.rows.append(peak)
+
+    def health_during(self, title, work):
+        """Probing takes processor time, so it gets a run of the work to itself."""
+        row = Row(title, "seconds", at_most=5, baseline="nginx", section=HEALTH)
+        for rig in self.rigs:
+            rig.start_nginx()
+            request = rig.health_request()
+            probe = rig.start_driver("probe", PORT, NGINX_PORT, request, stdin=subprocess.PIPE)
+            deadline = time.monotonic() + (0.2 if self.quick else 2)
+            while time.monotonic() < deadline:
+                work(rig)
+            daemon, nginx = figures(probe)
+            row.add(rig.column, daemon)
+            if rig.column == "envd":
+                row.add("baseline", nginx)
+        self.rows.append(row)
