@@ -1,4 +1,4 @@
-"""A small client for the daemon's HTTP routes and Connect calls. Each call has its own connection."""
+"""A small client for the daemon's HTTP routes and Connect calls. Each call connects anew."""
 
 import base64
 import dataclasses
@@ -119,5 +119,7 @@ class Client:
     def _rpc_headers(self, type_prefix, extra):
         headers = {"Content-Type": type_prefix + self.codec, "Connect-Protocol-Version": "1"}
         if self.user is not None:
-            headers["Authorization"] = "Basic " + base64.b64encode(f"{self.user}:".encode()).decode()
+            headers["Authorization"] = (
+                "Basic " + base64.b64encode(f"{self.user}:".encode()).decode()
+            )
         return self._headers(headers | (extra or {}))

@@ -22,6 +22,11 @@ _SANITIZER_OPTIONS = {
 _SANITIZER_REPORT = re.compile(r"(ERROR|WARNING|SUMMARY): \w+Sanitizer|: runtime error: ")
 
 
+def cpu_seconds(pid):
+    """The processor time of all a process's threads, past and present."""
+    return time.clock_gettime((~pid << 3) | 2)  # The clock that clock_getcpuclockid(3) names.
+
+
 class Daemon:
     """One build of the daemon, installed in a sandbox and ready to start().
 
@@ -141,9 +146,7 @@ class Daemon:
         self._proc("clear_refs").write_text("5")
 
     def cpu_seconds(self):
-        """The processor time of all the daemon's threads, past and present."""
-        process_clock = (~self.pid << 3) | 2  # What clock_getcpuclockid(3) computes.
-        return time.clock_gettime(process_clock)
+        return cpu_seconds(self.pid)
 
     def descriptors(self):
         """What each open descriptor of the main thread refers to, by number."""

@@ -1,7 +1,7 @@
 """Mount, pid, UTS and IPC namespaces around a throw-away root.
 
-Namespaces belong to threads, so each step inside the sandbox runs on a short-lived thread that joins
-them. A process started there is still our own child: it can be signalled and waited for as usual.
+Namespaces belong to threads, so each step inside the sandbox runs on a short-lived thread that
+joins them. A process started there is still our own child, to signal and wait for as usual.
 """
 
 import contextlib
@@ -27,8 +27,8 @@ _ACCOUNTS = {
     },
 }
 
-# The kernel reaps for a PID 1 that ignores SIGCHLD. It ends, and takes the sandbox with it, when its
-# input closes: that is, even if we are killed.
+# The kernel reaps for a PID 1 that ignores SIGCHLD. It ends, and takes the sandbox with it, when
+# its input closes: that is, even if we are killed.
 _INIT = "mount -n -t proc proc /proc && echo ready && exec env --ignore-signal=CHLD cat"
 
 
