@@ -1,0 +1,42 @@
+/*
+ * A file's metadata: its extended attributes user.e2b.<key>, without the prefix. A zeroed set is
+ * empty and ready. The calls that take a descriptor or a path can block.
+ *
+ *	struct metadata_item item = {0};
+ *	while (metadata_next(&set, &item))
+ *		use(item.key, item.value);
+ */
+#pragma once
+
+#include "base/buf.h"
+
+struct metadata {
+	struct buf items;
+	size_t count;
+};
+
+struct metadata_item {
+	const char *key, *value;
+	size_t value_len;
+};
+
+void metadata_free(struct metadata *);
+/* Steps a zeroed item through the set. The strings last until the set changes. */
+bool metadata_next(const struct metadata *, struct metadata_item *);
+
+/*
+ * Adds what a client sent, with the key in lower case; of two with one key the first wins. Fails
+ * with invalid_argument on an empty key, on a byte that is not printable ASCII, or past a limit.
+ */
+int metadata_add(struct metadata *, const char *key, const char *value, struct error *);
+
+/* Both replace the set with what the file has, less whatever is unreadable or is not text. */
+void metadata_read(struct metadata *, int fd);
+void metadata_read_path(struct metadata *, const char *path, bool follow_link);
+
+/*
+ * Makes the set the file's whole metadata, or else leaves the old one whole. Other attributes stay,
+ * and a set that is already right is not touched, so watchers see nothing. A file that cannot have
+ * attributes is no failure: read the set back to learn what it holds. The path is for the message.
+ */
+int metadata_replace(const struct metadata *, int fd, const char *path, struct error *);

@@ -1,0 +1,26 @@
+/*
+ * Makes missing directories, 0755 and owned by a user. Only what is made here changes owner, and
+ * losing a race to another maker is no failure. All of it can block.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/buf.h"
+
+/* The directories that a call has made, so that they can be taken back. A zeroed one is empty. */
+struct parents {
+	struct buf paths;
+};
+
+/*
+ * Makes the directories that lead to an absolute path, and records them unless `made` is NULL.
+ * A file in the way is invalid_argument. A failure leaves nothing made.
+ */
+int parents_make(const char *path, uid_t, gid_t, struct parents *made, struct error *);
+/* Makes the path itself too. A directory that was there already is already_exists. */
+int parents_make_directory(const char *path, uid_t, gid_t, struct error *);
+
+/* End a record with one of these. Undoing removes the directories that are still empty. */
+void parents_keep(struct parents *);
+void parents_undo(struct parents *);

@@ -1,0 +1,49 @@
+/*
+ * Visits a tree one entry at a time: depth first, each directory sorted by bytes, never through a
+ * link below the root. At any depth it holds a few descriptors and no stack, so it can be put down
+ * and taken up by another thread. Every call can block, walk_close included.
+ *
+ *	while ((entry = walk_next(walk)) != NULL)
+ *		if (entry->type == DT_DIR && !entry->leaving && walk_enter(walk, error) < 0)
+ *			break;
+ *	return walk_close(walk, error);
+ */
+#pragma once
+
+#include <dirent.h>
+
+#include "base/error.h"
+
+/* Valid until the next walk_next or walk_enter. The file itself may have vanished: expect ENOENT.
+ */
+struct walk_entry {
+	int directory; /* for the *at calls, which work at any depth */
+	const char *name;
+	const char *path;     /* begins with the root as it was given, and can exceed PATH_MAX */
+	const char *relative; /* the part of the path below the root */
+	size_t depth;         /* 1 for the root's own entries */
+	unsigned char type;   /* DT_REG, DT_DIR, DT_LNK and so on; never DT_UNKNOWN */
+	bool leaving;         /* a directory that was entered, met again after its contents */
+};
+
+/* Reads the root, which may be a link to a directory. The root itself is not an entry. */
+struct walk *walk_open(const char *path, struct error *);
+/* The same for an open directory, which becomes the walk's even on failure. */
+struct walk *walk_open_fd(int fd, const char *path, struct error *);
+/* Frees the walk, finished or not. Fails if that is why walk_next returned NULL. */
+int walk_close(struct walk *, struct error *);
+
+/* NULL at the end, or when the way back up cannot be opened. */
+const struct walk_entry *walk_next(struct walk *);
+/*
+ * Reads the directory that walk_next has just returned, so that its contents come next. Returns 1;
+ * or 0 if it is gone or no longer a directory; or -1. The walk can go on after any of them.
+ */
+int walk_enter(struct walk *, struct error *);
+/* The same, for a caller who has opened that directory. It becomes the walk's even on failure. */
+int walk_enter_fd(struct walk *, int fd, struct error *);
+
+/* Opens a directory for reading, but not through a link. Returns -1 with errno. */
+int walk_open_directory(int parent, const char *name);
+/* Whether an errno from that means the directory is no longer there. */
+bool walk_is_gone(int errnum);
