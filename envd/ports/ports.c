@@ -1,0 +1,240 @@
+/*
+ * Decides, after each scan, which ports are forwarded. A forward has a price: while it exists,
+ * nobody can bind its port on 0.0.0.0 or ::. So it goes as soon as its server does.
+ */
+#include "ports/ports.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/limits.h"
+#include "base/log.h"
+#include "base/loop.h"
+#include "base/table.h"
+#include "ports/forward.h"
+#include "ports/scanner.h"
+#include "sandbox/activity.h"
+
+#define PORTS_TWIN_WAIT_MS 50
+
+/* A port on which some listener needs a relay. */
+struct port {
+	struct list link;
+	struct listener server; /* the best such listener */
+	struct forward *forward;
+	uint64_t first_seen_ms;
+	bool is_seen;     /* in this scan */
+	bool is_answered; /* at the outside address */
+	bool is_undecided;
+	int last_errnum;
+};
+
+static struct list all_ports = LIST_INIT(all_ports);
+static struct table ports_by_number;
+static size_t forward_count;
+static struct listener outside;
+static uint16_t daemon_port;
+
+static struct port *
+find_port(uint16_t number)
+{
+	return table_get(&ports_by_number, &number, sizeof number);
+}
+
+static void
+log_forward(const struct port *port, const char *verb)
+{
+	char address[INET6_ADDRSTRLEN];
+
+	listener_format_address(&port->server, address);
+	log_message(LOG_LEVEL_DEBUG, "port-forwarder", "%s forwarding port %u to %s", verb,
+	    port->server.port, address);
+}
+
+static void
+forget_port(struct port *port)
+{
+	if (port->forward != NULL) {
+		log_forward(port, "stopped");
+		forward_close(port->forward);
+		forward_count--;
+	}
+	table_remove(&ports_by_number, &port->server.port, sizeof port->server.port);
+	list_remove(&port->link);
+	free(port);
+}
+
+/* Returns 0 or the errno. The next scan tries again. */
+static int
+open_forward(struct port *port)
+{
+	struct error error;
+	int errnum;
+
+	port->forward = forward_open(&outside, &port->server);
+	if (port->forward != NULL) {
+		log_forward(port, "started");
+		forward_count++;
+		return 0;
+	}
+	errnum = errno;
+	/* An address that no interface has yet, or a port that is taken, is nothing to report. */
+	if (errnum != port->last_errnum && errnum != EADDRNOTAVAIL && errnum != EADDRINUSE) {
+		error_sys(&error, errnum, "cannot listen on port %u", port->server.port);
+		log_failure(LOG_LEVEL_WARN, "port-forwarder", "a port is not forwarded", &error);
+	}
+	port->last_errnum = errnum;
+	return errnum;
+}
+
+static bool
+needs_relay(const struct listener *listener)
+{
+	return listener_kind(listener) > LISTENER_EVERYWHERE && listener->port != daemon_port &&
+	    !listener_has_address_of(listener, &outside);
+}
+
+static bool
+answers_outside(const struct listener *listener)
+{
+	return listener_kind(listener) == LISTENER_EVERYWHERE ||
+	    listener_has_address_of(listener, &outside);
+}
+
+static void
+note_server(const struct listener *server)
+{
+	struct port *port = find_port(server->port);
+
+	if (port == NULL) {
+		port = xcalloc(1, sizeof *port);
+		table_put(&ports_by_number, &server->port, sizeof server->port, port);
+		list_append(&all_ports, &port->link);
+		port->first_seen_ms = clock_ms();
+	}
+	if (!port->is_seen || listener_kind(server) > listener_kind(&port->server))
+		port->server = *server;
+	port->is_seen = true;
+	port->is_answered = false;
+}
+
+static void
+note_answer(const struct listener *listener)
+{
+	struct port *port = find_port(listener->port);
+
+	if (port != NULL)
+		port->is_answered = true;
+}
+
+/* A server such as nginx binds :: and then 0.0.0.0, and a forward in between would stop it. */
+static bool
+may_get_twin(const struct port *port)
+{
+	return listener_kind(&port->server) == LISTENER_IPV6_EVERYWHERE &&
+	    clock_ms() - port->first_seen_ms < PORTS_TWIN_WAIT_MS;
+}
+
+static void
+update_forwards(void)
+{
+	bool can_listen = true;
+
+	list_each_safe (link, &all_ports) {
+		struct port *port = container_of(link, struct port, link);
+
+		if (!port->is_seen) {
+			forget_port(port);
+			continue;
+		}
+		port->is_seen = port->is_undecided = false;
+		if (port->forward != NULL) {
+			forward_set_server(port->forward, &port->server);
+		} else if (port->is_answered) {
+			/* When a server on both families restarts, the wait begins again. */
+			port->first_seen_ms = clock_ms();
+		} else if (may_get_twin(port)) {
+			port->is_undecided = true;
+			scanner_hurry();
+		} else if (can_listen) {
+			int errnum = open_forward(port);
+
+			can_listen = errnum != EADDRNOTAVAIL && errnum != EMFILE;
+		}
+	}
+}
+
+/* Does without a scan: if a server's own address can be bound, the server has gone. */
+static void
+forget_vacant_ports(void)
+{
+	list_each_safe (link, &all_ports) {
+		struct port *port = container_of(link, struct port, link);
+		int fd = port->forward != NULL ? listener_bind(&port->server) : -1;
+
+		if (fd >= 0) {
+			close(fd);
+			forget_port(port);
+		}
+	}
+}
+
+static void
+on_scan(struct listeners listeners)
+{
+	for (size_t i = 0; i < listeners.count; i++)
+		if (needs_relay(&listeners.items[i]))
+			note_server(&listeners.items[i]);
+	for (size_t i = 0; i < listeners.count; i++)
+		if (answers_outside(&listeners.items[i]))
+			note_answer(&listeners.items[i]);
+	update_forwards();
+	if (scanner_is_slow())
+		forget_vacant_ports();
+}
+
+static void
+on_turning_point(void)
+{
+	if (forward_count > 0 && !scanner_scan_now())
+		forget_vacant_ports();
+}
+
+int
+ports_start(const char *forward_address, uint16_t own_port, struct error *error)
+{
+	static const struct activity_observer activity = {scanner_stir, on_turning_point};
+	static struct scanner_observer scans = {.on_scan = on_scan};
+	struct in_addr address;
+
+	daemon_port = own_port;
+	activity_observe(&activity);
+	if (forward_address[0] == '\0')
+		return 0;
+	if (inet_pton(AF_INET, forward_address, &address) != 1 || address.s_addr == INADDR_ANY)
+		return error_set(error, ERROR_INVALID_ARGUMENT,
+		    "cannot forward ports from '%s': not the IPv4 address of an interface",
+		    forward_address);
+	listener_set_ipv4(&outside, &address);
+	scanner_add(&scans);
+	return 0;
+}
+
+enum port_status
+ports_status(const struct listener *listener)
+{
+	const struct port *port = find_port(listener->port);
+
+	if (listener->port == daemon_port)
+		return PORT_OURS;
+	if (port == NULL)
+		return PORT_NOT_FORWARDED;
+	if (port->forward == NULL)
+		return port->is_undecided ? PORT_UNDECIDED : PORT_NOT_FORWARDED;
+	if (listener_has_address_of(listener, &outside))
+		return PORT_OURS;
+	return listener_has_address_of(listener, &port->server) ? PORT_FORWARDED
+								: PORT_NOT_FORWARDED;
+}

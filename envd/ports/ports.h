@@ -1,0 +1,21 @@
+/* Makes servers that listen on loopback reachable at the guest's address. */
+#pragma once
+
+#include "base/error.h"
+#include "ports/listener.h"
+
+/*
+ * An empty address turns forwarding off; one that is not IPv4 is the only failure. The daemon's own
+ * port is never forwarded.
+ */
+int ports_start(const char *forward_address, uint16_t own_port, struct error *);
+
+enum port_status {
+	PORT_OURS,      /* the daemon itself is listening */
+	PORT_UNDECIDED, /* for a moment, in case an IPv4 twin follows */
+	PORT_FORWARDED,
+	PORT_NOT_FORWARDED,
+};
+
+/* What has been done about a listener of the latest scan. */
+enum port_status ports_status(const struct listener *);
