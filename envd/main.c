@@ -1,14 +1,20 @@
 #include <signal.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/log.h"
 #include "base/loop.h"
 #include "base/worker.h"
 #include "host/host.h"
+#include "host/own_cgroup.h"
+#include "host/pid1.h"
 #include "host/routes.h"
+#include "host/seccomp.h"
 #include "host/version.h"
+#include "ports/ports.h"
 #include "process/service.h"
+#include "sandbox/cgroup.h"
 
 static void
 on_terminate(uv_signal_t *handle, int number)
@@ -47,6 +53,25 @@ set_up_limits(void)
 }
 
 static void
+set_up_cgroups(const struct options *options)
+{
+	struct error error;
+
+	if (!options->no_cgroups && cgroups_start(options->cgroup_root, &error) != 0)
+		log_stderr("running without cgroups: %s", error.message);
+	own_cgroup_start();
+}
+
+static void
+confine(const struct options *options)
+{
+	struct error error;
+
+	if (!options->no_seccomp && seccomp_confine(options->seccomp_trap, &error) != 0)
+		log_stderr("running unfiltered: %s", error.message);
+}
+
+static void
 serve(const struct options *options)
 {
 	const struct http_settings settings = {
@@ -58,14 +83,20 @@ serve(const struct options *options)
 	};
 	struct error error;
 
+	if (getpid() == 1)
+		pid1_run();
 	log_set_verbose(options->verbose);
 	set_up_signals();
-	/* First, so that it sees the limits that the daemon inherited, which children get back. */
+	set_up_cgroups(options);
+	/* Early, so that it sees the limits that the daemon inherited, which children get back. */
 	process_service_start(options->timeout_kills_group);
 	set_up_limits();
 	host_start(options);
-	if (http_listen(&settings, &error) != 0)
+	if (ports_start(options->forward_addr, options->port, &error) != 0 ||
+	    http_listen(&settings, &error) != 0)
 		fatal("%s", error.message);
+	/* After the spawner has started and before any worker, since threads inherit the filter. */
+	confine(options);
 	workers_start();
 	log_message(
 	    LOG_LEVEL_INFO, "envd", "envd %s is listening on port %u", ENVD_VERSION, options->port);

@@ -1,7 +1,6 @@
 #include "host/options.h"
 
-#include <stdlib.h>
-
+#include "base/alloc.h"
 #include "base/span.h"
 
 #define DEFAULT_CGROUP_ROOT "/sys/fs/cgroup"
@@ -39,6 +38,8 @@ static const struct flag flags[] = {
     {"no-seccomp", FLAG_BOOL, AT(no_seccomp), NULL, "run without the system-call filter"},
     {"port", FLAG_PORT, AT(port), "49983", "the TCP port to listen on"},
     {"resume-handover", FLAG_BOOL, AT(resume_handover), NULL, "started by a live upgrade"},
+    {"seccomp-trap", FLAG_BOOL, AT(seccomp_trap), NULL,
+	"for tests: a system call that the filter refuses ends the daemon"},
     {"timeout-kills-group", FLAG_BOOL, AT(timeout_kills_group), NULL,
 	"a command's deadline kills its whole process group"},
     {"verbose", FLAG_BOOL, AT(verbose), NULL, "copy log records to stdout"},
@@ -121,7 +122,8 @@ options_parse(struct options *options, char *const *argv, struct error *error)
 			set_flag(options, &flags[i], flags[i].initial);
 	}
 
-	for (argv += *argv != NULL; is_flag(*argv) && !options->help; argv++) {
+	options->flags = argv + (*argv != NULL);
+	for (argv = options->flags; is_flag(*argv) && !options->help; argv++) {
 		const char *text = *argv + ((*argv)[1] == '-' ? 2 : 1);
 		struct span name = {text, strcspn(text, "=")};
 		const struct flag *flag = find_flag(name);
@@ -141,9 +143,39 @@ options_parse(struct options *options, char *const *argv, struct error *error)
 			    flag->kind == FLAG_BOOL ? "true or false" : "a number from 0 to 65535",
 			    value);
 	}
+	options->ignored = argv;
 	if (options->cgroup_root[0] == '\0')
 		options->cgroup_root = DEFAULT_CGROUP_ROOT;
 	return 0;
+}
+
+static size_t
+count_arguments(const char *const *argv)
+{
+	size_t count = 0;
+
+	while (argv[count] != NULL)
+		count++;
+	return count;
+}
+
+const char **
+options_command_line(
+    const struct options *options, const char *program, const char *const *more_flags)
+{
+	size_t count =
+	    1 + count_arguments((const char *const *)options->flags) + count_arguments(more_flags);
+	const char **argv = xcalloc(count + 1, sizeof *argv), **next = argv;
+	char *const *own = options->flags;
+
+	*next++ = program;
+	while (own != options->ignored)
+		*next++ = *own++;
+	while (*more_flags != NULL)
+		*next++ = *more_flags++;
+	while (*own != NULL)
+		*next++ = *own++;
+	return argv;
 }
 
 void
