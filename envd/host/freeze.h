@@ -1,16 +1,10 @@
 /*
- * Freezing the workload for a pause, and thawing it. Freezes, thaws and upgrades take turns under
- * one lock. For the loop only. Each done function is called exactly once, with the context, and
- * never before the call that it was given to has returned.
+ * What /init needs from the freezer. For the loop only. Each done function is called exactly once,
+ * with the context, and never before the call that it was given to has returned.
  */
 #pragma once
 
-#include "http/http.h"
-
-void freeze_serve_freeze(struct http_request *);
-void freeze_serve_unfreeze(struct http_request *);
-
-/* What /init needs. */
+#include "base/util.h"
 
 /* Waits out any freeze, thaw or upgrade, and tells how many freezes have begun so far. */
 void freeze_await_quiet(void (*done)(void *context, uint64_t freeze_count), void *context);

@@ -1,15 +1,22 @@
 #include "host/routes.h"
 
 #include "filesystem/service.h"
+#include "host/collapse.h"
+#include "host/fsfreeze.h"
 #include "host/host.h"
+#include "host/init.h"
 #include "process/service.h"
 #include "transfer/transfer.h"
 
 const struct http_route routes[] = {
     {"GET", "/health", HTTP_NEEDS_NOTHING, .is_vital = true, .serve = host_serve_health},
-    {"POST", "/init", HTTP_NEEDS_NOTHING, .is_vital = true, .serve = host_serve_init},
+    {"POST", "/init", HTTP_NEEDS_NOTHING, .is_vital = true, .serve = init_serve},
     {"GET", "/envs", HTTP_NEEDS_TOKEN, .serve = host_serve_envs},
     {"GET", "/metrics", HTTP_NEEDS_TOKEN, .is_vital = true, .serve = host_serve_metrics},
+
+    {"POST", "/fsfreeze", HTTP_NEEDS_TOKEN, .is_vital = true, .serve = fsfreeze_serve_freeze},
+    {"POST", "/fsthaw", HTTP_NEEDS_TOKEN, .is_vital = true, .serve = fsfreeze_serve_thaw},
+    {"POST", "/collapse", HTTP_NEEDS_TOKEN, .serve = collapse_serve},
 
     {"GET", "/files", HTTP_NEEDS_TOKEN_OR_READ_SIGNATURE, .serve = transfer_serve_download},
     {"HEAD", "/files", HTTP_NEEDS_TOKEN_OR_READ_SIGNATURE, .serve = transfer_serve_download},

@@ -76,6 +76,12 @@ gate_close(void (*done)(bool))
 }
 
 void
+gate_start_closed(void)
+{
+	gate.is_closed = true;
+}
+
+void
 gate_open(void)
 {
 	void (*opened)(void) = gate.opened;

@@ -29,6 +29,8 @@ void gate_leave(struct gate_pass *);
  * time. If they did not, the gate is as it was. One call at a time.
  */
 void gate_close(void (*done)(bool is_closed));
+/* For a daemon that begins life with its workload frozen. */
+void gate_start_closed(void);
 void gate_open(void);
 
 /* Calls this once, when the gate next opens or now if it is open. One may wait at a time. */
