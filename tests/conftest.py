@@ -21,6 +21,11 @@ def pytest_addoption(parser):
     parser.addoption("--build", choices=list(paths.BINARIES), help="test one build, not both")
 
 
+def pytest_configure():
+    if os.geteuid() != 0:
+        raise pytest.UsageError(NEEDS_ROOT)
+
+
 def pytest_collection_modifyitems(config, items):
     kept, dropped = [], []
     for item in items:
@@ -70,8 +75,6 @@ def build(request):
 @pytest.fixture
 def network():
     """Moves the test, with the threads and processes that it starts, to a network of its own."""
-    if os.geteuid() != 0:
-        pytest.exit(NEEDS_ROOT, returncode=pytest.ExitCode.USAGE_ERROR)
     with contextlib.closing(Network()) as network, network.entered():
         yield network
 
