@@ -53,7 +53,7 @@ class Rig:
             self.sandbox = stack.enter_context(contextlib.closing(Sandbox(self.network)))
             self.sandbox.install(results.DIRECTORY / "driver", DRIVER)
             with self.network.entered():
-                self.daemon = Daemon(self.sandbox, "release", binary=binary).start()
+                self.daemon = Daemon(self.sandbox, None, binary=binary).start()
             self._stack = stack.pop_all()
 
     def __enter__(self):

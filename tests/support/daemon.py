@@ -15,6 +15,8 @@ from .client import DEFAULT_PORT, Client
 from .flags import confined_flags
 from .waiting import wait_until
 
+# A trap shows a call that the filter lacks, where an errno could go unnoticed.
+_BUILD_FLAGS = {"release": ["-seccomp-trap"], "asan": ["-no-seccomp"], None: []}
 _SANITIZER_OPTIONS = {
     "ASAN_OPTIONS": "detect_leaks=1",
     "UBSAN_OPTIONS": "print_stacktrace=1:halt_on_error=1",
@@ -31,7 +33,8 @@ class Daemon:
     """One build of the daemon, installed in a sandbox and ready to start().
 
     rlimits maps prlimit(1) names to a limit or a (soft, hard) pair. wrapper is a command that
-    executes the daemon, such as ["nice", "-n", "5"]. binary replaces the build's own.
+    executes the daemon, such as ["nice", "-n", "5"]. binary replaces the build's own, and with a
+    build of None it gets no flag that only our daemon knows.
     """
 
     def __init__(
@@ -53,8 +56,7 @@ class Daemon:
         flags = [str(flag) for flag in flags]
         if port != DEFAULT_PORT:
             flags.insert(0, f"-port={port}")
-        if build == "asan":
-            flags.insert(0, "-no-seccomp")
+        flags = [*_BUILD_FLAGS[build], *flags]
         self.command = [*_prlimit(rlimits or {}), *wrapper, paths.INSTALLED]
         self.command += confined_flags(flags)
         self._options = {"user": user, "env": {**_SANITIZER_OPTIONS, **(env or {})}}
