@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/json_reader.h"
 #include "base/timestamp.h"
+#include "host/host_limits.h"
 
 static bool
 is_named(const char *key, const char *name)
@@ -19,6 +20,17 @@ grown(void *items, size_t count, size_t size)
 	bool is_full = (count & (count - 1)) == 0;
 
 	return is_full ? xreallocarray(items, max_size(count * 2, 1), size) : items;
+}
+
+static bool
+has_room(struct json_reader *json, size_t count, size_t limit, const char *what)
+{
+	if (count < limit)
+		return true;
+	json->failed = true;
+	error_set(json->error, ERROR_RESOURCE_EXHAUSTED, "%s is over the limit of %zu entries",
+	    what, limit);
+	return false;
 }
 
 static const char *
@@ -41,6 +53,8 @@ read_variables(struct init_request *request, struct json_reader *json)
 {
 	request->has_variables = json_enter_object(json);
 	for (const char *name; (name = json_next_member(json)) != NULL;) {
+		if (!has_room(json, request->variable_count, INIT_MAX_VARIABLES, "envVars"))
+			break;
 		request->variables =
 		    grown(request->variables, request->variable_count, sizeof *request->variables);
 		request->variables[request->variable_count++] =
@@ -84,10 +98,8 @@ read_volumes(struct init_request *request, struct json_reader *json)
 	request->volume_count = 0;
 	json_enter_array(json);
 	while (json_next_element(json)) {
-		if (request->volume_count == VOLUMES_MAX) {
-			json_fail(json, "there are too many volumes");
+		if (!has_room(json, request->volume_count, INIT_MAX_VOLUMES, "volumeMounts"))
 			break;
-		}
 		request->volumes =
 		    grown(request->volumes, request->volume_count, sizeof *request->volumes);
 		request->volumes[request->volume_count++] = read_volume(json);

@@ -3,6 +3,11 @@
 
 #include "base/loop.h"
 
+/* Begins to queue records. They wait until there is somewhere to send them. */
+void log_export_start(void);
+/* Names the collector's URL, and the ids that each record gets as it is sent. */
+void log_export_direct(const char *url, const char *sandbox_id, const char *template_id);
+
 /* Goes inside its owner, which must last until done is called. */
 struct log_flush {
 	struct list link;

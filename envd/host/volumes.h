@@ -3,12 +3,21 @@
 
 #include "base/error.h"
 
-#define VOLUMES_MAX 1024
-
 struct volume {
 	const char *target; /* HOST:/NAME */
 	const char *path;
 };
+
+/* Gets NULL twice, or the path of the volume that failed and the reason. */
+typedef void volumes_fn(void *context, const char *failed_path, const struct error *);
+
+/*
+ * Mounts afresh each volume that was not mounted under this lifecycle id, and stops at the first
+ * failure. One call at a time. What the arguments point to must last until done, which is called
+ * from the loop.
+ */
+void volumes_mount(
+    const struct volume *, size_t count, const char *lifecycle_id, volumes_fn *done, void *context);
 
 /* For an upgrade: visits the ledger, and enters a path in it. */
 void volumes_save(

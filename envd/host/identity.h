@@ -1,0 +1,11 @@
+/* Tells programs which sandbox they are in, by default variables and by files in /run/e2b. */
+#pragma once
+
+#include "base/util.h"
+
+#define RUN_DIRECTORY "/run/e2b"
+
+/* Makes the directory, and sets E2B_SANDBOX. */
+void identity_start(bool is_in_firecracker);
+/* Sets E2B_SANDBOX_ID and E2B_TEMPLATE_ID. Their files follow in the background. */
+void identity_set(const char *sandbox_id, const char *template_id);
