@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/budget.h"
+
 #define BLOCK_BYTES ((size_t)2000)
 #define ALIGNMENT sizeof(uint64_t)
 
@@ -58,9 +60,20 @@ arena_strdup(struct arena *arena, const char *text)
 	return arena_copy(arena, text, strlen(text));
 }
 
+bool
+arena_charge(struct arena *arena, size_t bytes)
+{
+	if (!budget_take(bytes))
+		return false;
+	arena->charged += bytes;
+	return true;
+}
+
 void
 arena_free(struct arena *arena)
 {
+	if (arena->charged > 0)
+		budget_give(arena->charged);
 	while (arena->blocks != NULL) {
 		struct arena_block *block = arena->blocks;
 

@@ -12,17 +12,17 @@
  * Allocation doubles, but pages cost nothing until they are written. So a bounded buffer's room,
  * which is what the budget is charged for, follows its length in small steps.
  */
-static size_t
-charge_for(const struct buf *buf, size_t room)
+static bool
+charge_for(struct buf *buf, size_t room)
 {
-	return buf->max != 0 && room > BUDGET_EXEMPT_BYTES ? room - BUDGET_EXEMPT_BYTES : 0;
-}
+	size_t paid = BUDGET_EXEMPT_BYTES + buf->charged;
 
-static void
-give_up_room(struct buf *buf, size_t room)
-{
-	budget_give(charge_for(buf, buf->room) - charge_for(buf, room));
-	buf->room = room;
+	if (buf->max == 0 || room <= paid)
+		return true;
+	if (!budget_take(room - paid))
+		return false;
+	buf->charged += room - paid;
+	return true;
 }
 
 static bool
@@ -30,7 +30,7 @@ fail(struct buf *buf, enum buf_failure failure)
 {
 	if (buf->max == 0)
 		fatal("out of memory");
-	give_up_room(buf, buf->len);
+	buf->room = buf->len;
 	buf->failed = failure;
 	return false;
 }
@@ -57,9 +57,8 @@ buf_grow(struct buf *buf, size_t count)
 		buf->allocated = size;
 	}
 
-	size_t room = min_size(buf->allocated, needed + BUDGET_EXEMPT_BYTES / 2);
-	size_t charge = charge_for(buf, room) - charge_for(buf, buf->room);
-	if (charge > 0 && !budget_take(charge))
+	size_t room = min_size(min_size(buf->allocated, max + 1), needed + BUDGET_EXEMPT_BYTES / 2);
+	if (!charge_for(buf, room))
 		return fail(buf, BUF_NO_MEMORY);
 	buf->room = room;
 	return true;
@@ -70,7 +69,8 @@ buf_free(struct buf *buf)
 {
 	if (buf->data == NULL && !buf->failed)
 		return;
-	give_up_room(buf, 0);
+	if (buf->charged > 0)
+		budget_give(buf->charged);
 	free(buf->data);
 	*buf = (struct buf){.max = buf->max};
 }
@@ -117,7 +117,7 @@ buf_consume(struct buf *buf, size_t count)
 	buf->len -= count;
 	memmove(buf->data, buf->data + count, buf->len);
 	if (buf->failed)
-		give_up_room(buf, buf->len);
+		buf->room = buf->len;
 }
 
 const char *

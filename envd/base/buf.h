@@ -3,7 +3,8 @@
  *
  * With max set it is bounded: its contents count against the memory budget, and an addition that
  * does not fit is dropped and marks the buffer failed, as are all later ones. So a writer adds
- * freely and checks once. Without max it cannot fail, and its user keeps it small.
+ * freely and checks once. Without max it cannot fail, and its user keeps it small. One whose max
+ * is cleared goes on counting what it held, until it is freed.
  */
 #pragma once
 
@@ -20,7 +21,7 @@ struct buf {
 	char *data;
 	size_t len;
 	size_t room; /* how far len may go without asking for more */
-	size_t allocated;
+	size_t allocated, charged;
 	size_t max;
 	enum buf_failure failed;
 };

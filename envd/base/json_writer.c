@@ -42,16 +42,24 @@ add_quoted(struct buf *out, struct span text)
 	buf_add_char(out, '"');
 }
 
-struct buf *
-json_put_raw(struct json_writer *json, const char *key)
+void
+json_put_key(struct json_writer *json, struct span key)
 {
 	if (json->after_value)
 		buf_add_char(json->out, ',');
+	add_quoted(json->out, key);
+	buf_add_char(json->out, ':');
+	json->after_value = false;
+}
+
+struct buf *
+json_put_raw(struct json_writer *json, const char *key)
+{
+	if (key != NULL)
+		json_put_key(json, span_of(key));
+	else if (json->after_value)
+		buf_add_char(json->out, ',');
 	json->after_value = true;
-	if (key != NULL) {
-		add_quoted(json->out, span_of(key));
-		buf_add_char(json->out, ':');
-	}
 	return json->out;
 }
 

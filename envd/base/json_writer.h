@@ -23,5 +23,7 @@ void json_put_span(struct json_writer *, const char *key, struct span text);
 void json_put_int(struct json_writer *, const char *key, int64_t value);
 void json_put_uint(struct json_writer *, const char *key, uint64_t value);
 void json_put_bool(struct json_writer *, const char *key, bool value);
+/* A key alone. The value that follows takes NULL for its own. */
+void json_put_key(struct json_writer *, struct span key);
 /* Starts a value that the caller adds to the returned buffer, as JSON of its own making. */
 struct buf *json_put_raw(struct json_writer *, const char *key);

@@ -28,11 +28,18 @@
 #define HTTP_HEAD_TIMEOUT_MS 60000
 /* Longer than the 620 s of the host's proxy, so that the proxy always closes first. */
 #define HTTP_IDLE_TIMEOUT_MS 640000
-/* Unfinished request heads of all connections. Past it, the oldest strangers are dropped. */
-#define HTTP_ALL_HEADS_BYTES (8 * MIB)
+/* Connections that have shown no credential, and what they hold. Past either, the oldest go. */
+#define HTTP_STRANGERS_MAX 2048
+#define HTTP_STRANGERS_BYTES (16 * MIB)
+/* After answering with the body unread: how long to discard it, and how long a pause ends that. */
+#define HTTP_LINGER_MS 30000
+#define HTTP_LINGER_PAUSE_MS 2000
 /* Descriptors that only the vital routes may use. */
 #define HTTP_RESERVED_DESCRIPTORS 32
-#define HTTP_BODY_CHUNK_BYTES (512 * KIB)
+/* How much of a body is read ahead. Only a few bodies at a time get the wide window. */
+#define HTTP_BODY_WINDOW_BYTES (64 * KIB)
+#define HTTP_WIDE_WINDOW_BYTES (512 * KIB)
+#define HTTP_WIDE_WINDOWS_MAX 6
 /* A response with this much unsent is congested. */
 #define HTTP_OUTPUT_BYTES (128 * KIB)
 #define HTTP_JSON_BODY_BYTES (4 * MIB)
@@ -55,3 +62,49 @@
 #define WATCH_QUEUE_BYTES (16 * MIB)
 #define METADATA_KEY_BYTES 246
 #define METADATA_TOTAL_BYTES 4096
+
+#define LOG_QUEUE_BYTES (8 * MIB)
+#define INIT_MAX_VARIABLES 65536
+#define INIT_MAX_VOLUMES 1024
+/* /etc/hosts, the CA bundle and its state. */
+#define INIT_FILE_BYTES (16 * MIB)
+/* One exchange with the metadata service or the log collector. */
+#define FETCH_TIMEOUT_MS 10000
+#define FETCH_RESPONSE_BYTES (64 * KIB)
+
+/* An upload's paths are kept for its reply, and to refuse one that comes twice. */
+#define UPLOAD_PATHS_BYTES (64 * MIB)
+#define MULTIPART_BOUNDARY_BYTES 200
+#define MULTIPART_HEAD_BYTES (32 * KIB)
+/* A file up to this size is written at once, and never staged on disk. */
+#define OVERWRITE_HELD_BYTES (64 * KIB)
+/* A request for more ranges gets the whole file. */
+#define DOWNLOAD_MAX_RANGES 64
+#define DOWNLOAD_GZIP_MIN_BYTES (4 * KIB)
+
+/* Pauses between scans for listeners. Process activity brings on the first two. */
+#define PORTS_SCAN_HURRIED_MS 10
+#define PORTS_SCAN_ACTIVE_MS 20
+#define PORTS_SCAN_IDLE_MS 250
+#define PORTS_SCAN_PROC_MS 1000
+#define PORTS_ACTIVITY_LASTS_MS 10000
+#define PORTS_SCAN_BYTES (4 * MIB)
+/* How long an IPv6-only listener is given to bring its IPv4 twin. */
+#define PORTS_TWIN_WAIT_MS 50
+#define PORTS_BACKLOG 4096
+#define PORTS_DIAL_TIMEOUT_MS 120000
+#define PORTS_KEEPALIVE_SECONDS 60
+#define PORTS_PIPE_BYTES (256 * KIB)
+/* How long what arrived before a reset is still delivered. */
+#define PORTS_RESET_GRACE_MS 1000
+
+/* Cgroups that one walk of the tree sees, and that a freeze looks at unless it is told. */
+#define FREEZE_CGROUPS_MAX 8192
+#define FREEZE_CGROUPS_DEFAULT 512
+#define FREEZE_LOG_FLUSH_MS 2000
+#define FREEZE_WATCHDOG_MS 600000
+/* An upgrade's waits: for the new binary's -version, the workload, the workers, and then /init. */
+#define UPGRADE_TRIAL_MS 10000
+#define UPGRADE_FREEZE_MS 2000
+#define UPGRADE_IDLE_MS 2000
+#define UPGRADE_INIT_MS 60000

@@ -127,6 +127,8 @@ start_thread(void)
 	pthread_attr_setstacksize(&attributes, WORKER_STACK_BYTES);
 	pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
 	sigfillset(&all);
+	/* A trapping filter can name a refused call only if its signal is not blocked. */
+	sigdelset(&all, SIGSYS);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
 	int status = pthread_create(&thread, &attributes, worker_main, NULL);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);

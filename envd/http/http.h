@@ -28,7 +28,6 @@ struct http_header {
 const char *http_method(const struct http_request *);
 /* Exactly as sent, without the query. */
 const char *http_path(const struct http_request *);
-bool http_is_version_2(const struct http_request *);
 /* The first value, or NULL. The name is in lower case. */
 const char *http_header(const struct http_request *, const char *name);
 const struct http_header *http_headers(const struct http_request *, size_t *count);
@@ -115,7 +114,7 @@ void http_output_buf(struct http_request *, struct buf *);
 bool http_is_congested(struct http_request *);
 /* A number that changes whenever the client takes bytes, however few. */
 uint64_t http_progress(const struct http_request *);
-/* Only HTTP/2 sends trailers. */
+/* For a reply of unknown length. */
 void http_add_trailer(struct http_request *, const char *name, const char *value);
 void http_finish(struct http_request *);
 /* Ends the request so that the client cannot take what it has for a whole response. */

@@ -1,0 +1,42 @@
+/*
+ * A client's socket, whichever protocol it speaks. Until one of its requests shows a credential a
+ * connection is a stranger. Strangers are limited in number and in memory, and the oldest are
+ * dropped first, so they cannot lock out a client that has the token.
+ */
+#pragma once
+
+#include <h2o.h>
+
+#include "base/loop.h"
+
+struct connection {
+	uv_tcp_t tcp;
+	h2o_socket_t *socket;
+	/* Set by the protocol: its own state, and its way to close at once. */
+	void *protocol;
+	void (*drop)(struct connection *);
+	bool has_unread_body;
+
+	struct list stranger;
+	size_t held;
+	struct timer deadline;
+	uint64_t linger_until;
+};
+
+/* Takes the descriptor. */
+struct connection *connection_new(int fd);
+struct connection *connection_of(const h2o_socket_t *);
+int connection_fd(const struct connection *);
+
+void connection_trust(struct connection *);
+/* Says how much memory the connection's requests hold now. */
+void connection_hold(struct connection *, size_t bytes);
+/* Drops the connection after the delay, unless this is called again; 0 for never. */
+void connection_set_deadline(struct connection *, uint64_t delay_ms);
+/* Whether the connection lives on descriptors that only vital routes may use. */
+bool connection_is_in_reserve(const struct connection *);
+
+/* Drops the connection with a reset, so that the client cannot take it for an orderly end. */
+void connection_abort(struct connection *);
+/* For the protocol, when it is done. With a body unread, lingers so that the answer is not lost. */
+void connection_close(struct connection *);

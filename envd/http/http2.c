@@ -1,0 +1,519 @@
+/*
+ * Cleartext HTTP/2, on nghttp2. h2o hands the socket over when it sees the preface.
+ *
+ * A stream's window is credited only as its handler reads, and the connection's at once, so a
+ * stalled stream stalls no other. Frames are made only while the socket takes them. A body that is
+ * still arriving after the response is discarded rather than reset, or curl loses the status.
+ */
+#include <h2o.h>
+#include <h2o/http2.h>
+#include <nghttp2/nghttp2.h>
+#include <stdio.h>
+
+#include "base/limits.h"
+#include "http/connection.h"
+#include "http/request.h"
+#include "http/router.h"
+
+#define READ_BYTES (256 * KIB)
+#define WRITE_BYTES (256 * KIB)
+#define CONNECTION_WINDOW_BYTES (16 * MIB)
+/* With this many frames unsent, the client is not read until it reads. */
+#define MOST_QUEUED_FRAMES 1024
+/* What nghttp2 and a request take, for the count of what strangers hold. */
+#define SESSION_COST (32 * KIB)
+#define STREAM_COST (4 * KIB)
+
+struct session {
+	nghttp2_session *nghttp2;
+	struct connection *connection;
+	struct list streams;
+	struct buf outgoing;
+	struct task flush;
+	size_t held;
+};
+
+struct stream {
+	struct list link;
+	struct session *session;
+	int32_t id;
+	struct http_request *request; /* NULL once the response is sent */
+	size_t head_bytes, held;
+	size_t uncredited; /* body bytes that the client has not been given back */
+	size_t sent;       /* of the sending buffer */
+	uint64_t progress;
+	bool is_dispatched, owes_continue, is_widened, is_reset;
+};
+
+static void flush(struct task *);
+
+static void
+schedule_flush(struct session *session)
+{
+	task_schedule(&session->flush, flush);
+}
+
+static void
+hold(struct stream *stream, size_t bytes)
+{
+	stream->held += bytes;
+	stream->session->held += bytes;
+	connection_hold(stream->session->connection, stream->session->held);
+}
+
+static void
+credit(struct stream *stream, size_t bytes)
+{
+	stream->uncredited -= bytes;
+	nghttp2_session_consume_stream(stream->session->nghttp2, stream->id, bytes);
+	schedule_flush(stream->session);
+}
+
+static void
+release_request(struct stream *stream)
+{
+	struct http_request *request = stream->request;
+
+	if (request == NULL)
+		return;
+	stream->request = NULL;
+	request_detach(request);
+	if (!stream->is_dispatched)
+		http_abort(request);
+}
+
+static void
+stream_free(struct stream *stream)
+{
+	struct session *session = stream->session;
+
+	release_request(stream);
+	list_remove(&stream->link);
+	session->held -= stream->held;
+	connection_hold(session->connection, session->held);
+	if (list_is_empty(&session->streams))
+		connection_set_deadline(session->connection, HTTP_IDLE_TIMEOUT_MS);
+	free(stream);
+}
+
+static void
+session_close(struct connection *connection)
+{
+	struct session *session = connection->protocol;
+
+	list_each_safe (link, &session->streams)
+		stream_free(container_of(link, struct stream, link));
+	nghttp2_session_del(session->nghttp2);
+	task_cancel(&session->flush);
+	connection_close(connection);
+	buf_free(&session->outgoing);
+	free(session);
+}
+
+static nghttp2_nv
+field(const char *name, const char *value)
+{
+	return (nghttp2_nv){(uint8_t *)name, (uint8_t *)value, strlen(name), strlen(value), 0};
+}
+
+/* Leaves room at the start for the caller's own fields. The caller frees the array. */
+static nghttp2_nv *
+fields_of(const struct header_list *list, size_t room)
+{
+	nghttp2_nv *fields = xcalloc(room + list->count, sizeof *fields);
+
+	for (size_t i = 0; i < list->count; i++)
+		fields[room + i] = field(list->items[i].name, list->items[i].value);
+	return fields;
+}
+
+static void
+receive(struct http_request *request)
+{
+	struct stream *stream = request->stream;
+	nghttp2_session *nghttp2 = stream->session->nghttp2;
+
+	if (!request->body.is_asked_for || request->body.is_complete ||
+	    request->body.failure != NULL)
+		return;
+	if (stream->owes_continue && !request->response.is_head_sent) {
+		nghttp2_nv status = field(":status", "100");
+
+		nghttp2_submit_headers(nghttp2, 0, stream->id, NULL, &status, 1, NULL);
+	}
+	stream->owes_continue = false;
+	if (!stream->is_widened && body_window(request) > HTTP_BODY_WINDOW_BYTES) {
+		stream->is_widened = true;
+		nghttp2_session_set_local_window_size(
+		    nghttp2, 0, stream->id, (int32_t)body_window(request));
+	}
+	credit(stream, stream->uncredited - request->body.incoming.len);
+}
+
+static ssize_t
+provide_data(nghttp2_session *nghttp2, int32_t id, uint8_t *out, size_t size, uint32_t *flags,
+    nghttp2_data_source *source, void *session)
+{
+	struct stream *stream = source->ptr;
+	struct http_request *request = stream->request;
+	struct request_response *response = &request->response;
+
+	(void)session;
+	if (stream->is_reset)
+		return NGHTTP2_ERR_DEFERRED;
+	if (!response->is_writing) {
+		response_take_output(request);
+		stream->sent = 0;
+	}
+	size_t count = min_size(size, response->sending.len - stream->sent);
+	if (count > 0)
+		memcpy(out, response->sending.data + stream->sent, count);
+	stream->sent += count;
+	stream->progress += count;
+	response->is_writing = stream->sent < response->sending.len;
+	if (!response->is_writing && response->wanted == DRAIN_FLUSH_WANTED)
+		request_schedule(request);
+
+	if (response->is_writing || response->output.len > 0 || !request->is_ended)
+		return count > 0 ? (ssize_t)count : NGHTTP2_ERR_DEFERRED;
+	*flags |= NGHTTP2_DATA_FLAG_EOF;
+	if (response->trailers.count > 0) {
+		nghttp2_nv *fields = fields_of(&response->trailers, 0);
+
+		if (nghttp2_submit_trailer(nghttp2, id, fields, response->trailers.count) == 0)
+			*flags |= NGHTTP2_DATA_FLAG_NO_END_STREAM;
+		free(fields);
+	}
+	return (ssize_t)count;
+}
+
+static int
+submit_head(struct stream *stream)
+{
+	struct http_request *request = stream->request;
+	struct request_response *response = &request->response;
+	const nghttp2_data_provider provider = {
+	    .source.ptr = stream, .read_callback = provide_data};
+	size_t own = response->length != HTTP_LENGTH_UNKNOWN ? 2 : 1;
+	nghttp2_nv *fields = fields_of(&response->headers, own);
+	char status[12], length[21];
+
+	snprintf(status, sizeof status, "%d", response->status);
+	snprintf(length, sizeof length, "%lld", (long long)response->length);
+	fields[0] = field(":status", status);
+	if (own == 2)
+		fields[1] = field("content-length", length);
+
+	bool is_all = request->is_ended && response->trailers.count == 0 &&
+	    (response->output.len == 0 || !response_has_body(request));
+	int result = nghttp2_submit_response(stream->session->nghttp2, stream->id, fields,
+	    own + response->headers.count, is_all ? NULL : &provider);
+	free(fields);
+	response->is_head_sent = true;
+	if (response->wanted == DRAIN_FLUSH_WANTED)
+		request_schedule(request);
+	return result;
+}
+
+static void
+send_response(struct http_request *request)
+{
+	struct stream *stream = request->stream;
+	struct request_response *response = &request->response;
+	nghttp2_session *nghttp2 = stream->session->nghttp2;
+
+	if (stream->is_reset || (response->status == 0 && !response->is_aborted))
+		return;
+	if (response->is_aborted || (!response->is_head_sent && submit_head(stream) != 0)) {
+		stream->is_reset = true;
+		nghttp2_submit_rst_stream(nghttp2, 0, stream->id, NGHTTP2_INTERNAL_ERROR);
+	} else if (response->output.len > 0 || request->is_ended) {
+		nghttp2_session_resume_data(nghttp2, stream->id);
+	}
+	schedule_flush(stream->session);
+}
+
+static uint64_t
+progress(const struct http_request *request)
+{
+	return ((const struct stream *)request->stream)->progress;
+}
+
+static const struct http_transport transport = {
+    .receive = receive,
+    .send = send_response,
+    .progress = progress,
+};
+
+static struct stream *
+stream_of(nghttp2_session *nghttp2, int32_t id)
+{
+	return nghttp2_session_get_stream_user_data(nghttp2, id);
+}
+
+static int
+on_begin_headers(nghttp2_session *nghttp2, const nghttp2_frame *frame, void *context)
+{
+	struct session *session = context;
+
+	if (frame->hd.type != NGHTTP2_HEADERS || frame->headers.cat != NGHTTP2_HCAT_REQUEST)
+		return 0;
+	struct stream *stream = xcalloc(1, sizeof *stream);
+	stream->session = session;
+	stream->id = frame->hd.stream_id;
+	stream->request = request_new(&transport, stream, session->connection);
+	list_append(&session->streams, &stream->link);
+	hold(stream, STREAM_COST);
+	connection_set_deadline(session->connection, HTTP_HEAD_TIMEOUT_MS);
+	return nghttp2_session_set_stream_user_data(nghttp2, stream->id, stream);
+}
+
+static bool
+is_head_too_large(const struct stream *stream)
+{
+	return stream->head_bytes > HTTP_HEAD_BYTES ||
+	    stream->request->headers.count > HTTP_MAX_HEADERS;
+}
+
+static int
+on_header(nghttp2_session *nghttp2, const nghttp2_frame *frame, const uint8_t *name_bytes,
+    size_t name_len, const uint8_t *value_bytes, size_t value_len, uint8_t flags, void *session)
+{
+	struct stream *stream = stream_of(nghttp2, frame->hd.stream_id);
+	struct span name = {(const char *)name_bytes, name_len};
+	struct span value = {(const char *)value_bytes, value_len};
+
+	(void)flags;
+	(void)session;
+	if (stream == NULL || stream->is_dispatched || is_head_too_large(stream))
+		return 0;
+	stream->head_bytes += name.len + value.len + strlen(": \r\n");
+	hold(stream, name.len + value.len);
+
+	if (span_is(name, ":method"))
+		request_set_method(stream->request, value);
+	else if (span_is(name, ":path"))
+		request_set_target(stream->request, value);
+	else if (span_is(name, "content-length"))
+		span_to_i64(value, &stream->request->body.length);
+	else if (span_is(name, "expect"))
+		stream->owes_continue = span_is_nocase(value, "100-continue");
+	else if (!span_skip_prefix(&name, ":"))
+		request_add_header(stream->request, name, value);
+	return 0;
+}
+
+static int
+on_data(nghttp2_session *nghttp2, uint8_t flags, int32_t id, const uint8_t *data, size_t len,
+    void *session)
+{
+	struct stream *stream = stream_of(nghttp2, id);
+
+	(void)flags;
+	(void)session;
+	nghttp2_session_consume_connection(nghttp2, len);
+	if (stream == NULL || len == 0)
+		return 0;
+	stream->uncredited += len;
+	if (stream->request == NULL || stream->request->body.failure != NULL) {
+		credit(stream, len);
+	} else {
+		memcpy(body_reserve(stream->request, len), data, len);
+		body_commit(stream->request, len, false);
+		hold(stream, len);
+	}
+	return 0;
+}
+
+static bool
+ends_stream(const nghttp2_frame *frame)
+{
+	return (frame->hd.type == NGHTTP2_HEADERS || frame->hd.type == NGHTTP2_DATA) &&
+	    (frame->hd.flags & NGHTTP2_FLAG_END_STREAM) != 0;
+}
+
+static int
+on_frame_received(nghttp2_session *nghttp2, const nghttp2_frame *frame, void *context)
+{
+	struct session *session = context;
+	struct stream *stream = stream_of(nghttp2, frame->hd.stream_id);
+
+	if (stream == NULL || stream->request == NULL)
+		return 0;
+	if (ends_stream(frame) && stream->request->body.failure == NULL)
+		body_commit(stream->request, 0, true);
+	if (frame->hd.type != NGHTTP2_HEADERS || stream->is_dispatched)
+		return 0;
+
+	stream->is_dispatched = true;
+	connection_set_deadline(session->connection, 0);
+	if (is_head_too_large(stream))
+		request_refuse(stream->request, 431, NULL);
+	else
+		router_dispatch(stream->request);
+	if (stream->request->response.closes_connection)
+		nghttp2_submit_goaway(nghttp2, 0, stream->id, NGHTTP2_NO_ERROR, NULL, 0);
+	return 0;
+}
+
+static int
+on_frame_sent(nghttp2_session *nghttp2, const nghttp2_frame *frame, void *session)
+{
+	struct stream *stream = stream_of(nghttp2, frame->hd.stream_id);
+
+	(void)session;
+	if (stream != NULL && ends_stream(frame)) {
+		release_request(stream);
+		credit(stream, stream->uncredited);
+	}
+	return 0;
+}
+
+/* A response's head can be too large to frame. The stream would otherwise wait for ever. */
+static int
+on_frame_not_sent(nghttp2_session *nghttp2, const nghttp2_frame *frame, int failure, void *session)
+{
+	(void)session;
+	if (frame->hd.type == NGHTTP2_HEADERS && failure == NGHTTP2_ERR_FRAME_SIZE_ERROR)
+		nghttp2_submit_rst_stream(nghttp2, 0, frame->hd.stream_id, NGHTTP2_INTERNAL_ERROR);
+	return 0;
+}
+
+static int
+on_stream_closed(nghttp2_session *nghttp2, int32_t id, uint32_t code, void *context)
+{
+	struct session *session = context;
+	struct stream *stream = stream_of(nghttp2, id);
+
+	(void)code;
+	if (stream == NULL)
+		return 0;
+	if (!stream->is_dispatched)
+		connection_set_deadline(session->connection, 0);
+	nghttp2_session_set_stream_user_data(nghttp2, id, NULL);
+	stream_free(stream);
+	return 0;
+}
+
+static bool
+feed(struct session *session, const void *bytes, size_t len)
+{
+	return len == 0 || nghttp2_session_mem_recv(session->nghttp2, bytes, len) >= 0;
+}
+
+static void
+on_read(h2o_socket_t *socket, const char *failure)
+{
+	struct session *session = connection_of(socket)->protocol;
+	bool is_busy = socket->input->size >= socket->input->capacity / 2;
+
+	if (failure != NULL || !feed(session, socket->input->bytes, socket->input->size)) {
+		session_close(session->connection);
+		return;
+	}
+	/* While reads are large, keep a large buffer: consuming all of one would free it. */
+	if (is_busy && socket->input->size > 0) {
+		socket->input->size = 0;
+		socket->input->bytes = socket->input->_buf;
+		h2o_buffer_reserve(&socket->input, READ_BYTES);
+	} else if (list_is_empty(&session->streams)) {
+		h2o_buffer_consume(&socket->input, socket->input->size);
+	} else {
+		socket->input->size = 0;
+	}
+	if (nghttp2_session_get_outbound_queue_size(session->nghttp2) > MOST_QUEUED_FRAMES)
+		h2o_socket_read_stop(socket);
+	schedule_flush(session);
+}
+
+static void
+on_written(h2o_socket_t *socket, const char *failure)
+{
+	struct session *session = connection_of(socket)->protocol;
+
+	session->outgoing.len = 0;
+	if (failure != NULL)
+		session_close(session->connection);
+	else
+		schedule_flush(session);
+}
+
+static void
+flush(struct task *task)
+{
+	struct session *session = container_of(task, struct session, flush);
+	h2o_socket_t *socket = session->connection->socket;
+	const uint8_t *frame;
+	ssize_t len = 0;
+
+	if (h2o_socket_is_writing(socket))
+		return;
+	while (session->outgoing.len < WRITE_BYTES &&
+	    (len = nghttp2_session_mem_send(session->nghttp2, &frame)) > 0)
+		buf_add(&session->outgoing, frame, (size_t)len);
+
+	if (len < 0 ||
+	    (session->outgoing.len == 0 && !nghttp2_session_want_read(session->nghttp2) &&
+		!nghttp2_session_want_write(session->nghttp2))) {
+		/* Linger, so that the client gets the GOAWAY. */
+		session->connection->has_unread_body = true;
+		session_close(session->connection);
+		return;
+	}
+	if (session->outgoing.len > 0)
+		h2o_socket_write(socket,
+		    &(h2o_iovec_t){session->outgoing.data, session->outgoing.len}, 1, on_written);
+	else if (list_is_empty(&session->streams))
+		buf_free(&session->outgoing);
+	if (nghttp2_session_get_outbound_queue_size(session->nghttp2) <= MOST_QUEUED_FRAMES)
+		h2o_socket_read_start(socket, on_read);
+}
+
+static nghttp2_session *
+new_nghttp2(struct session *session)
+{
+	const nghttp2_settings_entry settings[] = {
+	    {NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, HTTP2_MAX_STREAMS},
+	    {NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE, HTTP_HEAD_BYTES},
+	};
+	nghttp2_session_callbacks *callbacks;
+	nghttp2_option *option;
+	nghttp2_session *nghttp2;
+
+	if (nghttp2_session_callbacks_new(&callbacks) != 0 || nghttp2_option_new(&option) != 0)
+		fatal("out of memory");
+	nghttp2_session_callbacks_set_on_begin_headers_callback(callbacks, on_begin_headers);
+	nghttp2_session_callbacks_set_on_header_callback(callbacks, on_header);
+	nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, on_data);
+	nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, on_frame_received);
+	nghttp2_session_callbacks_set_on_frame_send_callback(callbacks, on_frame_sent);
+	nghttp2_session_callbacks_set_on_frame_not_send_callback(callbacks, on_frame_not_sent);
+	nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_stream_closed);
+	nghttp2_option_set_no_auto_window_update(option, 1);
+	if (nghttp2_session_server_new2(&nghttp2, callbacks, session, option) != 0 ||
+	    nghttp2_submit_settings(nghttp2, 0, settings, countof(settings)) != 0 ||
+	    nghttp2_session_set_local_window_size(nghttp2, 0, 0, CONNECTION_WINDOW_BYTES) != 0)
+		fatal("out of memory");
+	nghttp2_session_callbacks_del(callbacks);
+	nghttp2_option_del(option);
+	return nghttp2;
+}
+
+void
+h2o_http2_accept(h2o_accept_ctx_t *context, h2o_socket_t *socket, struct timeval connected_at)
+{
+	struct session *session = xcalloc(1, sizeof *session);
+
+	(void)context;
+	(void)connected_at;
+	session->nghttp2 = new_nghttp2(session);
+	session->connection = connection_of(socket);
+	session->connection->protocol = session;
+	session->connection->drop = session_close;
+	session->held = SESSION_COST;
+	list_init(&session->streams);
+	connection_hold(session->connection, session->held);
+	connection_set_deadline(session->connection, HTTP_IDLE_TIMEOUT_MS);
+	h2o_socket_read_start(socket, on_read);
+	on_read(socket, NULL);
+}

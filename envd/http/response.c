@@ -1,0 +1,261 @@
+/* A response, on its way from the handler to the transport. */
+#include <errno.h>
+
+#include "base/json_writer.h"
+#include "base/limits.h"
+#include "http/request.h"
+
+/* Buffers that a burst has grown past this are given back when the stream falls quiet. */
+#define QUIET_BYTES (4 * KIB)
+#define QUIET_MS 1000
+
+static void
+add_field(
+    struct http_request *request, struct header_list *list, const char *name, const char *value)
+{
+	char *copy = arena_strdup(&request->arena, value);
+
+	for (char *c = copy; *c != '\0'; c++) {
+		if ((unsigned char)*c < ' ' || *c == '\x7f')
+			*c = ' ';
+	}
+	header_list_add(list, &request->arena, arena_strdup(&request->arena, name), copy);
+}
+
+void
+http_add_header(struct http_request *request, const char *name, const char *value)
+{
+	add_field(request, &request->response.headers, name, value);
+}
+
+void
+http_add_headerf(struct http_request *request, const char *name, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	char *value = xvasprintf(format, args);
+	va_end(args);
+	http_add_header(request, name, value);
+	free(value);
+}
+
+void
+http_add_trailer(struct http_request *request, const char *name, const char *value)
+{
+	add_field(request, &request->response.trailers, name, value);
+}
+
+static bool
+status_has_body(int status)
+{
+	return status != 204 && status != 304;
+}
+
+bool
+response_has_body(const struct http_request *request)
+{
+	return status_has_body(request->response.status) && strcmp(request->method, "HEAD") != 0;
+}
+
+void
+http_start(struct http_request *request, int status, int64_t length)
+{
+	request->response.status = status;
+	request->response.length = status_has_body(status) ? length : HTTP_LENGTH_UNKNOWN;
+	request_schedule(request);
+}
+
+struct buf *
+http_output(struct http_request *request)
+{
+	request_schedule(request);
+	return &request->response.output;
+}
+
+void
+http_output_buf(struct http_request *request, struct buf *buf)
+{
+	struct buf *output = http_output(request);
+
+	if (output->len == 0) {
+		buf_free(output);
+		*output = buf_take(buf);
+		output->max = 0;
+	} else {
+		buf_add(output, buf->data, buf->len);
+		buf_free(buf);
+	}
+}
+
+bool
+http_is_congested(struct http_request *request)
+{
+	if (http_client_has_left(request))
+		return true;
+	if (request->response.output.len < HTTP_OUTPUT_BYTES)
+		return false;
+	request->response.wanted = DRAIN_ROOM_WANTED;
+	return true;
+}
+
+void
+response_await_flush(struct http_request *request)
+{
+	request->response.wanted = DRAIN_FLUSH_WANTED;
+	request_schedule(request);
+}
+
+bool
+response_notify(struct http_request *request)
+{
+	struct request_response *response = &request->response;
+	bool is_flushed =
+	    response->is_head_sent && !response->is_writing && response->output.len == 0;
+
+	if (response->wanted == DRAIN_NOT_WANTED || request->transport == NULL ||
+	    response->output.len >= HTTP_OUTPUT_BYTES ||
+	    (response->wanted == DRAIN_FLUSH_WANTED && !is_flushed))
+		return false;
+	response->wanted = DRAIN_NOT_WANTED;
+	if (request->events->on_drain != NULL)
+		request->events->on_drain(request->context);
+	return true;
+}
+
+static void
+on_quiet(struct timer *timer)
+{
+	struct request_response *response = container_of(timer, struct request_response, trim);
+
+	if (response->is_writing || response->output.len > 0) {
+		timer_start(timer, QUIET_MS, on_quiet);
+		return;
+	}
+	buf_free(&response->output);
+	buf_free(&response->sending);
+}
+
+void
+response_take_output(struct http_request *request)
+{
+	struct request_response *response = &request->response;
+	struct buf spare = response->sending;
+
+	spare.len = 0;
+	response->sending = response->output;
+	response->output = spare;
+	if (!response_has_body(request))
+		response->sending.len = 0;
+	if (response->sending.allocated > QUIET_BYTES && !request->is_ended)
+		timer_start(&response->trim, QUIET_MS, on_quiet);
+	if (response->wanted == DRAIN_ROOM_WANTED)
+		request_schedule(request);
+}
+
+void
+response_free(struct request_response *response)
+{
+	timer_stop(&response->trim);
+	buf_free(&response->output);
+	buf_free(&response->sending);
+}
+
+uint64_t
+http_progress(const struct http_request *request)
+{
+	return request->transport != NULL ? request->transport->progress(request) : 0;
+}
+
+void
+http_finish(struct http_request *request)
+{
+	request->is_ended = true;
+	request_schedule(request);
+}
+
+void
+http_abort(struct http_request *request)
+{
+	request->response.is_aborted = true;
+	http_finish(request);
+}
+
+void
+http_reply_buf(struct http_request *request, int status, const char *type, struct buf *body)
+{
+	if (type != NULL)
+		http_add_header(request, "Content-Type", type);
+	http_start(request, status, (int64_t)body->len);
+	http_output_buf(request, body);
+	http_finish(request);
+}
+
+void
+http_reply(struct http_request *request, int status, const char *type, struct span body)
+{
+	struct buf copy = {0};
+
+	buf_add(&copy, body.data, body.len);
+	http_reply_buf(request, status, type, &copy);
+}
+
+void
+http_reply_empty(struct http_request *request, int status)
+{
+	http_reply(request, status, NULL, span_of(""));
+}
+
+static void
+reply_line(struct http_request *request, int status, const char *type, struct buf *line)
+{
+	buf_add_char(line, '\n');
+	http_add_header(request, "X-Content-Type-Options", "nosniff");
+	http_reply_buf(request, status, type, line);
+}
+
+void
+http_reply_text(struct http_request *request, int status, const char *format, ...)
+{
+	struct buf line = {0};
+	va_list args;
+
+	va_start(args, format);
+	char *text = xvasprintf(format, args);
+	va_end(args);
+	buf_add_text(&line, text);
+	free(text);
+	reply_line(request, status, HTTP_TEXT, &line);
+}
+
+void
+http_reply_error(struct http_request *request, int status, const char *format, ...)
+{
+	struct buf line = {0};
+	struct json_writer json = {.out = &line};
+	va_list args;
+
+	va_start(args, format);
+	char *message = xvasprintf(format, args);
+	va_end(args);
+	json_begin_object(&json, NULL);
+	json_put_int(&json, "code", status);
+	json_put_string(&json, "message", message);
+	json_end_object(&json);
+	free(message);
+	reply_line(request, status, HTTP_JSON "; charset=utf-8", &line);
+}
+
+void
+http_reply_failure(struct http_request *request, const struct error *error)
+{
+	int status = error_code_status(error->code);
+
+	if (error->errnum == ENOSPC || error->errnum == EDQUOT)
+		status = 507;
+	else if (error->code == ERROR_RESOURCE_EXHAUSTED && error->errnum == 0)
+		status = 413;
+	else if (error->code == ERROR_CANCELED)
+		status = 400;
+	http_reply_error(request, status, "%s", error->message);
+}
