@@ -18,6 +18,7 @@ enum rpc_kind {
 	RPC_UNARY,
 	RPC_SERVER_STREAM,
 	RPC_CLIENT_STREAM,
+	RPC_BOTH_STREAM,
 };
 
 struct rpc_method {
@@ -48,6 +49,8 @@ const struct http_header *rpc_headers(const struct rpc_call *, size_t *count);
 /* Before the first message. */
 void rpc_add_header(struct rpc_call *, const char *name, const char *value);
 void rpc_add_trailer(struct rpc_call *, const char *name, const char *value);
+/* A message for the client to get beside the error, if the call fails. */
+void rpc_add_error_detail(struct rpc_call *, const char *type_name, struct span encoded);
 
 /* Events. Any may be NULL. Each gets the context given to rpc_watch. */
 struct rpc_events {

@@ -1,0 +1,222 @@
+#include "rpc/call.h"
+
+#include "base/limits.h"
+
+static const struct rpc_events no_events;
+
+void
+call_release(struct rpc_call *call)
+{
+	if (call->http != NULL || call->is_with_service || call->is_with_worker)
+		return;
+	inbox_free(&call->inbox);
+	buf_free(&call->list);
+	arena_free(&call->attachments);
+	caller_free(call->caller);
+	free(call);
+}
+
+void
+call_answer(struct rpc_call *call, const ProtobufCMessage *reply, const struct error *error)
+{
+	if (call->http == NULL)
+		return;
+	call_log_end(call, reply, error);
+	call->outcome.error = error;
+	if (error != NULL && error->code == ERROR_CANCELED && http_client_has_left(call->http))
+		http_abort(call->http);
+	else
+		protocol_end(call->dialect, call->http, &call->outcome);
+	call->http = NULL;
+	timer_stop(&call->deadline);
+	timer_stop(&call->silence);
+	task_cancel(&call->inbox.resume);
+}
+
+void
+call_cancel(struct rpc_call *call, const struct error *error)
+{
+	call->is_canceled = true;
+	call_answer(call, NULL, error);
+	if (!call->is_with_service)
+		call_release(call);
+	else if (call->events->on_cancel != NULL)
+		call->events->on_cancel(call->context);
+}
+
+void
+call_serve(struct rpc_call *call)
+{
+	if (call->method->kind != RPC_UNARY)
+		call_log_start(call);
+	call->is_with_service = true;
+	call->method->serve(call, call->inbox.message);
+}
+
+static void
+on_deadline(struct timer *timer)
+{
+	struct rpc_call *call = container_of(timer, struct rpc_call, deadline);
+	struct error error;
+
+	error_set(&error, ERROR_DEADLINE_EXCEEDED, "the call's deadline of %llu ms has passed",
+	    (unsigned long long)call->terms.timeout_ms);
+	call_cancel(call, &error);
+}
+
+static void
+on_body_error(void *call, const struct error *error)
+{
+	call_cancel(call, error);
+}
+
+static void
+on_drain(void *context)
+{
+	struct rpc_call *call = context;
+
+	if (call->is_with_service && call->events->on_drain != NULL)
+		call->events->on_drain(call->context);
+}
+
+/* A call with one reply runs to its end: the client may only have half-closed. */
+static void
+on_leave(void *context)
+{
+	struct rpc_call *call = context;
+	struct error error;
+
+	if (call->method->kind == RPC_UNARY || call->method->kind == RPC_CLIENT_STREAM)
+		return;
+	error_set(&error, ERROR_CANCELED, "the client has left");
+	call_cancel(call, &error);
+}
+
+static const struct http_events http_events = {
+    .on_body = inbox_on_piece,
+    .on_whole_body = inbox_on_whole_body,
+    .on_body_error = on_body_error,
+    .on_drain = on_drain,
+    .on_leave = on_leave,
+};
+
+static const struct rpc_method *
+find_method(const struct rpc_service *service, const char *path)
+{
+	const char *name = strchr(path + 1, '/') + 1;
+
+	for (size_t i = 0; i < service->method_count; i++) {
+		if (strcmp(service->methods[i].name, name) == 0)
+			return &service->methods[i];
+	}
+	return NULL;
+}
+
+static void
+refuse_method(struct http_request *request, const struct dialect *dialect)
+{
+	struct error error;
+
+	error_set(&error, ERROR_UNIMPLEMENTED, "there is no method %s", http_path(request));
+	if (dialect != NULL && dialect_is_grpc(dialect))
+		protocol_end(dialect, request, &(struct call_outcome){.error = &error});
+	else
+		http_reply_text(request, 404, "%s", error.message);
+}
+
+static struct rpc_call *
+call_new(struct http_request *request, const struct rpc_service *service,
+    const struct rpc_method *method, const struct dialect *dialect)
+{
+	static uint64_t operations;
+	struct rpc_call *call = xcalloc(1, sizeof *call);
+
+	call->http = request;
+	call->service = service;
+	call->method = method;
+	call->descriptor =
+	    protobuf_c_service_descriptor_get_method_by_name(service->descriptor, method->name);
+	call->dialect = dialect;
+	call->operation_id = ++operations;
+	call->is_legacy_client =
+	    span_is(span_of(http_header(request, "user-agent")), "connect-python");
+	call->events = &no_events;
+	call->list.max = RPC_LIST_BYTES;
+	http_watch(request, &http_events, call);
+	return call;
+}
+
+static void
+call_start(struct rpc_call *call)
+{
+	struct error error;
+
+	if ((call->caller = caller_new(http_basic_user(call->http), &error)) == NULL ||
+	    call_terms_read(&call->terms, call->dialect, call->http, &error) != 0) {
+		call_cancel(call, &error);
+		return;
+	}
+	if (call->terms.timeout_ms != 0)
+		timer_start(&call->deadline, call->terms.timeout_ms, on_deadline);
+	inbox_start(call);
+}
+
+void
+rpc_serve(struct http_request *request, const void *service, const struct error *refusal)
+{
+	const struct dialect *dialect = dialect_of(http_header(request, "content-type"));
+	const struct rpc_method *method = find_method(service, http_path(request));
+
+	if (refusal != NULL && refusal->code == ERROR_UNAUTHENTICATED) {
+		protocol_refuse(dialect, request, refusal);
+	} else if (method == NULL) {
+		refuse_method(request, dialect);
+	} else if (strcmp(http_method(request), "POST") != 0) {
+		http_add_header(request, "Allow", "POST");
+		http_reply_empty(request, 405);
+	} else if (dialect == NULL || !dialect_suits(dialect, method->kind == RPC_UNARY)) {
+		dialect_refuse(request, method->kind == RPC_UNARY);
+	} else if (refusal != NULL) {
+		call_cancel(call_new(request, service, method, dialect), refusal);
+	} else {
+		call_start(call_new(request, service, method, dialect));
+	}
+}
+
+const struct caller *
+rpc_caller(const struct rpc_call *call)
+{
+	return call->caller;
+}
+
+uint64_t
+rpc_timeout_ms(const struct rpc_call *call)
+{
+	return call->terms.timeout_ms;
+}
+
+bool
+rpc_is_legacy_client(const struct rpc_call *call)
+{
+	return call->is_legacy_client;
+}
+
+const struct http_header *
+rpc_headers(const struct rpc_call *call, size_t *count)
+{
+	*count = 0;
+	return call->http != NULL ? http_headers(call->http, count) : NULL;
+}
+
+void
+rpc_watch(struct rpc_call *call, const struct rpc_events *events, void *context)
+{
+	call->events = events;
+	call->context = context;
+}
+
+bool
+rpc_is_canceled(const struct rpc_call *call)
+{
+	return call->is_canceled;
+}

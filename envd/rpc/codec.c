@@ -1,0 +1,105 @@
+#include "rpc/codec.h"
+
+#include "base/limits.h"
+#include "base/utf8.h"
+#include "rpc/json_codec.h"
+#include "rpc/wire.h"
+
+void
+codec_encode(enum codec codec, const ProtobufCMessage *message, struct buf *out)
+{
+	if (codec == CODEC_JSON) {
+		struct json_writer json = {.out = out};
+
+		json_encode_message(&(struct json_encoder){.json = &json}, message);
+		return;
+	}
+	char *space = buf_reserve(out, protobuf_c_message_get_packed_size(message));
+	if (space != NULL)
+		out->len += protobuf_c_message_pack(message, (uint8_t *)space);
+}
+
+void
+codec_describe(struct json_writer *json, const char *key, const ProtobufCMessage *message)
+{
+	json_put_key(json, span_of(key));
+	json_encode_message(&(struct json_encoder){.json = json, .hides_contents = true}, message);
+}
+
+/*
+ * protobuf-c cuts a string at a NUL, takes any bytes for UTF-8 and has no limits, so this goes
+ * first. It recurses only as deep as the message types nest, and none of them nests in itself.
+ */
+static int
+check_binary(struct decoding *decoding, const ProtobufCMessageDescriptor *type, struct span bytes)
+{
+	struct wire_field found;
+
+	while (bytes.len > 0) {
+		if (!wire_cut_field(&bytes, &found))
+			return error_set(decoding->error, ERROR_INVALID_ARGUMENT,
+			    "invalid protobuf: a field of %s is malformed or cut short",
+			    type->name);
+		const ProtobufCFieldDescriptor *field =
+		    protobuf_c_message_descriptor_get_field(type, found.number);
+
+		if (decoding_count_element(decoding) != 0)
+			return -1;
+		if (field == NULL || !found.is_delimited)
+			continue;
+		if (field->type == PROTOBUF_C_TYPE_STRING && !utf8_is_text(found.bytes))
+			return error_set(decoding->error, ERROR_INVALID_ARGUMENT,
+			    "invalid protobuf: %s.%s holds a NUL or is not valid UTF-8", type->name,
+			    field->name);
+		if (field->type == PROTOBUF_C_TYPE_MESSAGE &&
+		    check_binary(decoding, field->descriptor, found.bytes) != 0)
+			return -1;
+	}
+	return 0;
+}
+
+static void *
+allocate(void *decoding, size_t size)
+{
+	return decoding_alloc(decoding, size);
+}
+
+static void
+keep(void *decoding, void *memory)
+{
+	(void)decoding;
+	(void)memory;
+}
+
+static ProtobufCMessage *
+decode_binary(struct decoding *decoding, const ProtobufCMessageDescriptor *type, struct span bytes)
+{
+	ProtobufCAllocator allocator = {allocate, keep, decoding};
+
+	if (check_binary(decoding, type, bytes) != 0)
+		return NULL;
+	/* The copies of strings and bytes are no larger than the input, which is already counted.
+	 */
+	decoding->paid += bytes.len;
+	decoding->error->code = ERROR_NONE;
+	ProtobufCMessage *message =
+	    protobuf_c_message_unpack(type, &allocator, bytes.len, (const uint8_t *)bytes.data);
+	if (message == NULL && decoding->error->code == ERROR_NONE)
+		error_set(decoding->error, ERROR_INVALID_ARGUMENT,
+		    "invalid protobuf: a field of %s has the wrong type", type->name);
+	return message;
+}
+
+ProtobufCMessage *
+codec_decode(enum codec codec, const ProtobufCMessageDescriptor *type, struct buf *input,
+    struct arena *arena, struct error *error)
+{
+	struct decoding decoding = {.arena = arena, .paid = BUDGET_EXEMPT_BYTES, .error = error};
+	struct json_decoder decoder = {.decoding = &decoding};
+
+	if (codec == CODEC_PROTO)
+		return decode_binary(&decoding, type, buf_span(input));
+	json_reader_init(&decoder.json, input->data, input->len, error);
+	ProtobufCMessage *message = json_decode_message(&decoder, type);
+	return json_finish(&decoder.json) == 0 ? message : NULL;
+}
