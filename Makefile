@@ -4,6 +4,8 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory $(if $(filter 0,$(MAKELEVEL
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/envd
 ARCH := $(shell uname -m)
 DEB_ARCH := $(subst x86_64,amd64,$(subst aarch64,arm64,$(ARCH)))
+CROSS_ARCH := $(filter-out $(ARCH),x86_64 aarch64)
+CROSS_DEB_ARCH := $(filter-out $(DEB_ARCH),amd64 arm64)
 COMMIT := $(or $(shell git rev-parse HEAD 2>/dev/null | cut -c 1-7),0000000)
 SOURCES := $(sort $(wildcard envd/*/*.c))
 
@@ -17,7 +19,7 @@ LDLIBS = -luv -lprotobuf-c -lnghttp2 -lisal -lmd -lm
 all: build/envd
 
 include scripts/make/common.mk scripts/make/proto.mk third_party/rules.mk scripts/make/flavours.mk
-include scripts/make/lint.mk
+include scripts/make/dist.mk scripts/make/lint.mk
 -include $(wildcard envd/*/rules.mk rootfs/rules.mk tests/*/rules.mk)
 
 build/envd: build/release/envd

@@ -4,6 +4,7 @@
 #   NAME.cc       the compiler
 #   NAME.flags    added when compiling and when linking
 #   NAME.sysroot  for a static build on musl; without it, the machine's glibc and libraries
+#   NAME.run      what runs its programs, if this machine cannot
 
 # $(call objects,FLAVOUR,SOURCES)
 objects = $(2:%.c=build/$1/obj/%.o)
@@ -45,6 +46,7 @@ endef
 define musl_flavour
 $1.cc = $2-linux-gnu-gcc
 $1.sysroot = $(call sysroot,$2)
+$1.run = $(if $(filter $2,$(ARCH)),,qemu-$2)
 $1.flags = -O2 -fPIE -static-pie -fstack-protector-strong -fstack-clash-protection \
 	-fno-asynchronous-unwind-tables -fno-unwind-tables \
 	-nostdinc -isystem $$($1.sysroot)/include -iwithprefix include -B$$($1.sysroot)/lib \
@@ -54,6 +56,7 @@ endef
 
 $(eval $(call record,build/commit,COMMIT))
 $(eval $(call musl_flavour,release,$(ARCH)))
+$(eval $(call musl_flavour,$(CROSS_DEB_ARCH),$(CROSS_ARCH)))
 
 asan.cc = gcc
 asan.flags = -O1 -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all

@@ -1,11 +1,19 @@
 # make unit runs every tests/unit/NAME_test.c; T='NAME...' picks some, and F=FLAVOUR another build.
 # The other C files here are linked into each test.
 
-UNIT_TESTS := $(patsubst tests/unit/%_test.c,%,$(wildcard tests/unit/*_test.c))
 UNIT_SUPPORT := $(filter-out %_test.c,$(wildcard tests/unit/*.c))
 UNIT_FLAVOUR := $(or $(F),asan)
-UNIT_LIBS = -lcheck_pic -lsubunit -linotifytools
 UNIT_BUILD := build/$(UNIT_FLAVOUR)/unit
+UNIT_SOURCES := $(wildcard tests/unit/*_test.c)
+
+ifdef $(UNIT_FLAVOUR).sysroot
+# libinotifytools is not built for musl, so the tests that use it run on glibc alone.
+UNIT_SOURCES := $(shell grep -L inotifytools $(UNIT_SOURCES) </dev/null)
+UNIT_LIBS := -lcheck
+else
+UNIT_LIBS := -lcheck_pic -lsubunit -linotifytools
+endif
+UNIT_TESTS := $(UNIT_SOURCES:tests/unit/%_test.c=%)
 
 $(UNIT_BUILD)/%: private LDLIBS += $(UNIT_LIBS)
 $(foreach name,$(UNIT_TESTS),$(eval $(call program,$(UNIT_FLAVOUR),$(UNIT_BUILD)/$(name),\
