@@ -1,4 +1,5 @@
-# make rootfs: build/rootfs/{busybox,debian}.ext4, for this machine's architecture.
+# make rootfs: build/rootfs/{busybox,debian}.ext4, for this machine's architecture. The other
+# images here are for tests.
 
 BAKE := rootfs/bake rootfs/image.py rootfs/envd.service rootfs/envd.openrc
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,fakeroot)
@@ -13,7 +14,12 @@ build/rootfs/busybox-%.tar: rootfs/make-busybox
 build/rootfs/debian-%.tar: rootfs/make-debian
 	$(call say,ROOTFS)
 	scripts/setup mmdebstrap
-	$< $* $@ systemd-sysv
+	$< $* $@ busybox systemd-sysv
+
+build/rootfs/openrc-%.tar: rootfs/make-debian
+	$(call say,ROOTFS)
+	scripts/setup mmdebstrap
+	$< $* $@ openrc sysvinit-core
 
 # $(eval $(call image,DISK,TAR,BINARY))
 define image
@@ -22,5 +28,7 @@ $1: $2 $3 $(BAKE)
 	$(AS_ROOT) rootfs/bake $2 --binary $3 --ext4 $$@ >$$@.log
 endef
 
-$(foreach name,busybox debian,\
+$(foreach name,busybox debian openrc,\
 	$(eval $(call image,build/rootfs/$(name).ext4,build/rootfs/$(name)-$(DEB_ARCH).tar,build/envd)))
+$(eval $(call image,build/rootfs/busybox-$(CROSS_DEB_ARCH).ext4,\
+	build/rootfs/busybox-$(CROSS_DEB_ARCH).tar,build/dist/envd-$(CROSS_DEB_ARCH)))

@@ -1,10 +1,19 @@
-"""Fixtures for tests in a real guest. docs/testing.md is the manual."""
+"""Fixtures for tests in a real guest. docs/guest-tests.md is the manual."""
 
 import contextlib
+import os
 
 import pytest
 
 from guest.machine import Guest, Setup
+from guest.orchestrator import Orchestrator
+from sdk.conftest import (  # noqa: F401 (pytest finds hooks and fixtures by name)
+    e2b,
+    pytest_generate_tests,
+    pytest_pyfunc_call,
+    python_sdk_workers,
+    sbx,
+)
 from support import paths
 from support.network import Network
 
@@ -42,10 +51,9 @@ def machine(network):
         print(guest.console)
 
 
-@pytest.fixture
-def image():
-    """Parametrize this to run a test on other images."""
-    return "busybox"
+@pytest.fixture(params=os.environ.get("ENVD_TEST_IMAGES", "busybox").split())
+def image(request):
+    return request.param
 
 
 @pytest.fixture
@@ -58,3 +66,10 @@ def guest(machine, fresh_snapshot, image):
 def boot_guest(machine):
     """boot_guest(*flags, **setup) boots afresh, which is slower than the guest fixture."""
     return lambda *flags, **setup: machine.boot(_check_is_current(Setup(flags=flags, **setup)))
+
+
+@pytest.fixture
+def control_plane(guest, fresh_snapshot, image):
+    """Puts a guest behind the SDK of any test that takes sbx."""
+    with contextlib.closing(Orchestrator(guest, fresh_snapshot(image))) as orchestrator:
+        yield orchestrator

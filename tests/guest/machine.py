@@ -27,9 +27,13 @@ class Setup:
     image: str = "busybox"
     flags: tuple = ()
     files: dict = field(default_factory=dict)
-    arch: str = qemu.NATIVE
     cpus: int = 1
     memory_mib: int = 256
+
+    @property
+    def arch(self):
+        """An image for another architecture has that as its suffix, as in busybox-arm64."""
+        return self.image.partition("-")[2] or qemu.NATIVE
 
     @property
     def disk(self):
@@ -37,7 +41,7 @@ class Setup:
 
     @property
     def daemon_flags(self):
-        flags = confined_flags([str(flag) for flag in self.flags])
+        flags = confined_flags(["-seccomp-trap", *map(str, self.flags)])
         flags.remove("-no-cgroups")  # A guest's cgroups are its own.
         return flags
 
@@ -60,6 +64,7 @@ class Guest:
         (self._directory / "console").touch()
         self._setup = None
         self._qemu = None
+        self._ports = [DEFAULT_PORT]
 
     def boot(self, setup):
         """Starts from a copy of the image, and waits until the daemon answers."""
@@ -104,6 +109,7 @@ class Guest:
         line = f"hostfwd_add {_forwarding_rule(port)}"
         refusal = self.qmp("human-monitor-command", **{"command-line": line})
         assert not refusal, refusal
+        self._ports.append(port)
 
     def sh(self, command, **options):
         """Runs a command that must succeed through the daemon, as root, and returns its output."""
@@ -147,7 +153,8 @@ class Guest:
         # Where envd is init, its flags are the kernel's last arguments.
         kernel_arguments = f"-- {flags}" if setup.image.startswith("busybox") else ""
         network = f"user,id=net,restrict=on,ipv6=off,net=169.254.0.0/24,host={PEER_ADDRESS}"
-        network += f",dhcpstart=169.254.0.100,hostfwd={_forwarding_rule(DEFAULT_PORT)}"
+        network += ",dhcpstart=169.254.0.100"
+        network += "".join(f",hostfwd={_forwarding_rule(port)}" for port in self._ports)
         arguments = [
             *qemu.command(setup.arch, qemu.accelerator(setup.arch), kernel_arguments),
             *("-smp", str(setup.cpus), "-m", str(setup.memory_mib)),

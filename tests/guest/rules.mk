@@ -1,8 +1,13 @@
-# What the guest tests boot. make test covers the busybox image; make test-guest adds the others.
+# make test boots the busybox image. make test-guest adds Debian, with systemd and with OpenRC.
 
-.PHONY: guest
+.PHONY: guest test-guest
 guest: build/guest/$(DEB_ARCH)/initramfs build/rootfs/busybox.ext4
 test-clients: guest
+
+test-guest: guest build/rootfs/debian.ext4 build/rootfs/openrc.ext4
+	scripts/setup-clients python
+	ENVD_TEST_IMAGES='busybox debian' scripts/pytest -q tests/guest/test_sdk.py \
+		tests/guest/slow_test_units.py $(PYTEST_FLAGS)
 
 build/guest/%/initramfs: tests/guest/make-kernel tests/guest/initramfs-init
 	$(call say,KERNEL)

@@ -1,0 +1,238 @@
+"""rootfs/bake, on directories and tars that the tests make."""
+
+import io
+import os
+import stat
+import subprocess
+import tarfile
+
+import pytest
+
+from support import paths
+
+BINARY = b"a stand-in for the daemon"
+
+
+@pytest.fixture
+def root(tmp_path):
+    (tmp_path / "root").mkdir()
+    return tmp_path / "root"
+
+
+@pytest.fixture
+def outside(tmp_path):
+    """A directory of the machine's, which must come through unchanged."""
+    directory = tmp_path / "outside"
+    populate(directory, {"passwd": "secret:x:7:7::/:/bin/sh\n", "envd": "precious"})
+    before = survey(directory)
+    yield directory
+    assert survey(directory) == before
+
+
+@pytest.fixture
+def bake(tmp_path):
+    (tmp_path / "binary").write_bytes(BINARY)
+
+    def run(*arguments, status=0):
+        command = [paths.REPOSITORY / "rootfs/bake", "--binary", "binary", *arguments]
+        result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+        assert result.returncode == status, result.stderr
+        assert "Traceback" not in result.stderr
+        return result.stdout + result.stderr
+
+    return run
+
+
+def populate(directory, files):
+    """A content of "-> target" makes a symbolic link."""
+    for name, content in files.items():
+        file = directory / name
+        file.parent.mkdir(parents=True, exist_ok=True)
+        if content.startswith("-> "):
+            file.symlink_to(content[3:])
+        else:
+            file.write_text(content)
+
+
+def survey(directory):
+    """Any change to a file changes its ctime."""
+    return {file: file.lstat().st_ctime_ns for file in [directory, *directory.rglob("*")]}
+
+
+def write_tar(file, *members):
+    """Each member is a dict of TarInfo's attributes, and perhaps content."""
+    with tarfile.open(file, "w") as tar:
+        for attributes in members:
+            member = tarfile.TarInfo()
+            content = attributes.pop("content", b"")
+            for name, value in {"size": len(content), **attributes}.items():
+                setattr(member, name, value)
+            tar.addfile(member, io.BytesIO(content))
+    return file
+
+
+SYSTEMS = {
+    "systemd": (
+        {"lib/systemd/systemd": "", "sbin/init": "-> /lib/systemd/systemd"},
+        "etc/systemd/system/multi-user.target.wants/envd.service",
+        "/etc/systemd/system/envd.service",
+    ),
+    "openrc": (
+        {"sbin/openrc-run": "", "sbin/init": "-> /bin/busybox"},
+        "etc/runlevels/default/envd",
+        "/etc/init.d/envd",
+    ),
+    "no init": ({"lib/systemd/systemd": ""}, "sbin/init", "/usr/bin/envd"),
+}
+
+
+@pytest.mark.parametrize("system", SYSTEMS)
+def test_the_daemon_is_enabled_and_a_second_run_changes_nothing(bake, root, system):
+    files, link, target = SYSTEMS[system]
+    populate(root, files)
+
+    bake(root)
+    assert os.readlink(root / link) == target
+    assert (root / target.lstrip("/")).stat().st_size > 0
+    assert (root / "usr/bin/envd").read_bytes() == BINARY
+    assert stat.S_IMODE((root / "usr/bin/envd").stat().st_mode) == 0o755
+
+    before = survey(root)
+    assert "already baked" in bake(root)
+    assert survey(root) == before
+
+
+def test_an_unknown_init_is_left_alone(bake, root):
+    populate(root, {"sbin/init": "-> /bin/busybox"})
+    output = bake(root)
+    assert "boot with init=/usr/bin/envd" in output
+    assert "the SDKs run commands with /bin/bash" in output
+    assert os.readlink(root / "sbin/init") == "/bin/busybox"
+
+
+def test_the_new_user_gets_a_free_id(bake, root):
+    passwd = "root:x:0:0::/root:/bin/sh\nnode:x:1000:1000::/home/node:/bin/sh"
+    files = {"etc/passwd": passwd, "etc/group": "ci:x:1001:\n", "etc/shadow": "", "bin/bash": ""}
+    populate(root, files | {"etc/sudoers.d/README": ""})
+    (root / "etc/shadow").chmod(0o640)
+    os.chown(root / "etc/shadow", 0, 42)
+
+    bake(root)
+
+    added = "user:x:1002:1002::/home/user:/bin/bash"
+    assert (root / "etc/passwd").read_text() == f"{passwd}\n{added}\n"
+    assert (root / "etc/group").read_text() == "ci:x:1001:\nuser:x:1002:\n"
+    assert (root / "etc/shadow").read_text() == "user:*:::::::\n"
+    shadow = (root / "etc/shadow").stat()
+    assert (stat.S_IMODE(shadow.st_mode), shadow.st_gid) == (0o640, 42)
+    assert (root / "home/user").stat().st_uid == 1002
+    assert "NOPASSWD" in (root / "etc/sudoers.d/user").read_text()
+
+
+def test_an_existing_user_is_left_alone(bake, root):
+    passwd = "root:x:0:0::/root:/bin/sh\nuser:x:5:5::/srv:/bin/sh\n"
+    populate(root, {"etc/passwd": passwd, "etc/sudoers.d/README": ""})
+    bake(root)
+    assert (root / "etc/passwd").read_text() == passwd
+    assert not (root / "etc/sudoers.d/user").exists()
+
+
+@pytest.mark.parametrize("link", ["etc", "etc/passwd", "usr/bin", "usr/bin/envd", "home"])
+@pytest.mark.parametrize("climb", ["", "../" * 20], ids=["absolute", "relative"])
+def test_links_do_not_lead_out_of_a_directory(bake, root, outside, link, climb):
+    name = os.path.basename(link)
+    target = outside / name if (outside / name).exists() else outside
+    populate(root, {link: f"-> {climb}{target}"})
+
+    bake(root)
+
+    contents = [f.read_bytes() for f in root.rglob("*") if not f.is_symlink() and f.is_file()]
+    assert BINARY in contents
+    assert not any(b"secret" in content for content in contents)
+
+
+def test_a_hard_link_does_not_carry_a_change_outside(bake, root, tmp_path):
+    populate(tmp_path, {"shared": "root:x:0:0::/root:/bin/sh\n", "root/etc/hosts": ""})
+    os.link(tmp_path / "shared", root / "etc/passwd")
+    bake(root)
+    assert "user" in (root / "etc/passwd").read_text()
+    assert "user" not in (tmp_path / "shared").read_text()
+
+
+def test_a_tar_cannot_write_outside(bake, tmp_path, outside):
+    tar = write_tar(
+        tmp_path / "in.tar",
+        {"name": "out", "type": tarfile.SYMTYPE, "linkname": str(outside)},
+        {"name": "out", "type": tarfile.DIRTYPE, "mode": 0o777},
+        {"name": "out/envd", "content": b"through a link"},
+        {"name": f"{'../' * 20}{outside}/passwd", "content": b"by climbing"},
+        {"name": "hard", "type": tarfile.LNKTYPE, "linkname": f"{outside}/passwd"},
+        {"name": "soft", "type": tarfile.SYMTYPE, "linkname": f"{outside}/envd"},
+        {"name": "soft", "content": b"over a link"},
+    )
+    bake(tar, "--tar", "out.tar")
+    with tarfile.open(tmp_path / "out.tar") as result:
+        assert result.extractfile(f".{outside}/envd").read() == b"through a link"
+        assert result.extractfile("./hard").read() == b"by climbing"
+        assert result.extractfile("./soft").read() == b"over a link"
+
+
+def test_a_tar_keeps_its_attributes_and_bakes_to_the_same_bytes(bake, tmp_path):
+    program = {"uid": 12, "gid": 34, "mode": 0o4750, "mtime": 1234}
+    note = {"SCHILY.xattr.user.note": "kept"}
+    tar = write_tar(
+        tmp_path / "in.tar",
+        {"name": "bin/su", "content": b"su", "pax_headers": note, **program},
+        {"name": "dev/null", "type": tarfile.CHRTYPE, "devmajor": 1, "devminor": 3},
+    )
+
+    bake(tar, "--tar", "once.tar")
+    bake("once.tar", "--tar", "twice.tar")
+
+    with tarfile.open(tmp_path / "once.tar") as result:
+        member = result.getmember("./bin/su")
+        assert {name: getattr(member, name) for name in program} == program
+        assert member.pax_headers == note
+        assert result.getmember("./dev/null").devminor == 3
+    assert (tmp_path / "twice.tar").read_bytes() == (tmp_path / "once.tar").read_bytes()
+
+
+def test_an_ext4_disk(bake, root, tmp_path):
+    bake(root, "--ext4", "disk", "--size", "32M")
+    disk = tmp_path / "disk"
+    assert disk.stat().st_size == 32 << 20
+    subprocess.run(["/sbin/e2fsck", "-fn", disk], check=True)
+    assert subprocess.check_output(["/sbin/debugfs", "-R", "cat /usr/bin/envd", disk]) == BINARY
+
+
+def test_a_failure_keeps_the_old_disk(bake, root, tmp_path):
+    populate(tmp_path, {"disk": "old", "root/large": "x" * (4 << 20)})
+    assert "mke2fs" in bake(root, "--ext4", "disk", "--size", "1M", status=1)
+    assert (tmp_path / "disk").read_text() == "old"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        (["missing"], 2, "missing does not exist"),
+        (["binary"], 2, "give --tar or --ext4"),
+        (["binary", "--tar", "out.tar"], 1, "cannot read the tar"),
+        (["root", "--ext4", "root/disk"], 2, "cannot be inside"),
+        (["root", "--ext4", "disk", "--size", "512"], 2, "needs a number and a unit"),
+        (["root", "--binary", "missing"], 2, "run make"),
+    ],
+)
+def test_bad_arguments(bake, root, arguments, status, message):
+    assert message in bake(*arguments, status=status)
+    assert list(root.iterdir()) == []
+
+
+def test_a_loop_of_links(bake, root):
+    populate(root, {"usr": "-> /usr"})
+    assert "loop of symbolic links" in bake(root, status=1)
+
+
+def test_a_special_file_is_not_read(bake, root):
+    (root / "etc").mkdir()
+    os.mkfifo(root / "etc/passwd")
+    assert "/etc/passwd in the image is not a regular file" in bake(root, status=1)
