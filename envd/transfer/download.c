@@ -1,0 +1,192 @@
+/*
+ * GET and HEAD /files. The happy path: a worker opens the file and reads its head; the loop then
+ * answers from that if the file is small, with sendfile if it is large, or through a feed if it is
+ * to be compressed, has no trustworthy size, or is wanted in several ranges.
+ *
+ * A file that cannot be opened gets an error reply. One that fails later breaks the connection.
+ */
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/random.h>
+
+#include "base/alloc.h"
+#include "base/path.h"
+#include "base/worker.h"
+#include "sandbox/caller.h"
+#include "transfer/conditions.h"
+#include "transfer/content.h"
+#include "transfer/media_type.h"
+#include "transfer/parameters.h"
+#include "transfer/transfer.h"
+
+struct download {
+	struct work work;
+	struct http_request *request;
+	unsigned codings; /* those that may be used; a worker narrows them to one */
+	struct content content;
+	struct error error;
+};
+
+static void
+add_disposition(struct http_request *request, const char *kind, struct span name)
+{
+	struct buf value = {0};
+
+	buf_add_text(&value, kind);
+	parameters_add(&value, "filename", name);
+	http_add_header(request, "Content-Disposition", buf_text(&value));
+	buf_free(&value);
+}
+
+static void
+reply_range(struct http_request *request, int status, struct content *content, struct range range)
+{
+	if (content->fd < 0) {
+		struct span body = buf_span(&content->head);
+
+		http_reply(
+		    request, status, NULL, (struct span){body.data + range.offset, range.length});
+	} else {
+		http_reply_file(request, status, content->fd, (off_t)range.offset, range.length);
+		content->fd = -1;
+	}
+}
+
+static void
+reply_ranges(struct http_request *request, struct content *content, const struct ranges *ranges,
+    const char *type)
+{
+	uint64_t noise[2] = {0};
+	char boundary[33];
+
+	if (getrandom(noise, sizeof noise, GRND_NONBLOCK) < 0)
+		noise[0] = (uint64_t)time(NULL);
+	snprintf(boundary, sizeof boundary, "%016" PRIx64 "%016" PRIx64, noise[0], noise[1]);
+	http_add_headerf(request, "Content-Type", "multipart/byteranges; boundary=%s", boundary);
+	feed_start(request, 206, HTTP_CODING_IDENTITY,
+	    content_feed_ranges(content, ranges, type, boundary));
+}
+
+/* For a file of known size, uncompressed. */
+static void
+reply_bytes(struct http_request *request, struct content *content, const char *type)
+{
+	struct ranges ranges;
+	int status =
+	    ranges_parse(conditions_range(request, content->modified), content->size, &ranges);
+
+	if (status == 416) {
+		http_add_headerf(request, "Content-Range", "bytes */%" PRIu64, content->size);
+		http_reply_text(request, 416, "'%s' is not a valid range of %" PRIu64 " bytes",
+		    http_header(request, "range"), content->size);
+		return;
+	}
+	conditions_add_validator(request, content->modified);
+	http_add_header(request, "Accept-Ranges", "bytes");
+	if (ranges.count > 1) {
+		reply_ranges(request, content, &ranges, type);
+		return;
+	}
+
+	struct range range = status == 206 ? ranges.items[0] : (struct range){0, content->size};
+	http_add_header(request, "Content-Type", type);
+	if (status == 206)
+		http_add_headerf(request, "Content-Range", "bytes %" PRIu64 "-%" PRIu64 "/%" PRIu64,
+		    range.offset, range.offset + range.length - 1, content->size);
+	reply_range(request, status, content, range);
+}
+
+static void
+reply_content(struct http_request *request, struct content *content, enum http_coding coding)
+{
+	struct span name = path_base(content->path);
+	const char *type = media_type_of(name, buf_span(&content->head));
+	int status = conditions_status(request, content->modified);
+
+	add_disposition(request, "inline", name);
+	http_add_header(request, "Vary", "Accept-Encoding");
+	if (status != 200) {
+		conditions_add_validator(request, content->modified);
+		http_reply_empty(request, status);
+	} else if (coding == HTTP_CODING_GZIP || content->size == CONTENT_SIZE_UNKNOWN) {
+		conditions_add_validator(request, content->modified);
+		http_add_header(request, "Content-Type", type);
+		feed_start(request, 200, coding, content_feed(content));
+	} else {
+		reply_bytes(request, content, type);
+	}
+}
+
+static void
+run_open(struct work *work)
+{
+	struct download *download = container_of(work, struct download, work);
+
+	if (content_open(&download->content, &download->error) == 0 &&
+	    download->codings == (HTTP_CODING_IDENTITY | HTTP_CODING_GZIP))
+		download->codings =
+		    content_shrinks(&download->content) ? HTTP_CODING_GZIP : HTTP_CODING_IDENTITY;
+}
+
+static void
+on_opened(struct work *work)
+{
+	struct download *download = container_of(work, struct download, work);
+	struct content *content = &download->content;
+
+	if (download->error.code != ERROR_NONE)
+		http_reply_failure(download->request, &download->error);
+	else
+		reply_content(download->request, content, download->codings);
+	worker_close(content->fd);
+	content->fd = -1;
+	content_free(content);
+	free(download);
+}
+
+/* Ranges and conditions speak of the file's own bytes, and HEAD is mostly asked for its length. */
+static unsigned
+usable_codings(const struct http_request *request)
+{
+	unsigned codings = http_accepted_codings(http_header(request, "accept-encoding"));
+	unsigned identity = codings & HTTP_CODING_IDENTITY;
+
+	if (http_header(request, "range") != NULL)
+		return identity;
+	bool prefers_identity =
+	    conditions_are_present(request) || strcmp(http_method(request), "HEAD") == 0;
+	return prefers_identity && identity != 0 ? identity : codings;
+}
+
+static char *
+requested_path(const struct http_request *request, struct error *error)
+{
+	struct caller *caller = caller_new(http_query(request, "username"), error);
+	char *path =
+	    caller != NULL ? caller_resolve(caller, http_query(request, "path"), error) : NULL;
+
+	caller_free(caller);
+	return path;
+}
+
+void
+transfer_serve_download(struct http_request *request)
+{
+	unsigned codings = usable_codings(request);
+	struct error error;
+	char *path = requested_path(request, &error);
+
+	if (path == NULL) {
+		http_reply_failure(request, &error);
+	} else if (codings == 0) {
+		http_reply_error(request, 406,
+		    "no acceptable encoding: there are identity and, without a range, gzip");
+		free(path);
+	} else {
+		struct download *download = xmalloc(sizeof *download);
+
+		*download = (struct download){
+		    .request = request, .codings = codings, .content = {.path = path, .fd = -1}};
+		work_submit(&download->work, run_open, on_opened);
+	}
+}

@@ -1,0 +1,23 @@
+/*
+ * A response body that workers make block by block, and compress if asked, only as fast as the
+ * client takes it. One block is made while the one before is being sent.
+ */
+#pragma once
+
+#include "base/limits.h"
+#include "http/http.h"
+
+#define FEED_BLOCK_BYTES (256 * KIB)
+
+/* Goes inside whatever makes the body. Both functions run on a worker. */
+struct feed_source {
+	/* Adds about FEED_BLOCK_BYTES to an empty block. Returns 1 if more is to come, 0 or -1. */
+	int (*fill)(struct feed_source *, struct buf *block, struct error *);
+	void (*close)(struct feed_source *);
+};
+
+/*
+ * Takes over the request and the source. The body has no declared length. If the source fails the
+ * connection is broken, so that the client cannot take a part for the whole.
+ */
+void feed_start(struct http_request *, int status, enum http_coding, struct feed_source *);

@@ -1,0 +1,167 @@
+/*
+ * POST /files. The happy path: the headers are checked on the loop; each piece of the body is then
+ * lent to a worker, which writes all the files in it while the next piece arrives; after the last,
+ * the receipt is the reply.
+ *
+ * If a piece cannot be written, or the body breaks off, a worker takes back the file that was in
+ * progress before the failure is answered.
+ */
+#include "base/alloc.h"
+#include "base/worker.h"
+#include "transfer/intake.h"
+#include "transfer/media_type.h"
+#include "transfer/parameters.h"
+#include "transfer/transfer.h"
+
+#define METADATA_HEADER "x-metadata-"
+
+struct upload {
+	struct work work;
+	struct http_request *request;
+	struct caller *caller;
+	struct receipt *receipt;
+	struct intake *intake; /* NULL once it has ended, well or badly */
+	struct span piece;
+	bool is_last;
+	struct error error;
+};
+
+static void
+finish(struct upload *upload)
+{
+	if (upload->error.code == ERROR_NONE) {
+		receipt_reply(upload->receipt, upload->request);
+	} else {
+		http_reply_failure(upload->request, &upload->error);
+		receipt_free(upload->receipt);
+	}
+	caller_free(upload->caller);
+	free(upload);
+}
+
+static void
+run_end(struct work *work)
+{
+	struct upload *upload = container_of(work, struct upload, work);
+
+	intake_free(upload->intake);
+	upload->intake = NULL;
+}
+
+static void
+run_piece(struct work *work)
+{
+	struct upload *upload = container_of(work, struct upload, work);
+
+	if (intake_feed(upload->intake, upload->piece, upload->is_last, &upload->error) != 0 ||
+	    upload->is_last)
+		run_end(work);
+}
+
+static void
+on_worked(struct work *work)
+{
+	struct upload *upload = container_of(work, struct upload, work);
+
+	if (upload->intake != NULL)
+		http_read(upload->request);
+	else
+		finish(upload);
+}
+
+static void
+on_body(void *context, struct span piece, bool last)
+{
+	struct upload *upload = context;
+
+	upload->piece = piece;
+	upload->is_last = last;
+	work_submit(&upload->work, run_piece, on_worked);
+}
+
+static void
+on_body_error(void *context, const struct error *error)
+{
+	struct upload *upload = context;
+
+	/* A client that has only half-closed can still read that its body was cut short. */
+	error_set(&upload->error, ERROR_INVALID_ARGUMENT, "%s", error->message);
+	work_submit(&upload->work, run_end, on_worked);
+}
+
+static struct receipt *
+read_metadata(const struct http_request *request, struct error *error)
+{
+	size_t count;
+	const struct http_header *headers = http_headers(request, &count);
+	struct metadata metadata = {0};
+
+	for (size_t i = 0; i < count; i++) {
+		struct span key = span_of(headers[i].name);
+
+		if (span_skip_prefix(&key, METADATA_HEADER) &&
+		    metadata_add(&metadata, key.data, headers[i].value, error) != 0) {
+			metadata_free(&metadata);
+			return NULL;
+		}
+	}
+	return receipt_new(&metadata);
+}
+
+static int
+read_format(
+    const struct http_request *request, struct intake_settings *settings, struct error *error)
+{
+	const char *content_type = http_header(request, "content-type");
+	const char *encoding = http_header(request, "content-encoding");
+	const char *path = http_query(request, "path");
+	struct span type = parameters_subject(span_of(content_type));
+
+	settings->path = path != NULL && path[0] != '\0' ? path : NULL;
+	settings->length = http_body_length(request);
+	settings->is_compressed = http_named_coding(encoding) == HTTP_CODING_GZIP;
+	if (http_named_coding(encoding) == 0)
+		return error_set(error, ERROR_INVALID_ARGUMENT,
+		    "unsupported Content-Encoding '%s': use gzip or none", encoding);
+	if (span_skip_prefix(&type, "multipart/"))
+		settings->multipart_type = content_type;
+	else if (!span_is_nocase(type, MEDIA_TYPE_BINARY))
+		return error_set(error, ERROR_INVALID_ARGUMENT,
+		    "unsupported Content-Type '%.*s': use %s or multipart/form-data",
+		    SPAN_ARG(type), MEDIA_TYPE_BINARY);
+	else if (settings->path == NULL)
+		return error_set(error, ERROR_INVALID_ARGUMENT,
+		    "an upload of %s needs a path in the query", MEDIA_TYPE_BINARY);
+	return 0;
+}
+
+static int
+prepare(struct upload *upload, struct error *error)
+{
+	struct intake_settings settings = {0};
+
+	if ((upload->caller = caller_new(http_query(upload->request, "username"), error)) == NULL ||
+	    read_format(upload->request, &settings, error) != 0 ||
+	    (upload->receipt = read_metadata(upload->request, error)) == NULL)
+		return -1;
+	settings.caller = upload->caller;
+	settings.receipt = upload->receipt;
+	upload->intake = intake_new(&settings, error);
+	return upload->intake != NULL ? 0 : -1;
+}
+
+void
+transfer_serve_upload(struct http_request *request)
+{
+	static const struct http_events events = {
+	    .on_body = on_body, .on_body_error = on_body_error};
+	struct upload *upload = xcalloc(1, sizeof *upload);
+
+	upload->request = request;
+	if (prepare(upload, &upload->error) != 0) {
+		finish(upload);
+		return;
+	}
+	http_watch(request, &events, upload);
+	http_read(request);
+}

@@ -1,0 +1,9 @@
+/* Filesystems such as /proc and /sys, whose files are the kernel's controls and have no true size.
+ */
+#pragma once
+
+#include <sys/statfs.h>
+
+#include "base/util.h"
+
+bool pseudo_is_filesystem(const struct statfs *);
