@@ -5,10 +5,34 @@
  */
 #pragma once
 
+#include <sys/resource.h>
+
 #include "base/error.h"
+#include "base/list.h"
 
 /* Before the descriptor limit is raised and the filter is loaded. */
 void spawner_start(void);
+/* The limit on open files that the daemon inherited. From any thread, or a child. */
+const struct rlimit *spawner_file_limit(void);
+
+#define SPAWNER_JOB_DESCRIPTORS 5
+
+/* Something to do on the thread. The loop leaves it alone until it is done. */
+struct spawner_job {
+	struct list link;
+	/* The loop's own, or -1. They must stay open until the job is done. */
+	int descriptors[SPAWNER_JOB_DESCRIPTORS];
+	/* On the thread, with copies of them. Returns a descriptor to hand to the loop, or -1. */
+	int (*run)(struct spawner_job *, const int *descriptors);
+	/* Gets what run returned; -1 also if the loop had no room for it. */
+	void (*done)(struct spawner_job *, int descriptor);
+	int errnum; /* set if the job could not be run; run may set it too */
+};
+
+/* Jobs run one at a time, in order. Done is never called before this returns. */
+void spawner_submit(struct spawner_job *);
+/* Waits for a job that hands nothing back, and returns its errnum: EBUSY if others are waiting. */
+int spawner_call(struct spawner_job *);
 
 struct placed_descriptor {
 	int fd;
@@ -27,8 +51,7 @@ struct new_image {
  * daemon inherited, and no signal blocked or ignored. It gets descriptors 0 to 2 and copies of
  * those listed, and no others, whatever the loop has open under their numbers.
  *
- * The loop stands still meanwhile, so state saved just before this call cannot go stale. If the
- * call returns, the exec has failed and all is as it was: failed is then called from the loop.
+ * The loop stands still meanwhile, so state saved just before this call cannot go stale. It
+ * returns only if it has failed, with all as it was. No start may be pending.
  */
-void spawner_exec(
-    const struct new_image *, void (*failed)(void *context, const struct error *), void *context);
+int spawner_exec(const struct new_image *, struct error *);

@@ -1,0 +1,30 @@
+/* What a new child does before its exec. Private to spawn.c. */
+#pragma once
+
+#include "sandbox/spawn.h"
+
+enum setup_step {
+	SETUP_CREATE,
+	SETUP_CGROUP,
+	SETUP_DESCRIPTORS,
+	SETUP_GROUP,
+	SETUP_IDENTITY,
+	SETUP_DIRECTORY,
+	SETUP_EXEC,
+};
+
+/* What a child that fails writes to the report pipe. An exec closes the pipe in silence. */
+struct setup_failure {
+	enum setup_step step;
+	int errnum;
+};
+
+/* The descriptors are the child's own numbers for those of the plan. */
+struct setup {
+	const struct spawn_plan *plan;
+	const int *stdio;
+	int cgroup; /* -1 unless the child has to move there itself */
+	int report;
+};
+
+_Noreturn void spawn_setup(const struct setup *);
