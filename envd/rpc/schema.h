@@ -1,0 +1,9 @@
+/* The served .proto files, each as an encoded FileDescriptorProto. Empty means that there is none.
+ */
+#pragma once
+
+#include "base/span.h"
+
+struct span schema_file_named(const char *name);
+/* The symbol is the full name of a service, message or enum, or of something inside one. */
+struct span schema_file_defining(const char *symbol);
