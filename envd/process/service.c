@@ -1,16 +1,135 @@
 #include "process/service.h"
 
-#include "process/process.pb-c.h"
+#include "process/feed.h"
+#include "process/messages.h"
+#include "process/registry.h"
+#include "process/start.h"
+#include "process/stream.h"
 #include "sandbox/spawner.h"
+
+static int
+list_process(struct rpc_call *call, const struct process *process, struct error *error)
+{
+	Process__ProcessInfo info = PROCESS__PROCESS_INFO__INIT;
+	struct arena arena = {0};
+
+	info.config = config_message(process, &arena);
+	info.pid = (uint32_t)process->pid;
+	if (process->tag != NULL) {
+		info.has_tag_case = PROCESS__PROCESS_INFO__HAS_TAG_TAG;
+		info.tag = process->tag;
+	}
+	int result = rpc_list_add(call, &info.base, error);
+	arena_free(&arena);
+	return result;
+}
+
+static void
+serve_list(struct rpc_call *call, const void *message)
+{
+	struct error error;
+
+	(void)message;
+	list_each (link, registry_list(REGISTRY_RUNNING)) {
+		if (list_process(call, process_of(link), &error) != 0) {
+			rpc_fail(call, &error);
+			return;
+		}
+	}
+	rpc_reply_list(call);
+}
+
+static void
+serve_connect(struct rpc_call *call, const void *message)
+{
+	const Process__ConnectRequest *request = message;
+	struct error error;
+	struct process *process = select_running_or_ended(request->process, &error);
+
+	if (process == NULL) {
+		rpc_fail(call, &error);
+		return;
+	}
+	stream_open(
+	    call, process, (struct stream_options){.from = output_first_unsent(&process->output)});
+}
+
+static void
+answer(struct rpc_call *call, int result, const struct error *error)
+{
+	if (result != 0)
+		rpc_fail(call, error);
+	else
+		rpc_reply(call, NULL);
+}
+
+static int
+update(const Process__UpdateRequest *request, struct error *error)
+{
+	const struct process *process = select_running(request->process, error);
+
+	if (process == NULL)
+		return -1;
+	if (request->has_pty_case == 0 || request->pty->size == NULL)
+		return 0;
+	if (!process->output.is_terminal)
+		return error_set(error, ERROR_FAILED_PRECONDITION,
+		    "process %d has no terminal to resize", process->pid);
+	return terminal_resize(process->running->input.fd, terminal_size_of(request->pty), error);
+}
+
+static void
+serve_update(struct rpc_call *call, const void *request)
+{
+	struct error error;
+
+	answer(call, update(request, &error), &error);
+}
+
+static int
+send_signal(const Process__SendSignalRequest *request, struct error *error)
+{
+	struct process *process = select_running(request->process, error);
+	int number = request->signal;
+
+	if (process == NULL)
+		return -1;
+	/* The enum's values are Linux's numbers. */
+	if (number == PROCESS__SIGNAL__SIGNAL_UNSPECIFIED ||
+	    protobuf_c_enum_descriptor_get_value(&process__signal__descriptor, number) == NULL)
+		return error_set(error, ERROR_UNIMPLEMENTED, "there is no signal %d", number);
+	return process_signal(process, number, true, error);
+}
+
+static void
+serve_send_signal(struct rpc_call *call, const void *request)
+{
+	struct error error;
+
+	answer(call, send_signal(request, &error), &error);
+}
+
+static const struct rpc_method methods[] = {
+    {"List", RPC_UNARY, serve_list},
+    {"Connect", RPC_SERVER_STREAM, serve_connect},
+    {"Start", RPC_SERVER_STREAM, serve_start},
+    {"Update", RPC_UNARY, serve_update},
+    {"StreamInput", RPC_CLIENT_STREAM, serve_stream_input},
+    {"SendInput", RPC_UNARY, serve_send_input},
+    {"SendSignal", RPC_UNARY, serve_send_signal},
+    {"CloseStdin", RPC_UNARY, serve_close_stdin},
+};
 
 const struct rpc_service process_service = {
     .descriptor = &process__process__descriptor,
+    .methods = methods,
+    .method_count = countof(methods),
     .logger = "process",
 };
 
 void
 process_service_start(bool timeout_kills_group)
 {
-	(void)timeout_kills_group;
+	process_set_timeout_kills_group(timeout_kills_group);
 	spawner_start();
 }

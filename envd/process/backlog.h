@@ -1,0 +1,37 @@
+/*
+ * The newest PROCESS_OUTPUT_BYTES of a process's output, in the order that it was read. A position
+ * counts all the bytes before it, whichever channel they came from. Memory grows with the contents
+ * and counts as retained in the budget. A zeroed backlog is empty and ready.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/span.h"
+
+/* The most that is read, or handed out, at once. */
+#define BACKLOG_CHUNK_BYTES ((size_t)64 * 1024)
+
+struct backlog {
+	uint64_t start, end;  /* the positions of what is kept; set both to begin elsewhere */
+	char *ring;           /* a byte's place is its position modulo the capacity */
+	uint8_t *stderr_bits; /* one for each place, or NULL while none would be set */
+	size_t capacity;
+};
+
+/* Bytes that follow each other in one channel. */
+struct backlog_run {
+	struct span bytes;
+	bool is_stderr;
+};
+
+/* Both push out the oldest bytes if they must. The second is as read(2), of a chunk at most. */
+void backlog_add(struct backlog *, struct backlog_run);
+ssize_t backlog_read(struct backlog *, int fd, size_t max, bool is_stderr);
+
+/* What comes next from a position that is kept. Valid until the next call on any backlog. */
+struct backlog_run backlog_at(const struct backlog *, uint64_t position);
+
+/* Drops what precedes the position, and gives back the memory. At the end, that is all of it. */
+void backlog_drop_before(struct backlog *, uint64_t position);
+size_t backlog_memory(const struct backlog *);

@@ -1,0 +1,8 @@
+/* The calls that feed a process: SendInput, StreamInput and CloseStdin. */
+#pragma once
+
+#include "rpc/rpc.h"
+
+void serve_send_input(struct rpc_call *, const void *request);
+void serve_stream_input(struct rpc_call *, const void *request);
+void serve_close_stdin(struct rpc_call *, const void *request);

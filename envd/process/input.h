@@ -1,0 +1,36 @@
+/*
+ * A process's stdin or terminal, written in order and without blocking. Nothing is copied: an
+ * entry in the queue borrows its bytes until it is done.
+ */
+#pragma once
+
+#include "base/error.h"
+#include "base/loop.h"
+#include "base/span.h"
+
+struct input_entry {
+	struct list link;
+	struct span bytes;
+	bool closes; /* no bytes: close the descriptor when its turn comes */
+	size_t weight;
+	/* May be called before input_add returns. It must not call into the input. */
+	void (*done)(struct input_entry *, const struct error *failure);
+};
+
+struct input {
+	int fd;
+	bool is_closing; /* no more bytes are accepted */
+	struct poller poller;
+	struct list queue;
+	size_t weight;
+};
+
+/* Takes the descriptor. With -1 the input is closed from the start. */
+void input_init(struct input *, int fd);
+/*
+ * The entry fails with failed_precondition once the input is closing, with resource_exhausted if
+ * the queue is full, and with not_found if nothing reads the other end. Closing may be repeated.
+ */
+void input_add(struct input *, struct input_entry *);
+/* The process has ended: closes the descriptor, and fails what is queued with not_found. */
+void input_abandon(struct input *);

@@ -1,0 +1,81 @@
+#include "process/messages.h"
+
+#include "process/registry.h"
+
+struct process *
+select_running_or_ended(const Process__ProcessSelector *selector, struct error *error)
+{
+	struct process *process = NULL;
+
+	if (selector != NULL &&
+	    selector->selector_case == PROCESS__PROCESS_SELECTOR__SELECTOR_PID) {
+		if ((process = registry_find_pid((pid_t)selector->pid)) == NULL)
+			error_set(
+			    error, ERROR_NOT_FOUND, "no process has the pid %u", selector->pid);
+	} else if (selector != NULL &&
+	    selector->selector_case == PROCESS__PROCESS_SELECTOR__SELECTOR_TAG) {
+		if ((process = registry_find_tag(selector->tag)) == NULL)
+			error_set(
+			    error, ERROR_NOT_FOUND, "no process has the tag '%s'", selector->tag);
+	} else {
+		error_set(error, ERROR_UNIMPLEMENTED, "the request names no process by pid or tag");
+	}
+	return process;
+}
+
+struct process *
+select_running(const Process__ProcessSelector *selector, struct error *error)
+{
+	struct process *process = select_running_or_ended(selector, error);
+
+	if (process == NULL || process->running != NULL)
+		return process;
+	error_set(error, ERROR_NOT_FOUND, "process %d has ended", process->pid);
+	return NULL;
+}
+
+struct terminal_size
+terminal_size_of(const Process__PTY *pty)
+{
+	if (pty->size == NULL)
+		return (struct terminal_size){0};
+	return (struct terminal_size){.cols = pty->size->cols, .rows = pty->size->rows};
+}
+
+static void *
+allocate(void *arena, size_t size)
+{
+	return arena_alloc(arena, size);
+}
+
+static void
+leave_to_arena(void *arena, void *pointer)
+{
+	(void)arena;
+	(void)pointer;
+}
+
+Process__ProcessConfig *
+config_message(const struct process *process, struct arena *arena)
+{
+	ProtobufCAllocator allocator = {allocate, leave_to_arena, arena};
+	struct span encoded = buf_span(&process->running->config);
+
+	return process__process_config__unpack(
+	    &allocator, encoded.len, (const uint8_t *)encoded.data);
+}
+
+Process__ProcessEvent__EndEvent
+ending_message(const struct ending *ending)
+{
+	Process__ProcessEvent__EndEvent end = PROCESS__PROCESS_EVENT__END_EVENT__INIT;
+
+	end.exit_code = ending->exit_code;
+	end.exited = ending->exited;
+	end.status = ending->words;
+	if (ending->exit_code != 0) {
+		end.has_error_case = PROCESS__PROCESS_EVENT__END_EVENT__HAS_ERROR_ERROR;
+		end.error = ending->words;
+	}
+	return end;
+}

@@ -1,0 +1,82 @@
+/*
+ * A process's output, from its pipes or terminal to those who follow it. All of it passes through
+ * one backlog, in which each follower is a position.
+ *
+ * With no follower the process runs freely. Otherwise it runs at the pace of the quickest, until
+ * the slowest is a whole backlog behind and holds everyone up. If that one then takes nothing for
+ * PROCESS_STALLED_CLIENT_MS while another is waiting, it is cut off.
+ */
+#pragma once
+
+#include "base/loop.h"
+#include "process/backlog.h"
+
+struct follower;
+
+/* None of these may call back into the output. A follower is dropped before finish or cut_off. */
+struct follower_ops {
+	/* True means: hand it nothing until output_advance is called. */
+	bool (*is_full)(struct follower *);
+	/* A number that changes whenever its client takes bytes. */
+	uint64_t (*progress)(struct follower *);
+	/* Its position is already past these bytes. */
+	void (*take)(struct follower *, struct backlog_run);
+	void (*finish)(struct follower *);
+	void (*cut_off)(struct follower *);
+};
+
+struct follower {
+	struct list link;
+	const struct follower_ops *ops;
+	uint64_t position;
+	uint64_t progress_at_stall;
+};
+
+struct output_source {
+	struct output *output;
+	struct poller poller;
+	int fd;
+	bool is_widened;
+	size_t quota; /* how much more to read, when winding down */
+};
+
+enum output_state {
+	OUTPUT_FLOWING,
+	OUTPUT_WINDING_DOWN,
+	OUTPUT_CLOSED,
+	OUTPUT_FINISHED,
+};
+
+struct output {
+	enum output_state state;
+	bool is_terminal;
+	struct output_source sources[2]; /* stdout or the terminal, and stderr */
+	struct backlog backlog;
+	uint64_t sent; /* the furthest that any follower has come */
+	uint64_t stderr_total;
+	struct list followers;
+	struct timer stall;
+	void (*on_closed)(struct output *);
+};
+
+/* The callback says that the last descriptor has closed. Any call but this one may lead to it. */
+void output_init(struct output *, bool is_terminal, void (*on_closed)(struct output *));
+/* Takes the descriptors; either may be -1. */
+void output_open(struct output *, int stdout_or_terminal, int stderr_fd);
+/* Reads what has been written by now, and then closes the descriptors. */
+void output_wind_down(struct output *);
+/* Once it has closed: finishes each follower, present or future, that has had everything. */
+void output_finish(struct output *);
+/* There must be no follower. */
+void output_free(struct output *);
+
+/* The first position that is kept and that no follower has been sent. */
+uint64_t output_first_unsent(const struct output *);
+/* The follower's position must be within the backlog. It may be finished before this returns. */
+void output_follow(struct output *, struct follower *);
+void output_unfollow(struct output *, struct follower *);
+/* A follower has room again. */
+void output_advance(struct output *);
+
+/* Gives back the memory of what precedes the position, except what a follower still needs. */
+void output_shed(struct output *, uint64_t position);

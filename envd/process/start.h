@@ -1,0 +1,6 @@
+/* The Start call, up to the point where the process runs and its stream begins. */
+#pragma once
+
+#include "rpc/rpc.h"
+
+void serve_start(struct rpc_call *, const void *request);

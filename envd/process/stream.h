@@ -1,0 +1,13 @@
+/* The response to Start or Connect: a start event, the output, and the ending. */
+#pragma once
+
+#include "process/process.h"
+#include "rpc/rpc.h"
+
+struct stream_options {
+	bool is_start;
+	uint64_t from; /* not past the end of the output */
+};
+
+/* Takes over the call, which must not have been canceled. */
+void stream_open(struct rpc_call *, struct process *, struct stream_options);
