@@ -8,7 +8,6 @@
 
 #include "base/alloc.h"
 #include "base/limits.h"
-#include "host/freeze_limits.h"
 #include "host/own_cgroup.h"
 #include "sandbox/cgroup.h"
 

@@ -3,7 +3,6 @@
 #include "base/limits.h"
 #include "base/log.h"
 #include "base/worker.h"
-#include "host/freeze_limits.h"
 #include "sandbox/cgroup.h"
 #include "sandbox/gate.h"
 

@@ -6,7 +6,6 @@
 
 #include "base/alloc.h"
 #include "base/limits.h"
-#include "host/freeze_limits.h"
 #include "host/freezer.h"
 #include "host/log_export.h"
 

@@ -3,8 +3,12 @@
 #include "filesystem/service.h"
 #include "host/collapse.h"
 #include "host/fsfreeze.h"
+#include "host/grpc_health.h"
 #include "host/host.h"
 #include "host/init.h"
+#include "host/metrics.h"
+#include "host/pause.h"
+#include "host/reflection.h"
 #include "process/service.h"
 #include "transfer/transfer.h"
 
@@ -12,8 +16,10 @@ const struct http_route routes[] = {
     {"GET", "/health", HTTP_NEEDS_NOTHING, .is_vital = true, .serve = host_serve_health},
     {"POST", "/init", HTTP_NEEDS_NOTHING, .is_vital = true, .serve = init_serve},
     {"GET", "/envs", HTTP_NEEDS_TOKEN, .serve = host_serve_envs},
-    {"GET", "/metrics", HTTP_NEEDS_TOKEN, .is_vital = true, .serve = host_serve_metrics},
+    {"GET", "/metrics", HTTP_NEEDS_TOKEN, .is_vital = true, .serve = metrics_serve},
 
+    {"POST", "/freeze", HTTP_NEEDS_TOKEN, .is_vital = true, .serve = pause_serve_freeze},
+    {"POST", "/unfreeze", HTTP_NEEDS_TOKEN, .is_vital = true, .serve = pause_serve_unfreeze},
     {"POST", "/fsfreeze", HTTP_NEEDS_TOKEN, .is_vital = true, .serve = fsfreeze_serve_freeze},
     {"POST", "/fsthaw", HTTP_NEEDS_TOKEN, .is_vital = true, .serve = fsfreeze_serve_thaw},
     {"POST", "/collapse", HTTP_NEEDS_TOKEN, .serve = collapse_serve},
@@ -27,6 +33,13 @@ const struct http_route routes[] = {
 	.service = &process_service},
     {"POST", "/filesystem.Filesystem/", HTTP_NEEDS_TOKEN, .serve_protocol = rpc_serve,
 	.service = &filesystem_service},
+
+    {"POST", "/grpc.health.v1.Health/", HTTP_NEEDS_TOKEN, .serve_protocol = rpc_serve,
+	.service = &grpc_health_service},
+    {"POST", "/grpc.reflection.v1.ServerReflection/", HTTP_NEEDS_TOKEN, .serve_protocol = rpc_serve,
+	.service = &reflection_service},
+    {"POST", "/grpc.reflection.v1alpha.ServerReflection/", HTTP_NEEDS_TOKEN,
+	.serve_protocol = rpc_serve, .service = &reflection_service},
 };
 
 const size_t route_count = countof(routes);

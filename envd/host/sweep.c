@@ -3,7 +3,6 @@
 #include "base/alloc.h"
 #include "base/limits.h"
 #include "base/loop.h"
-#include "host/freeze_limits.h"
 #include "host/own_cgroup.h"
 #include "sandbox/cgroup.h"
 
