@@ -1,8 +1,24 @@
 #include "filesystem/service.h"
 
-#include "filesystem/filesystem.pb-c.h"
+#include "filesystem/path_calls.h"
+#include "filesystem/watch_stream.h"
+#include "filesystem/watcher.h"
+
+static const struct rpc_method methods[] = {
+    {"Stat", RPC_UNARY, path_call_stat},
+    {"MakeDir", RPC_UNARY, path_call_make_dir},
+    {"Move", RPC_UNARY, path_call_move},
+    {"ListDir", RPC_UNARY, path_call_list_dir},
+    {"Remove", RPC_UNARY, path_call_remove},
+    {"WatchDir", RPC_SERVER_STREAM, watch_stream_serve},
+    {"CreateWatcher", RPC_UNARY, watcher_serve_create},
+    {"GetWatcherEvents", RPC_UNARY, watcher_serve_poll},
+    {"RemoveWatcher", RPC_UNARY, watcher_serve_remove},
+};
 
 const struct rpc_service filesystem_service = {
     .descriptor = &filesystem__filesystem__descriptor,
+    .methods = methods,
+    .method_count = countof(methods),
     .logger = "filesystem",
 };

@@ -208,16 +208,25 @@ walk_open_fd(int fd, const char *path, struct error *error)
 	return walk;
 }
 
+int
+walk_open_root(const char *path, struct error *error)
+{
+	int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	int errnum = errno;
+
+	if (fd >= 0)
+		return fd;
+	if (errnum == ENOTDIR && access(path, F_OK) != 0)
+		errnum = ENOENT;
+	return error_sys(error, errnum, "cannot open '%s'", path);
+}
+
 struct walk *
 walk_open(const char *path, struct error *error)
 {
-	int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	int fd = walk_open_root(path, error);
 
-	if (fd < 0) {
-		error_sys(error, errno, "cannot open '%s'", path);
-		return NULL;
-	}
-	return walk_open_fd(fd, path, error);
+	return fd >= 0 ? walk_open_fd(fd, path, error) : NULL;
 }
 
 int

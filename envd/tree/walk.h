@@ -43,6 +43,8 @@ int walk_enter(struct walk *, struct error *);
 /* The same, for a caller who has opened that directory. It becomes the walk's even on failure. */
 int walk_enter_fd(struct walk *, int fd, struct error *);
 
+/* Opens a root as walk_open does. A file is invalid_argument, and a path through one not_found. */
+int walk_open_root(const char *path, struct error *);
 /* Opens a directory for reading, but not through a link. Returns -1 with errno. */
 int walk_open_directory(int parent, const char *name);
 /* Whether an errno from that means the directory is no longer there. */

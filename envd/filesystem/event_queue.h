@@ -1,0 +1,33 @@
+/*
+ * Events that wait for a client, packed as protobuf. A queue is bounded, and counts against the
+ * memory budget. A zeroed one is empty and ready. For one thread at a time.
+ */
+#pragma once
+
+#include "base/arena.h"
+#include "base/buf.h"
+#include "filesystem/filesystem.pb-c.h"
+
+/* What a queue may hold without asking the budget, so that a hog cannot break quiet watches. */
+#define WATCH_EXEMPT_BYTES (4 * KIB)
+
+struct event_queue {
+	struct buf records;
+	size_t first, last; /* offsets of records */
+	size_t count;
+	size_t weight; /* about the size of the events as JSON, which is what the bound is on */
+};
+
+void event_queue_free(struct event_queue *);
+/* Returns the contents and leaves the queue empty. */
+struct event_queue event_queue_take(struct event_queue *);
+
+/* A WRITE or CHMOD that repeats the last event is dropped. A full queue is resource_exhausted. */
+int event_queue_add(struct event_queue *, const Filesystem__FilesystemEvent *, struct error *);
+/* Moves all of one queue to the end of another. What does not fit is lost, and is a failure. */
+int event_queue_append(struct event_queue *, struct event_queue *from, struct error *);
+void event_queue_drop_first(struct event_queue *);
+
+/* Unpacks the event at a cursor, which starts as 0, and steps past it. NULL after the last. */
+Filesystem__FilesystemEvent *event_queue_read(
+    const struct event_queue *, size_t *cursor, struct arena *);

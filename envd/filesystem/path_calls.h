@@ -1,0 +1,10 @@
+/* The calls that do one thing to a path and answer. Each is for a row of the service's table. */
+#pragma once
+
+#include "rpc/rpc.h"
+
+void path_call_stat(struct rpc_call *, const void *request);
+void path_call_make_dir(struct rpc_call *, const void *request);
+void path_call_move(struct rpc_call *, const void *request);
+void path_call_list_dir(struct rpc_call *, const void *request);
+void path_call_remove(struct rpc_call *, const void *request);

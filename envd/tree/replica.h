@@ -1,0 +1,14 @@
+/*
+ * Copies a file of any kind, or a tree of any depth, as cp -a does: modes, owners, times, symbolic
+ * and hard links, holes and extended attributes, as far as the new filesystem has them. This
+ * blocks.
+ */
+#pragma once
+
+#include "base/error.h"
+
+/*
+ * Makes the copy under a name in a directory that nobody else can enter. A mount inside the source
+ * is a failure. After one, the caller removes whatever was made.
+ */
+int replica_make(const char *source, int directory, const char *name, struct error *);
