@@ -9,8 +9,10 @@
 #include "host/host.h"
 #include "host/own_cgroup.h"
 #include "host/pid1.h"
+#include "host/resume.h"
 #include "host/routes.h"
 #include "host/seccomp.h"
+#include "host/upgrade.h"
 #include "host/version.h"
 #include "ports/ports.h"
 #include "process/service.h"
@@ -92,6 +94,9 @@ serve(const struct options *options)
 	process_service_start(options->timeout_kills_group);
 	set_up_limits();
 	host_start(options);
+	upgrade_start(options);
+	if (options->resume_handover)
+		resume_from_handover();
 	if (ports_start(options->forward_addr, options->port, &error) != 0 ||
 	    http_listen(&settings, &error) != 0)
 		fatal("%s", error.message);

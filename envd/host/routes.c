@@ -9,6 +9,7 @@
 #include "host/metrics.h"
 #include "host/pause.h"
 #include "host/reflection.h"
+#include "host/upgrade.h"
 #include "process/service.h"
 #include "transfer/transfer.h"
 
@@ -23,6 +24,7 @@ const struct http_route routes[] = {
     {"POST", "/fsfreeze", HTTP_NEEDS_TOKEN, .is_vital = true, .serve = fsfreeze_serve_freeze},
     {"POST", "/fsthaw", HTTP_NEEDS_TOKEN, .is_vital = true, .serve = fsfreeze_serve_thaw},
     {"POST", "/collapse", HTTP_NEEDS_TOKEN, .serve = collapse_serve},
+    {"POST", "/upgrade", HTTP_NEEDS_TOKEN, .serve = upgrade_serve},
 
     {"GET", "/files", HTTP_NEEDS_TOKEN_OR_READ_SIGNATURE, .serve = transfer_serve_download},
     {"HEAD", "/files", HTTP_NEEDS_TOKEN_OR_READ_SIGNATURE, .serve = transfer_serve_download},

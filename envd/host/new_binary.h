@@ -1,0 +1,15 @@
+/* The binary that an upgrade will execute: received, stored and tried while all else runs on. */
+#pragma once
+
+#include "host/options.h"
+#include "http/http.h"
+
+#define NEW_BINARY_PATH "/usr/bin/envd.next"
+
+/*
+ * Stores the request's body, or with no body takes the running executable, and has it print its
+ * version. Then done gets its path, which lasts until the next call, or NULL and the reason. The
+ * request stays the caller's to answer. One call at a time.
+ */
+void new_binary_prepare(struct http_request *, const struct options *,
+    void (*done)(const char *path, const struct error *));
