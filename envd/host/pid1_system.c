@@ -9,6 +9,7 @@
 #include <sys/mount.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
@@ -16,7 +17,7 @@
 
 #define CGROUP_ROOT "/sys/fs/cgroup"
 /* FITHAW. The kernel's header for it clashes with <sys/mount.h>. */
-#define THAW_FILESYSTEM ((int)_IOWR('X', 120, int))
+#define THAW_FILESYSTEM _IOWR('X', 120, int)
 #define INERT (MS_NOSUID | MS_NODEV | MS_NOEXEC)
 
 struct filesystem {
@@ -164,7 +165,7 @@ pid1_system_thaw(void)
 {
 	int root = open("/", O_RDONLY | O_DIRECTORY);
 
-	ioctl(root, THAW_FILESYSTEM, 0);
+	syscall(SYS_ioctl, root, THAW_FILESYSTEM, 0);
 	fd_close(&root);
 }
 
