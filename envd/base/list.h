@@ -13,11 +13,11 @@ struct list {
 	}
 
 #define list_each(link, head) \
-	for (struct list *link = (head)->next; (link) != (head); (link) = (link)->next)
+	for (struct list * (link) = (head)->next; (link) != (head); (link) = (link)->next)
 
 /* The body may remove the current link, and no other. */
 #define list_each_safe(link, head) \
-	for (struct list *link = (head)->next, *link##_next = (link)->next; (link) != (head); \
+	for (struct list * (link) = (head)->next, *link##_next = (link)->next; (link) != (head); \
 	     (link) = link##_next, link##_next = (link)->next)
 
 static inline void

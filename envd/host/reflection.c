@@ -12,19 +12,19 @@ typedef Grpc__Reflection__V1__ServerReflectionRequest Request;
 typedef Grpc__Reflection__V1__ServerReflectionResponse Response;
 
 static void
-send_error(struct rpc_call *call, Response *response, enum error_code code, const char *message)
+send_error(struct rpc_call *call, Response response, enum error_code code, const char *message)
 {
 	Grpc__Reflection__V1__ErrorResponse error = GRPC__REFLECTION__V1__ERROR_RESPONSE__INIT;
 
 	error.error_code = (int32_t)code;
 	error.error_message = (char *)message;
-	response->message_response_case = ANSWERS(ERROR_RESPONSE);
-	response->error_response = &error;
-	rpc_send(call, &response->base);
+	response.message_response_case = ANSWERS(ERROR_RESPONSE);
+	response.error_response = &error;
+	rpc_send(call, &response.base);
 }
 
 static void
-send_file(struct rpc_call *call, Response *response, struct span file)
+send_file(struct rpc_call *call, Response response, struct span file)
 {
 	Grpc__Reflection__V1__FileDescriptorResponse files =
 	    GRPC__REFLECTION__V1__FILE_DESCRIPTOR_RESPONSE__INIT;
@@ -36,25 +36,25 @@ send_file(struct rpc_call *call, Response *response, struct span file)
 	}
 	files.n_file_descriptor_proto = 1;
 	files.file_descriptor_proto = &bytes;
-	response->message_response_case = ANSWERS(FILE_DESCRIPTOR_RESPONSE);
-	response->file_descriptor_response = &files;
-	rpc_send(call, &response->base);
+	response.message_response_case = ANSWERS(FILE_DESCRIPTOR_RESPONSE);
+	response.file_descriptor_response = &files;
+	rpc_send(call, &response.base);
 }
 
 static void
-send_no_extensions(struct rpc_call *call, Response *response, char *type)
+send_no_extensions(struct rpc_call *call, Response response, char *type)
 {
 	Grpc__Reflection__V1__ExtensionNumberResponse none =
 	    GRPC__REFLECTION__V1__EXTENSION_NUMBER_RESPONSE__INIT;
 
 	none.base_type_name = type;
-	response->message_response_case = ANSWERS(ALL_EXTENSION_NUMBERS_RESPONSE);
-	response->all_extension_numbers_response = &none;
-	rpc_send(call, &response->base);
+	response.message_response_case = ANSWERS(ALL_EXTENSION_NUMBERS_RESPONSE);
+	response.all_extension_numbers_response = &none;
+	rpc_send(call, &response.base);
 }
 
 static void
-send_services(struct rpc_call *call, Response *response)
+send_services(struct rpc_call *call, Response response)
 {
 	Grpc__Reflection__V1__ListServiceResponse list =
 	    GRPC__REFLECTION__V1__LIST_SERVICE_RESPONSE__INIT;
@@ -72,9 +72,9 @@ send_services(struct rpc_call *call, Response *response)
 		item->name = (char *)service->descriptor->name;
 		list.service[list.n_service++] = item;
 	}
-	response->message_response_case = ANSWERS(LIST_SERVICES_RESPONSE);
-	response->list_services_response = &list;
-	rpc_send(call, &response->base);
+	response.message_response_case = ANSWERS(LIST_SERVICES_RESPONSE);
+	response.list_services_response = &list;
+	rpc_send(call, &response.base);
 	arena_free(&arena);
 }
 
@@ -87,22 +87,22 @@ answer(struct rpc_call *call, const Request *request)
 	response.original_request = (Request *)request;
 	switch (request->message_request_case) {
 	case ASKS(FILE_BY_FILENAME):
-		send_file(call, &response, schema_file_named(request->file_by_filename));
+		send_file(call, response, schema_file_named(request->file_by_filename));
 		break;
 	case ASKS(FILE_CONTAINING_SYMBOL):
-		send_file(call, &response, schema_file_defining(request->file_containing_symbol));
+		send_file(call, response, schema_file_defining(request->file_containing_symbol));
 		break;
 	case ASKS(FILE_CONTAINING_EXTENSION):
-		send_error(call, &response, ERROR_NOT_FOUND, "there are no extensions");
+		send_error(call, response, ERROR_NOT_FOUND, "there are no extensions");
 		break;
 	case ASKS(ALL_EXTENSION_NUMBERS_OF_TYPE):
-		send_no_extensions(call, &response, request->all_extension_numbers_of_type);
+		send_no_extensions(call, response, request->all_extension_numbers_of_type);
 		break;
 	case ASKS(LIST_SERVICES):
-		send_services(call, &response);
+		send_services(call, response);
 		break;
 	default:
-		send_error(call, &response, ERROR_INVALID_ARGUMENT, "the request asks for nothing");
+		send_error(call, response, ERROR_INVALID_ARGUMENT, "the request asks for nothing");
 	}
 }
 

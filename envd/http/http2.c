@@ -500,20 +500,20 @@ new_nghttp2(struct session *session)
 }
 
 void
-h2o_http2_accept(h2o_accept_ctx_t *context, h2o_socket_t *socket, struct timeval connected_at)
+h2o_http2_accept(h2o_accept_ctx_t *ctx, h2o_socket_t *sock, struct timeval connected_at)
 {
 	struct session *session = xcalloc(1, sizeof *session);
 
-	(void)context;
+	(void)ctx;
 	(void)connected_at;
 	session->nghttp2 = new_nghttp2(session);
-	session->connection = connection_of(socket);
+	session->connection = connection_of(sock);
 	session->connection->protocol = session;
 	session->connection->drop = session_close;
 	session->held = SESSION_COST;
 	list_init(&session->streams);
 	connection_hold(session->connection, session->held);
 	connection_set_deadline(session->connection, HTTP_IDLE_TIMEOUT_MS);
-	h2o_socket_read_start(socket, on_read);
-	on_read(socket, NULL);
+	h2o_socket_read_start(sock, on_read);
+	on_read(sock, NULL);
 }

@@ -71,8 +71,8 @@ void call_release(struct rpc_call *);
 
 /* Reads the request, or for a stream of them starts the service, which asks for each. */
 void inbox_start(struct rpc_call *);
-void inbox_on_piece(void *call, struct span piece, bool last);
-void inbox_on_whole_body(void *call, struct buf *body);
+void inbox_on_piece(void *context, struct span piece, bool last);
+void inbox_on_whole_body(void *context, struct buf *body);
 void inbox_free(struct inbox *);
 
 void call_log_start(const struct rpc_call *);
