@@ -20,10 +20,6 @@
 #include "base/loop.h"
 #include "ports/relay.h"
 
-#define PORTS_BACKLOG 4096
-#define PORTS_DIAL_TIMEOUT_MS 120000
-#define PORTS_KEEPALIVE_SECONDS 60
-
 #define ACCEPTS_PER_TURN 16
 #define ACCEPT_PAUSE_MS 100
 #define LONGEST_DIAL_PAUSE_MS 250

@@ -17,8 +17,6 @@
 #include "ports/scanner.h"
 #include "sandbox/activity.h"
 
-#define PORTS_TWIN_WAIT_MS 50
-
 /* A port on which some listener needs a relay. */
 struct port {
 	struct list link;

@@ -20,9 +20,6 @@
 #include "base/limits.h"
 #include "base/loop.h"
 
-#define PORTS_PIPE_BYTES (256 * KIB)
-#define PORTS_RESET_GRACE_MS 1000
-
 #define COPY_BYTES (16 * KIB)
 
 struct pipe {

@@ -8,13 +8,6 @@
 #include "base/worker.h"
 #include "ports/scan.h"
 
-#define PORTS_SCAN_HURRIED_MS 10
-#define PORTS_SCAN_ACTIVE_MS 20
-#define PORTS_SCAN_IDLE_MS 250
-#define PORTS_SCAN_PROC_MS 1000
-#define PORTS_ACTIVITY_LASTS_MS 10000
-#define PORTS_SCAN_BYTES (4 * MIB)
-
 /* A scan takes time for each listener, so with very many the pauses grow in proportion. */
 #define LISTENERS_PER_MS_OF_PAUSE 50
 

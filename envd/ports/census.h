@@ -1,0 +1,37 @@
+/* The open ports at one moment, in order. Once it is shared it never changes. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "ports/listener.h"
+
+#define PROCESS_NAME_BYTES 16
+
+struct open_port {
+	struct listener listener;
+	bool is_forwarded;
+	bool is_shared; /* by several sockets, through SO_REUSEPORT */
+	pid_t pid;      /* 0 if unknown */
+	char name[PROCESS_NAME_BYTES];
+};
+
+struct census {
+	size_t references;
+	size_t count;
+	struct open_port ports[];
+};
+
+/* From the latest scan, without owners. The caller has the one reference. */
+struct census *census_take(struct listeners);
+/* Fills in the pids and names. It reads all of /proc, so it belongs on a worker. */
+void census_find_owners(struct census *);
+bool census_differs(const struct census *, const struct census *other);
+
+struct census *census_hold(struct census *);
+/* Ignores NULL. */
+void census_release(struct census *);
+
+/* By port and then address. */
+int open_port_compare(const struct open_port *, const struct open_port *other);
+/* For two that compare equal: whether the later one is a new server's. */
+bool open_port_was_replaced(const struct open_port *earlier, const struct open_port *later);

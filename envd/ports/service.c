@@ -1,0 +1,298 @@
+/*
+ * While anyone is asking, each scan yields a census. If it is news, a worker finds the owners and
+ * it is published: lists are answered from it, and watchers are told how it differs from the last
+ * that they heard of. So nothing is queued for a slow watcher. It misses only the ports that both
+ * opened and closed while it was not reading.
+ */
+#include "ports/service.h"
+
+#include "base/alloc.h"
+#include "base/utf8.h"
+#include "base/worker.h"
+#include "ports/census.h"
+#include "ports/ports.pb-c.h"
+#include "ports/scanner.h"
+
+/* A call to List or Watch. */
+struct asker {
+	struct list link;
+	struct rpc_call *call;
+
+	/* A watcher is part of the way through the differences between these two. */
+	struct census *from, *to;
+	size_t from_at, to_at;
+	uint16_t only_port;
+};
+
+struct port_message {
+	Ports__Port port;
+	Ports__Owner owner;
+	char address[INET6_ADDRSTRLEN];
+	struct buf name;
+};
+
+static void on_scan(struct listeners);
+static void on_scan_failure(const struct error *);
+
+static struct scanner_observer scans = {.on_scan = on_scan, .on_failure = on_scan_failure};
+static struct list watchers = LIST_INIT(watchers);
+/* A list is answered from a scan that ended after it came: these wait for that, those have had it.
+ */
+static struct list new_lists = LIST_INIT(new_lists), scanned_lists = LIST_INIT(scanned_lists);
+static struct census *published, *unfinished;
+static struct work owner_search;
+static bool has_newcomers;
+
+/* The caller frees the name. */
+static void
+describe(const struct open_port *port, struct port_message *message)
+{
+	*message = (struct port_message){.port = PORTS__PORT__INIT, .owner = PORTS__OWNER__INIT};
+	listener_format_address(&port->listener, message->address);
+	message->port.port = port->listener.port;
+	message->port.address = message->address;
+	message->port.forwarded = port->is_forwarded;
+	if (port->pid == 0)
+		return;
+	utf8_add_repaired(&message->name, span_of(port->name));
+	message->owner.pid = (uint32_t)port->pid;
+	message->owner.name = (char *)buf_text(&message->name);
+	message->port.process = &message->owner;
+}
+
+static void
+rest_if_unasked(void)
+{
+	if (!list_is_empty(&watchers))
+		return;
+	census_release(published);
+	published = NULL;
+	if (list_is_empty(&new_lists))
+		scanner_remove(&scans);
+}
+
+static struct asker *
+asker_new(struct rpc_call *call, struct list *list)
+{
+	struct asker *asker = xcalloc(1, sizeof *asker);
+
+	asker->call = call;
+	list_append(list, &asker->link);
+	has_newcomers = true;
+	scanner_add(&scans);
+	return asker;
+}
+
+static void
+asker_free(struct asker *asker)
+{
+	list_remove(&asker->link);
+	census_release(asker->from);
+	census_release(asker->to);
+	free(asker);
+}
+
+static void
+on_cancel(void *context)
+{
+	struct asker *asker = context;
+
+	rpc_failf(asker->call, ERROR_CANCELED, "the call was canceled");
+	asker_free(asker);
+	rest_if_unasked();
+}
+
+static void
+answer_list(struct rpc_call *call)
+{
+	struct error error;
+
+	for (size_t i = 0; i < published->count; i++) {
+		struct port_message message;
+		int status;
+
+		describe(&published->ports[i], &message);
+		status = rpc_list_add(call, &message.port.base, &error);
+		buf_free(&message.name);
+		if (status != 0) {
+			rpc_fail(call, &error);
+			return;
+		}
+	}
+	rpc_reply_list(call);
+}
+
+static void
+send_change(struct asker *watcher, const struct open_port *port, bool has_opened)
+{
+	Ports__WatchResponse response = PORTS__WATCH_RESPONSE__INIT;
+	struct port_message message;
+
+	if (watcher->only_port != 0 && watcher->only_port != port->listener.port)
+		return;
+	describe(port, &message);
+	if (has_opened) {
+		response.event_case = PORTS__WATCH_RESPONSE__EVENT_OPENED;
+		response.opened = &message.port;
+	} else {
+		response.event_case = PORTS__WATCH_RESPONSE__EVENT_CLOSED;
+		response.closed = &message.port;
+	}
+	rpc_send(watcher->call, &response.base);
+	buf_free(&message.name);
+}
+
+static const struct open_port *
+port_at(const struct census *census, size_t index)
+{
+	return census != NULL && index < census->count ? &census->ports[index] : NULL;
+}
+
+/* Takes one step through the watcher's two censuses. False at the end of both. */
+static bool
+step(struct asker *watcher)
+{
+	const struct open_port *earlier = port_at(watcher->from, watcher->from_at);
+	const struct open_port *later = port_at(watcher->to, watcher->to_at);
+	int order;
+
+	if (earlier == NULL && later == NULL)
+		return false;
+	if (earlier == NULL || later == NULL)
+		order = later == NULL ? -1 : 1;
+	else
+		order = open_port_compare(earlier, later);
+	watcher->from_at += order <= 0;
+	watcher->to_at += order >= 0;
+	if (order == 0 && !open_port_was_replaced(earlier, later))
+		return true;
+	if (order <= 0)
+		send_change(watcher, earlier, false);
+	if (order >= 0)
+		send_change(watcher, later, true);
+	return true;
+}
+
+static void
+catch_up(void *context)
+{
+	struct asker *watcher = context;
+
+	while (!rpc_is_congested(watcher->call)) {
+		if (step(watcher))
+			continue;
+		if (watcher->to == published)
+			return;
+		census_release(watcher->from);
+		watcher->from = watcher->to;
+		watcher->to = census_hold(published);
+		watcher->from_at = watcher->to_at = 0;
+	}
+}
+
+static void
+find_owners(struct work *work)
+{
+	(void)work;
+	census_find_owners(unfinished);
+}
+
+static void
+publish(struct work *work)
+{
+	(void)work;
+	census_release(published);
+	published = unfinished;
+	unfinished = NULL;
+	list_each_safe (link, &scanned_lists) {
+		struct asker *asker = container_of(link, struct asker, link);
+
+		answer_list(asker->call);
+		asker_free(asker);
+	}
+	list_each (link, &watchers)
+		catch_up(container_of(link, struct asker, link));
+	rest_if_unasked();
+	if (has_newcomers)
+		scanner_hurry();
+}
+
+static void
+on_scan(struct listeners listeners)
+{
+	struct census *census;
+
+	if (unfinished != NULL)
+		return;
+	census = census_take(listeners);
+	if (published != NULL && !has_newcomers && !census_differs(census, published)) {
+		census_release(census);
+		return;
+	}
+	has_newcomers = false;
+	for (struct list *link; (link = list_shift(&new_lists)) != NULL;)
+		list_append(&scanned_lists, link);
+	unfinished = census;
+	work_submit(&owner_search, find_owners, publish);
+}
+
+/* Watchers wait for a scan that works. */
+static void
+on_scan_failure(const struct error *error)
+{
+	list_each_safe (link, &new_lists) {
+		struct asker *asker = container_of(link, struct asker, link);
+
+		rpc_failf(asker->call, ERROR_INTERNAL, "%s", error->message);
+		asker_free(asker);
+	}
+	rest_if_unasked();
+}
+
+static void
+serve_list(struct rpc_call *call, const void *request)
+{
+	static const struct rpc_events events = {.on_cancel = on_cancel};
+
+	(void)request;
+	rpc_watch(call, &events, asker_new(call, &new_lists));
+}
+
+static void
+serve_watch(struct rpc_call *call, const void *message)
+{
+	static const struct rpc_events events = {.on_drain = catch_up, .on_cancel = on_cancel};
+	static Ports__WatchResponse__StartEvent start = PORTS__WATCH_RESPONSE__START_EVENT__INIT;
+	static Ports__WatchResponse__KeepAlive alive = PORTS__WATCH_RESPONSE__KEEP_ALIVE__INIT;
+	static const Ports__WatchResponse started = {
+	    PROTOBUF_C_MESSAGE_INIT(&ports__watch_response__descriptor),
+	    .event_case = PORTS__WATCH_RESPONSE__EVENT_START, .start = &start};
+	static const Ports__WatchResponse keepalive = {
+	    PROTOBUF_C_MESSAGE_INIT(&ports__watch_response__descriptor),
+	    .event_case = PORTS__WATCH_RESPONSE__EVENT_KEEPALIVE, .keepalive = &alive};
+	const Ports__WatchRequest *request = message;
+	struct asker *watcher;
+
+	if (request->port > UINT16_MAX) {
+		rpc_failf(call, ERROR_INVALID_ARGUMENT, "cannot watch port %u: ports end at %u",
+		    request->port, UINT16_MAX);
+		return;
+	}
+	watcher = asker_new(call, &watchers);
+	watcher->only_port = (uint16_t)request->port;
+	rpc_watch(call, &events, watcher);
+	rpc_send(call, &started.base);
+	rpc_keep_alive(call, &keepalive.base);
+}
+
+static const struct rpc_method methods[] = {
+    {"List", RPC_UNARY, serve_list},
+    {"Watch", RPC_SERVER_STREAM, serve_watch},
+};
+
+const struct rpc_service ports_service = {
+    .descriptor = &ports__ports__descriptor,
+    .methods = methods,
+    .method_count = countof(methods),
+    .logger = "port-forwarder",
+};

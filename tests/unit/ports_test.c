@@ -1,0 +1,138 @@
+/* The rules that depend on the order of scans, with the test standing in for the scanner. */
+
+#include <arpa/inet.h>
+#include <check.h>
+#include <unistd.h>
+
+#include "ports/ports.h"
+#include "ports/scanner.h"
+#include "sandbox/activity.h"
+
+static struct scanner_observer *observer;
+static unsigned hurries, demanded_scans;
+static uint16_t port;
+
+void
+scanner_add(struct scanner_observer *added)
+{
+	observer = added;
+}
+
+void
+scanner_stir(void)
+{
+}
+
+void
+scanner_hurry(void)
+{
+	hurries++;
+}
+
+bool
+scanner_scan_now(void)
+{
+	demanded_scans++;
+	observer->on_scan((struct listeners){0});
+	return true;
+}
+
+bool
+scanner_is_slow(void)
+{
+	return false;
+}
+
+static struct listener
+listener_at(const char *address)
+{
+	struct listener listener = {.port = port, .is_ipv6_only = true};
+
+	ck_assert_int_eq(inet_pton(AF_INET6, address, &listener.address), 1);
+	return listener;
+}
+
+static void
+scan(const struct listener *items, size_t count)
+{
+	observer->on_scan((struct listeners){items, count});
+}
+
+static void
+set_up(void)
+{
+	struct sockaddr_in address = {.sin_family = AF_INET};
+	socklen_t size = sizeof address;
+	int fd = socket(AF_INET, SOCK_STREAM, 0);
+	struct error error;
+
+	ck_assert_int_eq(bind(fd, (struct sockaddr *)&address, size), 0);
+	ck_assert_int_eq(getsockname(fd, (struct sockaddr *)&address, &size), 0);
+	close(fd);
+	port = ntohs(address.sin_port);
+	ck_assert_int_eq(ports_start("127.0.0.2", 1, &error), 0);
+}
+
+START_TEST(an_ipv6_only_listener_needs_a_second_scan)
+{
+	struct listener server = listener_at("::");
+
+	scan(&server, 1);
+	ck_assert_int_eq(ports_status(&server), PORT_UNDECIDED);
+	ck_assert_uint_eq(hurries, 1);
+	while (ports_status(&server) == PORT_UNDECIDED)
+		scan(&server, 1);
+	ck_assert_int_eq(ports_status(&server), PORT_FORWARDED);
+}
+END_TEST
+
+START_TEST(a_twin_makes_the_forward_needless)
+{
+	struct listener both[] = {listener_at("::"), listener_at("::ffff:0.0.0.0")};
+
+	scan(both, 1);
+	scan(both, 2);
+	ck_assert_int_eq(ports_status(&both[0]), PORT_NOT_FORWARDED);
+}
+END_TEST
+
+START_TEST(the_best_server_wins_in_any_order)
+{
+	struct listener servers[] = {listener_at("::1"), listener_at("::ffff:127.0.0.9"),
+	    listener_at("::ffff:127.0.0.1"), listener_at("::1"), listener_at("::ffff:127.0.0.9")};
+
+	scan(servers + _i, 3);
+	ck_assert_int_eq(ports_status(&servers[0]), PORT_NOT_FORWARDED);
+	ck_assert_int_eq(ports_status(&servers[1]), PORT_NOT_FORWARDED);
+	ck_assert_int_eq(ports_status(&servers[2]), PORT_FORWARDED);
+}
+END_TEST
+
+START_TEST(a_turning_point_costs_a_scan_only_while_there_is_a_forward)
+{
+	struct listener server = listener_at("::1");
+
+	activity_turning_point();
+	ck_assert_uint_eq(demanded_scans, 0);
+	scan(&server, 1);
+	activity_turning_point();
+	ck_assert_int_eq(ports_status(&server), PORT_NOT_FORWARDED);
+	activity_turning_point();
+	ck_assert_uint_eq(demanded_scans, 1);
+}
+END_TEST
+
+Suite *
+test_suite(void)
+{
+	Suite *suite = suite_create("ports");
+	TCase *rules = tcase_create("rules");
+
+	tcase_add_checked_fixture(rules, set_up, NULL);
+	tcase_add_test(rules, an_ipv6_only_listener_needs_a_second_scan);
+	tcase_add_test(rules, a_twin_makes_the_forward_needless);
+	tcase_add_loop_test(rules, the_best_server_wins_in_any_order, 0, 3);
+	tcase_add_test(rules, a_turning_point_costs_a_scan_only_while_there_is_a_forward);
+	suite_add_tcase(suite, rules);
+	return suite;
+}
