@@ -9,7 +9,7 @@
 #include "base/json_reader.h"
 #include "base/json_writer.h"
 #include "base/path.h"
-#include "host/host_limits.h"
+#include "base/limits.h"
 
 static struct ca_id
 id_of_der(struct span der)

@@ -8,7 +8,7 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "host/ca_state.h"
-#include "host/host_limits.h"
+#include "base/limits.h"
 #include "tree/parents.h"
 
 #define SOURCE_PREFIX "e2b-"

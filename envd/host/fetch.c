@@ -8,7 +8,7 @@
 #include <sys/socket.h>
 
 #include "base/file.h"
-#include "host/host_limits.h"
+#include "base/limits.h"
 
 void
 fetch_cancel(struct fetch *fetch)

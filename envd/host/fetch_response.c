@@ -1,6 +1,6 @@
 #include "host/fetch_response.h"
 
-#include "host/host_limits.h"
+#include "base/limits.h"
 
 #define MAX_HEADERS 64
 #define PICO_INCOMPLETE (-2)

@@ -1,13 +1,31 @@
 #include "host/host.h"
 
+#include "base/alloc.h"
 #include "base/json_writer.h"
-#include "host/init.h"
+#include "host/ca.h"
+#include "host/cpus.h"
+#include "host/identity.h"
+#include "host/log_export.h"
+#include "host/metrics.h"
+#include "host/mmds.h"
+#include "host/oom.h"
 #include "sandbox/defaults.h"
 
 void
 host_start(const struct options *options)
 {
-	defaults_set_system_variable("E2B_SANDBOX", options->isnotfc ? "false" : "true");
+	struct error error;
+
+	if (!options->isnotfc) {
+		log_export_start();
+		if (mmds_start(options->mmds_addr, &error) != 0)
+			fatal("-mmds-addr: %s", error.message);
+		cpus_start();
+		oom_start();
+	}
+	identity_start(!options->isnotfc);
+	ca_start();
+	metrics_start();
 }
 
 void
@@ -32,16 +50,4 @@ host_serve_envs(struct http_request *request)
 	buf_add_char(&body, '\n');
 	http_add_header(request, "Cache-Control", "no-store");
 	http_reply_buf(request, 200, HTTP_JSON, &body);
-}
-
-void
-host_serve_init(struct http_request *request)
-{
-	init_serve(request);
-}
-
-void
-host_serve_metrics(struct http_request *request)
-{
-	http_reply_error(request, 501, "/metrics is not implemented");
 }

@@ -1,4 +1,4 @@
-/* The routes that configure the sandbox and report on it. */
+/* Starts the parts that serve the host, and answers its two simplest routes. */
 #pragma once
 
 #include "host/options.h"
@@ -9,5 +9,3 @@ void host_start(const struct options *);
 
 void host_serve_health(struct http_request *);
 void host_serve_envs(struct http_request *);
-void host_serve_init(struct http_request *);
-void host_serve_metrics(struct http_request *);

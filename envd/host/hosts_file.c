@@ -10,7 +10,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/worker.h"
-#include "host/host_limits.h"
+#include "base/limits.h"
 #include "sandbox/defaults.h"
 
 #define HOSTS_PATH "/etc/hosts"

@@ -5,7 +5,7 @@
 #include "base/alloc.h"
 #include "base/json_reader.h"
 #include "base/timestamp.h"
-#include "host/host_limits.h"
+#include "base/limits.h"
 
 static bool
 is_named(const char *key, const char *name)

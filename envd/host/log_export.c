@@ -3,7 +3,7 @@
 #include "base/alloc.h"
 #include "base/log.h"
 #include "host/fetch.h"
-#include "host/host_limits.h"
+#include "base/limits.h"
 
 #define COMPLAINT_INTERVAL_MS 60000
 
