@@ -1,0 +1,75 @@
+#include <check.h>
+#include <semaphore.h>
+
+#include "base/limits.h"
+#include "base/loop.h"
+#include "base/worker.h"
+
+static sem_t release;
+static size_t done_count;
+
+static void
+get_stuck(struct work *work)
+{
+	(void)work;
+	sem_wait(&release);
+}
+
+static void
+do_nothing(struct work *work)
+{
+	(void)work;
+}
+
+static void
+count(struct work *work)
+{
+	(void)work;
+	done_count++;
+}
+
+static void
+run_until_done(size_t wanted)
+{
+	while (done_count < wanted)
+		uv_run(uv_default_loop(), UV_RUN_ONCE);
+}
+
+START_TEST(stuck_work_holds_up_no_other)
+{
+	static struct work stuck[WORKERS_MAX + 10], quick, urgent;
+	size_t submitted = 0;
+
+	sem_init(&release, 0, 0);
+	/* The first few wait for threads to be allowed. */
+	while (submitted < 3)
+		work_submit(&stuck[submitted++], get_stuck, count);
+	workers_start();
+	while (submitted < WORKERS_MAX - 1)
+		work_submit(&stuck[submitted++], get_stuck, count);
+	work_submit(&quick, do_nothing, count);
+	run_until_done(1);
+
+	while (submitted < countof(stuck))
+		work_submit(&stuck[submitted++], get_stuck, count);
+	work_submit_urgent(&urgent, do_nothing, count);
+	run_until_done(2);
+	ck_assert_uint_eq(workers_pending(), countof(stuck));
+
+	for (size_t i = 0; i < countof(stuck); i++)
+		sem_post(&release);
+	run_until_done(2 + countof(stuck));
+	ck_assert_uint_eq(workers_pending(), 0);
+}
+END_TEST
+
+Suite *
+test_suite(void)
+{
+	Suite *suite = suite_create("worker");
+	TCase *tests = tcase_create("all");
+
+	tcase_add_test(tests, stuck_work_holds_up_no_other);
+	suite_add_tcase(suite, tests);
+	return suite;
+}
