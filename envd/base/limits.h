@@ -60,6 +60,14 @@
 #define PROCESS_STALLED_CLIENT_MS 2000
 
 #define WATCH_QUEUE_BYTES (16 * MIB)
+/* What a watch's queue may hold without asking the budget, so that a hog cannot break quiet ones. */
+#define WATCH_EXEMPT_BYTES (4 * KIB)
+/* inotify descriptors: a quarter of the kernel's default for a user. Further watches share them. */
+#define WATCH_DESCRIPTORS_MAX 32
+/* How long a new image waits for restored watches before it listens. */
+#define WATCH_RESTORE_MS 2000
+/* The names of the directories that one walk is inside. */
+#define WALK_NAMES_BYTES (1024 * MIB)
 #define METADATA_KEY_BYTES 246
 #define METADATA_TOTAL_BYTES 4096
 
