@@ -95,14 +95,15 @@ serve(const struct options *options)
 	set_up_limits();
 	host_start(options);
 	upgrade_start(options);
-	if (options->resume_handover)
-		resume_from_handover();
-	if (ports_start(options->forward_addr, options->port, &error) != 0 ||
-	    http_listen(&settings, &error) != 0)
+	if (ports_start(options->forward_addr, options->port, &error) != 0)
 		fatal("%s", error.message);
 	/* After the spawner has started and before any worker, since threads inherit the filter. */
 	confine(options);
 	workers_start();
+	if (options->resume_handover)
+		resume_from_handover();
+	if (http_listen(&settings, &error) != 0)
+		fatal("%s", error.message);
 	log_message(
 	    LOG_LEVEL_INFO, "envd", "envd %s is listening on port %u", ENVD_VERSION, options->port);
 	uv_run(uv_default_loop(), UV_RUN_DEFAULT);

@@ -91,22 +91,32 @@ claim_descriptor(int32_t *fd)
 		*fd = -1;
 }
 
-static void
-claim_descriptors(Handover__Process *process)
+/* A pid that is not our child's may be anyone's, and must never be signalled. */
+static bool
+is_child(pid_t pid)
 {
+	siginfo_t status;
+
+	return pid > 0 && waitid(P_PID, (id_t)pid, &status, WEXITED | WNOHANG | WNOWAIT) == 0;
+}
+
+/* One without a pid is counted as lost. */
+static void
+claim_process(Handover__Process *process)
+{
+	if (!is_child((pid_t)process->pid))
+		process->pid = 0;
 	claim_descriptor(&process->stdout_fd);
 	claim_descriptor(&process->stderr_fd);
 	claim_descriptor(&process->stdin_fd);
 	claim_descriptor(&process->terminal_fd);
 }
 
-/* It holds a port that the daemon now relays itself. A pid that is no child may be anyone's. */
+/* It holds a port that the daemon now relays itself. */
 static void
 kill_bridge(pid_t pid)
 {
-	siginfo_t status;
-
-	if (pid <= 0 || waitid(P_PID, (id_t)pid, &status, WEXITED | WNOHANG | WNOWAIT) != 0)
+	if (!is_child(pid))
 		return;
 	struct child *socat = child_new(pid, -1);
 	child_signal_group(socat, SIGKILL);
@@ -130,7 +140,7 @@ restore(Handover__State *state, struct outcome *outcome)
 	timer_start(&init_deadline, UPGRADE_INIT_MS, on_init_deadline);
 
 	for (size_t i = 0; i < state->n_processes; i++)
-		claim_descriptors(state->processes[i]);
+		claim_process(state->processes[i]);
 	struct process_losses lost = process_service_restore(state);
 	outcome->processes = (struct tally){state->n_processes, lost.processes};
 	outcome->exits = (struct tally){state->n_exits, lost.exits};
@@ -142,6 +152,8 @@ restore(Handover__State *state, struct outcome *outcome)
 		kill_bridge(state->bridges[i]->socat_pid);
 	for (size_t i = 0; i < state->n_cpu_writer_pids; i++)
 		cpus_restore(state->cpu_writer_pids[i]);
+	/* Last, because it runs the loop. */
+	outcome->watchers.lost += filesystem_service_await_restore();
 	log_message(LOG_LEVEL_INFO, "envd", "took over from version %s", state->writer_version);
 }
 

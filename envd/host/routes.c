@@ -10,6 +10,7 @@
 #include "host/pause.h"
 #include "host/reflection.h"
 #include "host/upgrade.h"
+#include "ports/service.h"
 #include "process/service.h"
 #include "transfer/transfer.h"
 
@@ -35,6 +36,8 @@ const struct http_route routes[] = {
 	.service = &process_service},
     {"POST", "/filesystem.Filesystem/", HTTP_NEEDS_TOKEN, .serve_protocol = rpc_serve,
 	.service = &filesystem_service},
+    {"POST", "/ports.Ports/", HTTP_NEEDS_TOKEN, .serve_protocol = rpc_serve,
+	.service = &ports_service},
 
     {"POST", "/grpc.health.v1.Health/", HTTP_NEEDS_TOKEN, .serve_protocol = rpc_serve,
 	.service = &grpc_health_service},
