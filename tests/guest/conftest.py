@@ -35,9 +35,12 @@ def fresh_snapshot():
         def get(image):
             if image not in snapshots:
                 guest = stack.enter_context(contextlib.closing(Guest()))
-                with contextlib.closing(Network()) as network, network.entered():
-                    snapshots[image] = guest.boot(_check_is_current(Setup(image))).snapshot()
-                guest.kill()
+                try:
+                    with contextlib.closing(Network()) as network, network.entered():
+                        snapshots[image] = guest.boot(_check_is_current(Setup(image))).snapshot()
+                finally:
+                    guest.kill()
+                    print(guest.console)
             return snapshots[image]
 
         yield get

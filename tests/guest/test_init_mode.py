@@ -69,7 +69,7 @@ def test_a_restart_without_a_binary_still_serves(guest):
     [
         ("reboot", "Restarting system"),
         ("poweroff", "Power down"),
-        ("fsfreeze --freeze / && reboot", "Restarting system"),
+        ("fsfreeze --freeze / && kill 1", "Restarting system"),
     ],
 )
 def test_shutdown_is_clean(guest, command, last_words):
