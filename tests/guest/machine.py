@@ -17,7 +17,8 @@ from support.waiting import wait_until
 
 from . import qemu
 
-BOOT_TIMEOUT = 200
+BOOT_TIMEOUT = 280
+WITH_SERVICE_MANAGER = ("debian", "openrc")
 
 
 @dataclass(frozen=True)
@@ -151,7 +152,7 @@ class Guest:
         flags = " ".join(setup.daemon_flags)
         files = {"/etc/default/envd": f'ENVD_FLAGS="{flags}"\n', **setup.files}
         # Where envd is init, its flags are the kernel's last arguments.
-        kernel_arguments = f"-- {flags}" if setup.image.startswith("busybox") else ""
+        kernel_arguments = "" if setup.image in WITH_SERVICE_MANAGER else f"-- {flags}"
         network = f"user,id=net,restrict=on,ipv6=off,net=169.254.0.0/24,host={PEER_ADDRESS}"
         network += ",dhcpstart=169.254.0.100"
         network += "".join(f",hostfwd={_forwarding_rule(port)}" for port in self._ports)

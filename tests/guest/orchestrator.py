@@ -87,3 +87,6 @@ class _BadGateway(BaseHTTPRequestHandler):
 
     def do_GET(self):
         self.send_error(502)
+
+    def log_message(self, *_):
+        pass
