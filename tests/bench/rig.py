@@ -86,19 +86,21 @@ class Rig:
         lines = [f"{method} {target} HTTP/1.1", *(f"{k}: {v}" for k, v in headers.items()), "", ""]
         return self.file("\r\n".join(lines).encode() + body)
 
-    def rpc(self, name, message, stream=False):
+    def rpc(self, name, message, stream=False, headers=None):
         """A file that holds a Connect call in JSON, as root."""
         method = Method(name)
         body = method.encode(message, "json")
         headers = {
             "Authorization": "Basic cm9vdDo=",
             "Content-Type": "application/connect+json" if stream else "application/json",
+            **(headers or {}),
         }
         return self.request("POST", method.path, headers, envelope(body) if stream else body)
 
-    def start_request(self, command, **fields):
+    def start_request(self, command, headers=None, **fields):
         process = {"cmd": command[0], "args": command[1:]}
-        return self.rpc("Start", {"process": process, "stdin": False, **fields}, stream=True)
+        message = {"process": process, "stdin": False, **fields}
+        return self.rpc("Start", message, stream=True, headers=headers)
 
     def health_request(self):
         return self.request("GET", "/health", {"Connection": "close"})

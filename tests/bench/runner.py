@@ -90,9 +90,11 @@ class Runner:
             request = rig.health_request()
             probe = rig.start_driver("probe", PORT, NGINX_PORT, request, stdin=subprocess.PIPE)
             deadline = time.monotonic() + (0.2 if self.quick else 2)
-            while time.monotonic() < deadline:
-                work(rig)
-            daemon, nginx = figures(probe)
+            try:
+                while time.monotonic() < deadline:
+                    work(rig)
+            finally:
+                daemon, nginx = figures(probe)
             row.add(rig.column, daemon)
             if rig.column == "envd":
                 row.add("baseline", nginx)

@@ -14,6 +14,9 @@ from google.protobuf import descriptor_pb2, descriptor_pool, json_format, messag
 
 from . import paths
 
+# A short name that several services have means the one that the SDKs call.
+_SDK_SERVICES = ("process.Process/", "filesystem.Filesystem/")
+
 
 @functools.cache
 def _compile():
@@ -43,6 +46,7 @@ class Method:
     def __init__(self, name):
         _, methods = _compile()
         matches = [each for each in methods if f"/{each}".endswith(f"/{name}")]
+        matches = [each for each in matches if each.startswith(_SDK_SERVICES)] or matches
         if len(matches) != 1:
             raise LookupError(f"'{name}' names {len(matches)} methods in proto/: {matches}")
         descriptor = methods[matches[0]]

@@ -64,7 +64,7 @@ def echo(runner):
 
 def start_sleepers(rig, count):
     """Starts processes, leaving each once it has started. Returns the time taken."""
-    request = rig.start_request(["sleep", "infinity"])
+    request = rig.start_request(["sleep", "infinity"], {"Connection": "close"})
     return rig.drive("reconnect", LOOPBACK, PORT, request, '"start"', count)[0]
 
 
@@ -85,8 +85,10 @@ def sleepers(runner):
             return (fresh.daemon.memory() - before) / count
 
     def start_and_kill(rig):
-        start_sleepers(rig, count)
-        kill_children(rig)
+        try:
+            start_sleepers(rig, count)
+        finally:
+            kill_children(rig)
 
     row = Row(f"Memory for each of {count:,} sleeping processes", "bytes", at_most=4 * KIB)
     runner.measure(row, memory_for_each, rounds=min(runner.rounds, 3))
