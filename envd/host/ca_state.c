@@ -8,8 +8,8 @@
 #include "base/file.h"
 #include "base/json_reader.h"
 #include "base/json_writer.h"
-#include "base/path.h"
 #include "base/limits.h"
+#include "base/path.h"
 
 static struct ca_id
 id_of_der(struct span der)

@@ -7,8 +7,8 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
-#include "host/ca_state.h"
 #include "base/limits.h"
+#include "host/ca_state.h"
 #include "tree/parents.h"
 
 #define SOURCE_PREFIX "e2b-"

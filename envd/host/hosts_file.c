@@ -8,9 +8,9 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/limits.h"
 #include "base/log.h"
 #include "base/worker.h"
-#include "base/limits.h"
 #include "sandbox/defaults.h"
 
 #define HOSTS_PATH "/etc/hosts"

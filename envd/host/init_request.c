@@ -4,8 +4,8 @@
 
 #include "base/alloc.h"
 #include "base/json_reader.h"
-#include "base/timestamp.h"
 #include "base/limits.h"
+#include "base/timestamp.h"
 
 static bool
 is_named(const char *key, const char *name)

@@ -1,9 +1,9 @@
 #include "host/log_export.h"
 
 #include "base/alloc.h"
+#include "base/limits.h"
 #include "base/log.h"
 #include "host/fetch.h"
-#include "base/limits.h"
 
 #define COMPLAINT_INTERVAL_MS 60000
 
