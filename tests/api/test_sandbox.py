@@ -3,11 +3,13 @@
 import errno
 import os
 import socket
+import subprocess
 import uuid
 from pathlib import Path
 
 import pytest
 
+from support.daemon import Daemon
 from support.flags import confined_flags
 from support.linux import CAP_SYS_TIME
 from support.network import GUEST_ADDRESS, PEER_ADDRESS
@@ -87,3 +89,31 @@ def test_the_metadata_address_is_never_the_default(flags, first):
 def test_unsafe_flags_are_refused(flags):
     with pytest.raises(ValueError, match="loopback|out of the sandbox"):
         confined_flags(flags)
+
+
+LEAKY_DAEMON = """
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static void leave(int number) { exit(0); }
+
+int main(void) {
+    signal(SIGTERM, leave);
+    for (int i = 0; i < 100; i++)
+        dprintf(1, "lost %p\\n", malloc(1));
+    dprintf(1, "ready\\n");
+    pause();
+}
+"""
+
+
+def test_a_leak_fails_the_test(sandbox, tmp_path):
+    program = tmp_path / "leaky"
+    compiler = ["gcc", "-fsanitize=address", "-xc", "-", "-o", program]
+    subprocess.run(compiler, input=LEAKY_DAEMON, text=True, check=True)
+    daemon = Daemon(sandbox, "asan", binary=program).start(wait=False)
+    wait_until(lambda: "ready" in daemon.output)
+    with pytest.raises(AssertionError, match="detected memory leaks"):
+        daemon.close()

@@ -13,7 +13,8 @@ from .sandbox import Sandbox
 
 
 def main(flags):
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in signal.SIGTERM, signal.SIGHUP:
+        signal.signal(number, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt), contextlib.closing(Sandbox(None)) as sandbox:
         sandbox.install(paths.BINARIES["release"], paths.INSTALLED)
         return sandbox.popen([paths.INSTALLED, *confined_flags(flags)]).wait()
