@@ -8,9 +8,6 @@
 #include "base/buf.h"
 #include "filesystem/filesystem.pb-c.h"
 
-/* What a queue may hold without asking the budget, so that a hog cannot break quiet watches. */
-#define WATCH_EXEMPT_BYTES (4 * KIB)
-
 struct event_queue {
 	struct buf records;
 	size_t first, last; /* offsets of records */

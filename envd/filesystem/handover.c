@@ -1,10 +1,9 @@
 /* Polling watchers across a live upgrade. The new image watches afresh, under the same ids. */
+#include "base/limits.h"
 #include "base/loop.h"
 #include "filesystem/entry_info.h"
 #include "filesystem/service.h"
 #include "filesystem/watcher.h"
-
-#define WATCH_RESTORE_MS 2000
 
 static char *
 copy_text(const char *text, struct arena *arena)

@@ -17,9 +17,6 @@
 #include "base/limits.h"
 #include "base/worker.h"
 
-/* A quarter of the kernel's default for a user; root's other programs need some too. */
-#define WATCH_DESCRIPTORS_MAX 32
-
 struct notifier {
 	struct list link;
 	int fd;

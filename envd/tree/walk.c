@@ -16,7 +16,6 @@
 #include "base/file.h"
 #include "base/limits.h"
 
-#define WALK_NAMES_BYTES (1024 * MIB)
 #define OPEN_LEVELS 6
 
 struct level {

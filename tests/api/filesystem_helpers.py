@@ -12,6 +12,7 @@ from support.connect import RpcError
 from support.waiting import wait_until
 
 HOME = "/home/user"
+KERNEL_QUEUE = int(Path("/proc/sys/fs/inotify/max_queued_events").read_text())
 
 
 @contextlib.contextmanager
@@ -75,6 +76,13 @@ def inotify_watches(daemon):
                 info = Path(f"/proc/{daemon.pid}/fdinfo/{number}").read_text()
                 count += len(re.findall("^inotify", info, re.MULTILINE))
     return count
+
+
+def flicker(path, times):
+    """Two events each time, which cannot be merged."""
+    for _ in range(times):
+        os.mknod(path)
+        os.unlink(path)
 
 
 def make_chain(root, depth, name="d"):

@@ -8,10 +8,12 @@ import pytest
 
 from api.filesystem_helpers import (
     HOME,
+    KERNEL_QUEUE,
     Watcher,
     brief,
     daemon_stopped,
     fails,
+    flicker,
     inotify_watches,
     open_stream,
     read_until,
@@ -21,13 +23,6 @@ from support.waiting import wait_until
 
 MIB = 1 << 20
 LONG_NAME = "n" * 200
-
-
-def flicker(path, times):
-    """Two events each time, which cannot be merged."""
-    for _ in range(times):
-        os.mknod(path)
-        os.unlink(path)
 
 
 def test_a_thousand_watchers(client, daemon, sandbox):
@@ -83,13 +78,12 @@ def test_a_watcher_that_is_never_polled_is_bounded_and_then_says_so(client, daem
 
 
 def test_an_overflow_in_the_kernel_is_reported_after_what_was_held(client, daemon, sandbox):
-    limit = int(Path("/proc/sys/fs/inotify/max_queued_events").read_text())
     sandbox.sh("mkdir /tmp/w /tmp/quiet")
     watcher, bystander = Watcher(client, "/tmp/w"), Watcher(client, "/tmp/quiet")
     with daemon_stopped(daemon):
-        sandbox.call(flicker, "/tmp/w/f", limit)
+        sandbox.call(flicker, "/tmp/w/f", KERNEL_QUEUE)
 
-    assert watcher.poll() == ["CREATE f", "REMOVE f"] * (limit // 2)
+    assert watcher.poll() == ["CREATE f", "REMOVE f"] * (KERNEL_QUEUE // 2)
     with fails("resource_exhausted", "events were lost"):
         watcher.poll()
     assert bystander.poll() == []
