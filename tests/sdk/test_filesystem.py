@@ -40,7 +40,8 @@ def test_make_list_rename_and_remove(sbx, e2b, sandbox):
     sandbox.sh(rf"cd {HOME}/a; touch $'caf\xe9' f; ln -s f link")
     assert [(entry.name, entry.type) for entry in sbx.files.list("a")] == [
         ("b", e2b.FileType.DIR),
-        *((name, e2b.FileType.FILE) for name in ("caf\ufffd", "f", "link")),
+        *((name, e2b.FileType.FILE) for name in ("caf\ufffd", "f")),
+        ("link", getattr(e2b.FileType, "SYMLINK", e2b.FileType.FILE)),
     ]
     assert sbx.files.rename("a", "/tmp/new/a").path == "/tmp/new/a"
     assert [sbx.files.exists(p) for p in ("/tmp/new/a/f", "a", "/etc/passwd/x")] == [
