@@ -71,6 +71,10 @@ on_frozen(struct work *work)
 		hold_frozen();
 	else if (!freezer.stands)
 		gate_open();
+	if (freezing.result.failed > 0 || freezing.result.not_frozen > 0)
+		log_message(LOG_LEVEL_WARN, "envd",
+		    "the freeze was incomplete: %zu cgroups failed and %zu did not stop in time",
+		    freezing.result.failed, freezing.result.not_frozen);
 	if (freezing.result.is_hierarchy)
 		freezer.hierarchy_freeze = freezer.count;
 	freezing.done(freezing.context, &freezing.result);

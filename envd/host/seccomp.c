@@ -28,7 +28,8 @@ on_trap(int number, siginfo_t *info, void *context)
 	(void)number;
 	(void)context;
 	fd_write_all(STDERR_FILENO, line, (size_t)len);
-	_exit(TRAPPED_EXIT_STATUS);
+	/* Not _exit, before which a sanitizer makes calls of its own. */
+	syscall(SYS_exit_group, TRAPPED_EXIT_STATUS);
 }
 
 static void

@@ -18,7 +18,7 @@
 
 #include "base/util.h"
 
-/* Allowed with any arguments. */
+/* Allowed with any arguments. A few, such as accept and chown, are only what musl falls back on. */
 static const char *const plain_calls[] = {
     /* Memory */
     "brk madvise mlock mremap munmap",
@@ -31,21 +31,22 @@ static const char *const plain_calls[] = {
     /* The loop */
     "epoll_create1 epoll_ctl epoll_pwait epoll_wait eventfd2 poll ppoll",
     /* Descriptors */
-    "close dup fcntl lseek pipe2 pread64 pwrite64 read readv write writev",
+    "close fcntl lseek pipe2 pread64 pwrite64 read readv write writev",
     "copy_file_range sendfile splice",
     /* Sockets */
-    "accept4 bind connect getpeername getsockname getsockopt listen setsockopt shutdown",
+    "accept accept4 bind connect getpeername getsockname getsockopt listen setsockopt shutdown",
     "recvfrom recvmsg sendmsg sendto",
     /* Looking at files */
-    "access faccessat fstat fstatfs getdents64 lstat newfstatat open openat readlink readlinkat",
-    "stat statfs statx fgetxattr flistxattr getxattr lgetxattr listxattr llistxattr",
+    "access faccessat fstat fstatfs getcwd getdents64 lstat newfstatat open openat",
+    "readlink readlinkat stat statfs statx",
+    "fgetxattr flistxattr getxattr lgetxattr listxattr llistxattr",
     "inotify_add_watch inotify_init1 inotify_rm_watch",
     /* Changing files */
-    "chmod fallocate fchmod fchmodat fchown fchownat fremovexattr fsetxattr fsync ftruncate",
-    "linkat mkdir mkdirat mknodat rename renameat rmdir symlinkat syncfs umount2 unlink unlinkat",
-    "utimensat",
+    "chmod chown fallocate fchmod fchmodat fchown fchownat fremovexattr fsetxattr ftruncate",
+    "linkat mkdir mkdirat mknodat rename renameat rmdir symlinkat",
+    "umount2 unlink unlinkat utimensat",
     /* Children, once the spawner has made them */
-    "getpgid kill pidfd_open pidfd_send_signal wait4 waitid",
+    "getpgid kill pidfd_open wait4 waitid",
 };
 
 /* Allowed if the argument, under the mask, has the value. */
@@ -63,7 +64,6 @@ static const struct guarded_call {
     {"socket", 0, UINT32_MAX, AF_INET},
     {"socket", 0, UINT32_MAX, AF_INET6},
     {"socket", 0, UINT32_MAX, AF_NETLINK},
-    {"socketpair", 0, UINT32_MAX, AF_UNIX},
 
     /* These numbers are the same on both architectures. */
     {"ioctl", 1, UINT32_MAX, FIFREEZE},
@@ -73,7 +73,6 @@ static const struct guarded_call {
     {"ioctl", 1, UINT32_MAX, SIOCOUTQ},
     {"ioctl", 1, UINT32_MAX, TCGETS},
     {"ioctl", 1, UINT32_MAX, TCSETS},
-    {"ioctl", 1, UINT32_MAX, TIOCGPTN},
     {"ioctl", 1, UINT32_MAX, TIOCGPTPEER},
     {"ioctl", 1, UINT32_MAX, TIOCGWINSZ},
     {"ioctl", 1, UINT32_MAX, TIOCSPTLCK},
