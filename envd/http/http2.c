@@ -20,6 +20,8 @@
 #define CONNECTION_WINDOW_BYTES (16 * MIB)
 /* With this many frames unsent, the client is not read until it reads. */
 #define MOST_QUEUED_FRAMES 1024
+/* Enough frames for a head that is over the limit to be read, and so to get its 431. */
+#define MOST_CONTINUATIONS (2 * HTTP_HEAD_BYTES / (16 * KIB))
 /* What nghttp2 and a request take, for the count of what strangers hold. */
 #define SESSION_COST (32 * KIB)
 #define STREAM_COST (4 * KIB)
@@ -490,6 +492,7 @@ new_nghttp2(struct session *session)
 	nghttp2_session_callbacks_set_on_frame_not_send_callback(callbacks, on_frame_not_sent);
 	nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_stream_closed);
 	nghttp2_option_set_no_auto_window_update(option, 1);
+	nghttp2_option_set_max_continuations(option, MOST_CONTINUATIONS);
 	if (nghttp2_session_server_new2(&nghttp2, callbacks, session, option) != 0 ||
 	    nghttp2_submit_settings(nghttp2, 0, settings, countof(settings)) != 0 ||
 	    nghttp2_session_set_local_window_size(nghttp2, 0, 0, CONNECTION_WINDOW_BYTES) != 0)
