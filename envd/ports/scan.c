@@ -73,9 +73,8 @@ add_described(struct buf *listeners, struct span payload)
 	return add_listener(listeners, &listener);
 }
 
-/* Returns 1 while more datagrams are to come. */
-static int
-read_datagram(struct buf *listeners, struct span datagram)
+int
+scan_parse_datagram(struct buf *listeners, struct span datagram)
 {
 	struct nlmsghdr header;
 
@@ -123,7 +122,7 @@ dump(struct buf *listeners)
 
 		if (len < 0)
 			return -1;
-		status = read_datagram(listeners, (struct span){datagram, (size_t)len});
+		status = scan_parse_datagram(listeners, (struct span){datagram, (size_t)len});
 	}
 	return status;
 }
@@ -163,8 +162,8 @@ parse_hex(const char *digits, size_t count)
 }
 
 /* "0: 0100007F:0BB8 00000000:0000 0A ...", the address being words in the machine's byte order. */
-static bool
-parse_listener(struct span line, struct listener *listener)
+bool
+scan_parse_line(struct span line, struct listener *listener)
 {
 	enum {
 		LOCAL = 1,
@@ -206,7 +205,7 @@ read_table(const char *path, struct buf *listeners)
 	if (file == NULL)
 		return -1;
 	while (errnum == 0 && fgets(line, sizeof line, file) != NULL)
-		if (parse_listener(span_of(line), &listener) &&
+		if (scan_parse_line(span_of(line), &listener) &&
 		    add_listener(listeners, &listener) != 0)
 			errnum = errno;
 	if (ferror(file))

@@ -13,3 +13,8 @@ int scan_netlink(struct buf *listeners);
  * whether a listener on :: is IPv6-only, and says that each is.
  */
 int scan_proc(struct buf *listeners);
+
+/* The parsers under them, for the fuzzer. The first returns 1 while more datagrams are to come. */
+int scan_parse_datagram(struct buf *listeners, struct span datagram);
+/* False for a line that is not a listener's. */
+bool scan_parse_line(struct span line, struct listener *);
