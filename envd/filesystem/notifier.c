@@ -296,3 +296,13 @@ mailbox_find(const struct mailbox *mailbox, int wd)
 {
 	return table_get(&mailbox->subscriptions, &wd, sizeof wd);
 }
+
+int
+notifier_fail(int errnum, const char *path, struct error *error)
+{
+	if (errnum == ENOSPC)
+		return error_set(error, ERROR_RESOURCE_EXHAUSTED,
+		    "cannot watch '%s': the limit fs.inotify.max_user_watches has been reached",
+		    path);
+	return error_sys(error, errnum, "cannot watch '%s'", path);
+}

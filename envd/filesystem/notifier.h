@@ -61,3 +61,5 @@ struct subscription *mailbox_subscribe(struct mailbox *, const char *path, struc
 void mailbox_unsubscribe(struct subscription *);
 /* The subscription behind an event, or NULL if it has ended. */
 struct subscription *mailbox_find(const struct mailbox *, int wd);
+/* Describes an errno met while watching a path, and returns -1. */
+int notifier_fail(int errnum, const char *path, struct error *);

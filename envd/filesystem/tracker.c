@@ -3,23 +3,18 @@
  * events or be placed by a path that has since changed. That rights itself: whatever changed the
  * path has an event still to come, each directory that arrives is scanned whole, and a scan moves a
  * folder that it already knows to where it has found it.
- *
- * No descriptor is kept on the root, since that would keep its filesystem from being unmounted.
- * Instead lookouts on its ancestors end the watch as soon as its path stops leading to it. They
- * also catch its removal while it is some process's directory, when IN_DELETE_SELF does not fire.
  */
 #include "filesystem/tracker.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <linux/magic.h>
 #include <sys/stat.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "filesystem/folders.h"
+#include "filesystem/watch_root.h"
 #include "tree/walk.h"
 
 #define ARRIVALS (IN_CREATE | IN_MOVED_TO)
@@ -27,11 +22,9 @@
 
 struct tracker {
 	struct tracker_settings settings;
-	char *root; /* with no links in it */
+	struct watch_root root;
 	struct folders folders;
-	struct subscription *lookouts;
-	size_t lookout_count;
-	struct buf name;
+	struct buf name; /* that of the event in hand, from the root */
 
 	/* The first half of the latest rename of a folder, and the second half of any latest one.
 	 */
@@ -47,23 +40,13 @@ report(struct tracker *tracker, enum change change, const char *name, struct err
 	return tracker->settings.report(tracker->settings.context, change, name, error);
 }
 
-static int
-fail_to_watch(int errnum, const char *path, struct error *error)
-{
-	if (errnum == ENOSPC)
-		return error_set(error, ERROR_RESOURCE_EXHAUSTED,
-		    "cannot watch '%s': the limit fs.inotify.max_user_watches has been reached",
-		    path);
-	return error_sys(error, errnum, "cannot watch '%s'", path);
-}
-
 /* What has vanished has an event of its own, and what the daemon may not read cannot be watched. */
 static int
 skip_or_fail(int errnum, const char *path, struct error *error)
 {
 	if (walk_is_gone(errnum) || errnum == EACCES || errnum == EPERM)
 		return 0;
-	return fail_to_watch(errnum, path, error);
+	return notifier_fail(errnum, path, error);
 }
 
 /* Watches an open directory as a child of *folder, and steps there. Unless it returns 1, closes it.
@@ -88,7 +71,7 @@ adopt(struct tracker *tracker, struct folder **folder, const char *name, int fd,
 static int
 announce(struct tracker *tracker, const struct walk_entry *entry, struct error *error)
 {
-	const char *name = entry->path + strlen(tracker->root);
+	const char *name = entry->path + strlen(tracker->root.path);
 	struct stat status;
 
 	name += name[0] == '/';
@@ -135,36 +118,15 @@ scan(struct tracker *tracker, struct folder *folder, int fd, const char *path, b
 	return walk_close(walk, error) != 0 || result < 0 ? -1 : 0;
 }
 
-/* Opens the current name one component at a time: at any depth, and never through a link. */
-static int
-open_name(const struct tracker *tracker, int flags)
-{
-	char *copy = xstrndup(tracker->name.data, tracker->name.len), *rest = copy;
-	int fd = open(tracker->root, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	int errnum = errno;
-
-	while (fd >= 0 && rest != NULL) {
-		const char *component = strsep(&rest, "/");
-		int parent = fd;
-
-		fd = openat(
-		    parent, component, (rest != NULL ? O_PATH : flags) | O_NOFOLLOW | O_CLOEXEC);
-		errnum = errno;
-		close(parent);
-	}
-	free(copy);
-	errno = errnum;
-	return fd;
-}
-
 /* Watches and scans the directory at the current name, which is this name in this folder. */
 static int
 explore(struct tracker *tracker, struct folder *folder, const char *name, bool is_news,
     struct error *error)
 {
-	char *path = xasprintf(
-	    "%s/%s", tracker->root[1] != '\0' ? tracker->root : "", buf_text(&tracker->name));
-	int fd = open_name(tracker, O_RDONLY | O_DIRECTORY);
+	char *path = xasprintf("%s/%s", tracker->root.path[1] != '\0' ? tracker->root.path : "",
+	    buf_text(&tracker->name));
+	int fd =
+	    watch_root_open_below(&tracker->root, buf_text(&tracker->name), O_RDONLY | O_DIRECTORY);
 	int result = adopt(tracker, &folder, name, fd, path, error);
 
 	if (result == 1)
@@ -188,7 +150,7 @@ static int
 report_if_present(
     struct tracker *tracker, struct folder *folder, const char *name, struct error *error)
 {
-	int fd = open_name(tracker, O_PATH);
+	int fd = watch_root_open_below(&tracker->root, buf_text(&tracker->name), O_PATH);
 
 	if (fd < 0)
 		return skip_or_fail(errno, buf_text(&tracker->name), error);
@@ -311,95 +273,29 @@ tracker_tidy(struct tracker *tracker)
 	folders_sweep(&tracker->folders);
 }
 
-/* An ancestor that the daemon may not read goes without. */
 static int
-post_lookouts(struct tracker *tracker, struct error *error)
+watch_tree(struct tracker *tracker, int fd, struct error *error)
 {
-	const char *root = tracker->root;
-	size_t count = 0;
+	int result = 0;
 
-	for (const char *at = root; root[1] != '\0' && *at != '\0'; at++)
-		count += *at == '/';
-	tracker->lookouts = xcalloc(count + 1, sizeof *tracker->lookouts);
-
-	for (const char *slash = root; count-- > 0; slash = strchrnul(slash + 1, '/')) {
-		struct subscription *lookout = &tracker->lookouts[tracker->lookout_count];
-		char *ancestor = xstrndup(root, (size_t)(slash + 1 - root));
-
-		*lookout = (struct subscription){.is_lookout = true, .mask = IN_MOVE_SELF};
-		if (count == 0) {
-			lookout->mask |= DEPARTURES | IN_MOVED_TO;
-			lookout->name = slash + 1;
-		}
-		int errnum =
-		    mailbox_subscribe(tracker->folders.mailbox, ancestor, lookout) ? 0 : errno;
-		free(ancestor);
-		if (errnum == 0)
-			tracker->lookout_count++;
-		else if (skip_or_fail(errnum, tracker->settings.path, error) != 0)
-			return -1;
-	}
-	return 0;
-}
-
-/* inotify hears nothing of what other machines do to these. */
-static bool
-is_network_mount(int fd)
-{
-	static const uint32_t kinds[] = {
-	    NFS_SUPER_MAGIC, SMB_SUPER_MAGIC, CIFS_SUPER_MAGIC, SMB2_SUPER_MAGIC, FUSE_SUPER_MAGIC};
-	struct statfs filesystem;
-
-	if (fstatfs(fd, &filesystem) == 0)
-		for (size_t i = 0; i < countof(kinds); i++)
-			if ((uint32_t)filesystem.f_type == kinds[i])
-				return true;
-	return false;
-}
-
-static int
-watch_root(struct tracker *tracker, int fd, struct error *error)
-{
-	const char *path = tracker->settings.path;
-
-	if (!tracker->settings.allow_network_mounts && is_network_mount(fd))
-		return error_set(error, ERROR_INVALID_ARGUMENT,
-		    "cannot watch '%s': it is on a network filesystem, and allow_network_mounts is "
-		    "not set",
-		    path);
-	if ((tracker->root = realpath(path, NULL)) == NULL)
-		return fail_to_watch(errno, path, error);
-	if (post_lookouts(tracker, error) != 0)
-		return -1;
-	if (folders_watch(&tracker->folders, fd, path) == NULL)
-		return fail_to_watch(errno, path, error);
-
-	/* The lookouts see only what happens from now on. */
-	struct stat opened, named;
-	if (fstat(fd, &opened) != 0 || stat(tracker->root, &named) != 0)
-		return fail_to_watch(errno, path, error);
-	if (opened.st_dev != named.st_dev || opened.st_ino != named.st_ino)
-		return fail_to_watch(ENOENT, path, error);
-	return 0;
+	if (folders_watch(&tracker->folders, fd, tracker->root.path) == NULL)
+		result = notifier_fail(errno, tracker->settings.path, error);
+	else if (tracker->settings.recursive)
+		return scan(tracker, tracker->folders.root, fd, tracker->root.path, false, error);
+	close(fd);
+	return result;
 }
 
 struct tracker *
 tracker_open(struct mailbox *mailbox, const struct tracker_settings *settings, struct error *error)
 {
-	int fd = walk_open_root(settings->path, error);
-
-	if (fd < 0)
-		return NULL;
 	struct tracker *tracker = xcalloc(1, sizeof *tracker);
+
 	tracker->settings = *settings;
 	folders_init(&tracker->folders, mailbox);
-
-	int result = watch_root(tracker, fd, error);
-	if (result == 0 && settings->recursive)
-		result = scan(tracker, tracker->folders.root, fd, tracker->root, false, error);
-	else
-		close(fd);
-	if (result != 0) {
+	int fd = watch_root_open(
+	    &tracker->root, mailbox, settings->path, settings->allow_network_mounts, error);
+	if (fd < 0 || watch_tree(tracker, fd, error) != 0) {
 		tracker_close(tracker);
 		return NULL;
 	}
@@ -409,11 +305,8 @@ tracker_open(struct mailbox *mailbox, const struct tracker_settings *settings, s
 void
 tracker_close(struct tracker *tracker)
 {
-	for (size_t i = 0; i < tracker->lookout_count; i++)
-		mailbox_unsubscribe(&tracker->lookouts[i]);
+	watch_root_free(&tracker->root);
 	folders_free(&tracker->folders);
 	buf_free(&tracker->name);
-	free(tracker->lookouts);
-	free(tracker->root);
 	free(tracker);
 }

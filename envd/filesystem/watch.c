@@ -389,8 +389,9 @@ uint64_t
 watch_mark(struct watch *watch)
 {
 	mailbox_collect(&watch->mailbox);
+	uint64_t mark = watch->batches_begun + (watch->mailbox.events.len > 0);
 	advance(watch);
-	return watch->batches_begun + (watch->mailbox.events.len > 0);
+	return mark;
 }
 
 bool

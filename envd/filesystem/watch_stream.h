@@ -3,4 +3,4 @@
 
 #include "rpc/rpc.h"
 
-void watch_stream_serve(struct rpc_call *, const void *request);
+void watch_stream_serve(struct rpc_call *, const void *message);

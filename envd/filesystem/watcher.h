@@ -17,9 +17,10 @@ struct watcher {
 struct list *watchers(void);
 /* Adds one whose watch the caller then starts, with watcher_on_change. NULL if the id is taken. */
 struct watcher *watcher_new(const char *id);
-void watcher_on_change(void *watcher);
+/* The context is the watcher. */
+void watcher_on_change(void *context);
 
 /* Each is for a row of the service's table. */
-void watcher_serve_create(struct rpc_call *, const void *request);
-void watcher_serve_poll(struct rpc_call *, const void *request);
-void watcher_serve_remove(struct rpc_call *, const void *request);
+void watcher_serve_create(struct rpc_call *, const void *message);
+void watcher_serve_poll(struct rpc_call *, const void *message);
+void watcher_serve_remove(struct rpc_call *, const void *message);

@@ -1,5 +1,6 @@
 #include "tree/entry.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
@@ -21,9 +22,10 @@ read_link(struct entry *entry, int directory, const char *name, const char *path
 		}
 	}
 	ssize_t len = readlinkat(directory, name, target, sizeof target);
-	if (len < 0)
+	/* /proc has links that can be seen but not read. */
+	if (len < 0 && errno != EACCES && errno != EPERM)
 		return -1;
-	entry->link_target = xstrndup(target, (size_t)len);
+	entry->link_target = xstrndup(target, len > 0 ? (size_t)len : 0);
 	return 0;
 }
 

@@ -50,6 +50,12 @@ def test_a_link_that_leads_nowhere_is_listed_with_its_own_text(client, sandbox):
     ]
 
 
+def test_a_link_that_cannot_be_read_does_not_fail_a_listing(start_daemon):
+    entries = listing(start_daemon(user="user").client, "/proc/1")
+    (link,) = (entry for entry in entries if entry["name"] == "exe")
+    assert (link["type"], link["symlinkTarget"]) == ("FILE_TYPE_SYMLINK", "")
+
+
 def test_special_files_have_letters_but_no_type(client, sandbox):
     sandbox.sh("cd /tmp; mknod -m 600 block b 7 0; touch all; chmod 7710 all")
     with socket.socket(socket.AF_UNIX) as listener:

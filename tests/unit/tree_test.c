@@ -17,8 +17,6 @@
 #include "tree/remove.h"
 #include "tree/walk.h"
 
-#define DEEP "a/b/c/d/e/f/g/h/i/j/k/l"
-
 /* Not /tmp, which is often a tmpfs without user attributes. */
 static char scratch[] = "/var/tmp/envd-tree-XXXXXX";
 static struct error error;
@@ -103,7 +101,8 @@ static const struct {
 
 START_TEST(a_walk_finds_its_way_back_and_never_leaves_the_tree)
 {
-	const char *files[] = {"top/" DEEP "/end", "top/a/b/z", "top/a/z", "top/z", "elsewhere/y"};
+	const char *files[] = {
+	    "top/a/b/c/d/e/f/g/h/i/j/k/l/end", "top/a/b/z", "top/a/z", "top/z", "elsewhere/y"};
 
 	for (size_t i = 0; i < countof(files); i++)
 		make_file(files[i]);
