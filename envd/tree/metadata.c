@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <sys/xattr.h>
 
+#include "base/alloc.h"
 #include "base/limits.h"
 #include "base/utf8.h"
 
@@ -118,8 +119,11 @@ fetch(const struct source *file, const char *name, struct buf *out)
 	if (len >= 0) {
 		buf_add(out, small, (size_t)len);
 	} else if (errno == ERANGE) {
-		len = query(file, name, buf_reserve(out, XATTR_SIZE_MAX), XATTR_SIZE_MAX);
-		out->len = len > 0 ? (size_t)len : 0;
+		char *large = xmalloc(XATTR_SIZE_MAX);
+
+		if ((len = query(file, name, large, XATTR_SIZE_MAX)) > 0)
+			buf_add(out, large, (size_t)len);
+		free(large);
 	}
 	return len < 0 ? -1 : 0;
 }
@@ -137,8 +141,9 @@ read_set(struct metadata *set, const struct source *file, bool text_only)
 
 		if (strncmp(name, PREFIX, PREFIX_LEN) != 0 || fetch(file, name, &value) != 0)
 			continue;
-		if (!text_only || (utf8_is_text(span_of(name)) && utf8_is_text(buf_span(&value))))
-			append(set, name + PREFIX_LEN, buf_span(&value));
+		struct span bytes = {buf_text(&value), value.len};
+		if (!text_only || (utf8_is_text(span_of(name)) && utf8_is_text(bytes)))
+			append(set, name + PREFIX_LEN, bytes);
 	}
 	buf_free(&names);
 	buf_free(&value);
