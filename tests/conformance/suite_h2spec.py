@@ -24,8 +24,8 @@ def test_http2(client, tmp_path):
     command = [tool("h2spec"), "--strict", f"--host={client.host}", f"--port={client.port}"]
     command += [f"--junit-report={report}"]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
-    print(result.stdout.rpartition("Failures:")[2], result.stderr)
+    print(result.stdout.rstrip().rpartition("\n")[2], result.stderr)
     cases = ElementTree.parse(report).findall(".//testcase")
     assert len(cases) > 100
     unpassed = {(case.get("package"), case.get("classname")) for case in cases if len(case)}
-    assert unpassed == EXCEPTIONS.keys()
+    assert unpassed == EXCEPTIONS.keys(), result.stdout.rpartition("Failures:")[2]
