@@ -106,6 +106,13 @@ begin_freeze(struct turn *turn)
 	static const struct sweep_plan plan = {.wait_ms = UPGRADE_FREEZE_MS};
 
 	(void)turn;
+	/* A host that has given up sends no /init, and the new image would refuse everyone. */
+	if (http_client_has_left(upgrade.http)) {
+		turn_end(&freezer_lock);
+		error_set(&upgrade.error, ERROR_CANCELED, "the caller has left");
+		fail(&upgrade.error);
+		return;
+	}
 	freezer_freeze(&plan, on_frozen, NULL);
 }
 

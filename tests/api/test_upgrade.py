@@ -231,6 +231,19 @@ def test_one_upload_at_a_time_and_one_cut_short_leaves_nothing(client, sandbox):
     assert not sandbox.path(NEXT).exists()
 
 
+def test_an_upgrade_whose_caller_has_left_is_dropped(client, sandbox):
+    cat = client.start(["cat"])
+    sandbox.sh("mkfifo /tmp/go")
+    slow = b"#!/bin/sh\ntouch /tmp/tried; cat /tmp/go\n"
+    with client.connection() as impatient:
+        impatient.send_request("POST", "/upgrade", {"X-Access-Token": client.token}, slow)
+        wait_until(sandbox.path("/tmp/tried").exists)
+        impatient.socket.shutdown(socket.SHUT_WR)
+        sandbox.write("/tmp/go", "0.11.0")
+        assert "the caller has left" in impatient.read_response().text
+    assert_still_serves(client, cat)
+
+
 def test_an_upgrade_is_refused_while_a_worker_is_stuck(client, sandbox):
     cat = client.start(["cat"])
     with concurrent.futures.ThreadPoolExecutor() as pool, HangingMount(sandbox, "/mnt/x") as mount:
