@@ -31,7 +31,7 @@ static void
 take_spares(void)
 {
 	while (listener.spare_count < SPARE_DESCRIPTORS) {
-		int spare = fcntl(listener.fd, F_DUPFD_CLOEXEC, 0);
+		int spare = open("/", O_PATH | O_CLOEXEC);
 
 		if (spare < 0)
 			return;
