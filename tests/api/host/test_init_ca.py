@@ -3,12 +3,14 @@
 import hashlib
 import json
 import shlex
+import socket
 import ssl
 import subprocess
 from pathlib import Path
 
 import pytest
 
+from support.hanging_mount import HangingMount
 from support.waiting import wait_until
 
 BUNDLE = "/etc/ssl/certs/ca-certificates.crt"
@@ -129,3 +131,20 @@ def test_a_start_finishes_what_was_left_and_retries(start_daemon, sandbox, certi
     sandbox.sh(f"rm {SOURCES}; mkdir {SOURCES}; cat >{SOURCES}/e2b-ca.crt <<<'{b}'")
     wait_until_tidy(sandbox, [b], [image])
     assert sandbox.path(f"{SOURCES}/e2b-ca.crt").exists()
+
+
+def test_stuck_background_work_holds_up_only_a_new_set(client, sandbox, certificates):
+    a, b, _, image = certificates
+    with HangingMount(sandbox, "/mnt/dead") as mount:
+        sandbox.sh(f"ln -s /mnt/dead/lookup {SOURCES}")
+        client.init(caBundle=a)
+        mount.wait_for_stuck(1)
+        client.init(caBundle=a)
+        with client.connection() as connection:
+            connection.send_request("POST", "/init", {}, json.dumps({"caBundle": b}))
+            connection.socket.shutdown(socket.SHUT_WR)
+            assert connection.read_response().status == 503
+        client.init()
+        sandbox.sh(f"rm {SOURCES}")
+    client.init(caBundle=b)
+    wait_until_tidy(sandbox, [b], [image])

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from api.upgrading import upgrade
 from support.waiting import wait_until
 
 CPUS = "/sys/devices/system/cpu"
@@ -81,3 +82,15 @@ def test_a_restart_takes_up_the_saved_target(daemon, client, sandbox):
 def test_outside_firecracker_a_count_is_ignored(start_daemon, sandbox):
     assert ask_for(start_daemon().client, -1) == {"online": 0, "possible": 0, "target": 0}
     assert not sandbox.path(TARGET).exists()
+
+
+def test_an_upgrade_adopts_a_stuck_write_and_begins_no_other(daemon, client, sandbox):
+    ask_for(client, 3)
+    wait_until(lambda: metric(client, "cpu_write_pending_ms"))
+    writers = wait_until(daemon.children)
+    upgrade(client)
+    ask_for(client, 3)
+    wait_until(lambda: metric(client, "cpu_write_pending_ms"))
+    assert daemon.children() == writers
+    assert take_write(client, sandbox, 2, online="0-2") == b"1"
+    wait_until(lambda: metric(client, "cpu_target_attempts") and not daemon.children())

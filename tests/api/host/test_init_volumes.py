@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from api.upgrading import upgrade
+from support.hanging_mount import HangingMount
 from support.waiting import wait_until
 
 # The volume's name says how it behaves.
@@ -108,3 +110,18 @@ def test_mounting_outlives_its_caller(client, sandbox):
     sandbox.write("/tmp/gate", "")
     assert mount(client, slow="/mnt/a").status == 204
     assert attempts(sandbox) == mounted(sandbox) == ["/mnt/a"]
+
+
+def test_the_ledger_comes_through_an_upgrade(client, sandbox):
+    assert mount(client, a="/mnt/a").status == 204
+    upgrade(client)
+    assert mount(client, a="/mnt/a", b="/mnt/b").status == 204
+    assert attempts(sandbox) == ["/mnt/a", "/mnt/b"]
+
+
+@pytest.mark.heavy
+def test_a_path_through_a_dead_mount_fails_in_time(client, sandbox):
+    with HangingMount(sandbox, "/mnt/dead"):
+        response = mount(client, a="/mnt/dead/lookup/a")
+        assert (response.status, "timed out" in response.text) == (400, True)
+        assert mount(client, "two", a="/mnt/a").status == 204
