@@ -1,7 +1,10 @@
 """POST /init, as far as it needs no metadata service."""
 
 import json
+import os
 import re
+import signal
+from pathlib import Path
 
 import pytest
 
@@ -123,18 +126,27 @@ def test_a_request_from_before_a_freeze_does_not_thaw(client):
     assert client.run("true").exit_code == 0
 
 
+def count_in_memory(daemon, text):
+    daemon.process.send_signal(signal.SIGSTOP)  # Or a mapping may go while it is read.
+    try:
+        wait_until(lambda: daemon.status("State").startswith("T"))
+        maps = Path(f"/proc/{daemon.pid}/maps").read_text()
+        with open(f"/proc/{daemon.pid}/mem", "rb") as memory:
+            return sum(
+                os.pread(memory.fileno(), int(end, 16) - int(start, 16), int(start, 16)).count(text)
+                for start, end in re.findall(r"^(\w+)-(\w+) rw", maps, re.MULTILINE)
+            )
+    finally:
+        daemon.process.send_signal(signal.SIGCONT)
+
+
 @pytest.mark.release_only
 def test_one_copy_of_the_token_is_left_in_memory(daemon, client):
     token = "5ec2e7" * 10
     client.using().init(padding="x" * 3000, accessToken=token)
     assert release(hold(client), accessToken=token, padding="x" * 100_000).status == 204
     assert client.get("/health").status == 204
-    copies = 0
-    with open(f"/proc/{daemon.pid}/maps") as maps, open(f"/proc/{daemon.pid}/mem", "rb", 0) as mem:
-        for start, end in re.findall(r"^(\w+)-(\w+) rw", maps.read(), re.MULTILINE):
-            mem.seek(int(start, 16))
-            copies += mem.read(int(end, 16) - int(start, 16)).count(token.encode())
-    assert copies == 1
+    assert count_in_memory(daemon, token.encode()) == 1
     assert daemon.memory("VmLck") > 0
 
 

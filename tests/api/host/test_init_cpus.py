@@ -42,11 +42,11 @@ def test_a_stuck_write_holds_up_no_request(client, sandbox):
     assert ask_for(client, 3) == {"online": 2, "possible": 4, "target": 3}
     wait_until(lambda: metric(client, "cpu_write_pending_ms"))
     assert len(sandbox.sh("pidof envd").split()) == 1
-    assert ask_for(client, 2)["target"] == metric(client, "cpu_target") == 2
-    assert sandbox.read(TARGET) == b"2"
+    assert ask_for(client, 4)["target"] == metric(client, "cpu_target") == 4
+    assert sandbox.read(TARGET) == b"4"
 
     assert take_write(client, sandbox, 2, online="0-2") == b"1"
-    wait_until(lambda: sandbox.read(f"{CPUS}/cpu2/online") == b"0")
+    assert sandbox.read(f"{CPUS}/cpu3/online") == b"1"
 
 
 def test_a_write_that_changes_nothing_is_repeated(client, sandbox):
