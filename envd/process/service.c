@@ -1,5 +1,7 @@
 #include "process/service.h"
 
+#include <inttypes.h>
+
 #include "process/feed.h"
 #include "process/messages.h"
 #include "process/registry.h"
@@ -50,8 +52,18 @@ serve_connect(struct rpc_call *call, const void *message)
 		rpc_fail(call, &error);
 		return;
 	}
-	stream_open(
-	    call, process, (struct stream_options){.from = output_first_unsent(&process->output)});
+
+	bool resumes = request->has_resume_from_case != 0;
+	const struct stream_options options = {
+	    .has_positions = request->positions || resumes,
+	    .from = resumes ? request->resume_from : output_first_unsent(&process->output),
+	};
+	if (options.from > process->output.backlog.end)
+		rpc_failf(call, ERROR_OUT_OF_RANGE,
+		    "cannot resume from %" PRIu64 ": process %d has written %" PRIu64 " bytes",
+		    options.from, process->pid, process->output.backlog.end);
+	else
+		stream_open(call, process, options);
 }
 
 static void
@@ -98,7 +110,7 @@ send_signal(const Process__SendSignalRequest *request, struct error *error)
 	if (number == PROCESS__SIGNAL__SIGNAL_UNSPECIFIED ||
 	    protobuf_c_enum_descriptor_get_value(&process__signal__descriptor, number) == NULL)
 		return error_set(error, ERROR_UNIMPLEMENTED, "there is no signal %d", number);
-	return process_signal(process, number, true, error);
+	return process_signal(process, number, !request->first_process_only, error);
 }
 
 static void

@@ -114,7 +114,9 @@ on_spawned(void *context, struct child *child, const struct error *failure)
 	if (rpc_is_canceled(start->call))
 		rpc_finish(start->call);
 	else
-		stream_open(start->call, process, (struct stream_options){.is_start = true});
+		stream_open(start->call, process,
+		    (struct stream_options){
+			.is_start = true, .has_positions = start->request->positions});
 	start_free(start);
 }
 

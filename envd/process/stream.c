@@ -49,6 +49,12 @@ send_start(const struct stream *stream)
 	Process__ProcessEvent event = PROCESS__PROCESS_EVENT__INIT;
 
 	start.pid = (uint32_t)stream->process->pid;
+	if (stream->options.has_positions) {
+		start.has_position_case =
+		    PROCESS__PROCESS_EVENT__START_EVENT__HAS_POSITION_POSITION;
+		start.position = stream->follower.position;
+		start.missing_bytes = stream->follower.position - stream->options.from;
+	}
 	event.event_case = PROCESS__PROCESS_EVENT__EVENT_START;
 	event.start = &start;
 	send_event(stream, &event);
@@ -121,6 +127,10 @@ take(struct follower *follower, struct backlog_run run)
 	} else {
 		data.output_case = PROCESS__PROCESS_EVENT__DATA_EVENT__OUTPUT_STDOUT;
 		data.stdout = bytes;
+	}
+	if (stream->options.has_positions) {
+		data.has_position_case = PROCESS__PROCESS_EVENT__DATA_EVENT__HAS_POSITION_POSITION;
+		data.position = follower->position;
 	}
 	event.event_case = PROCESS__PROCESS_EVENT__EVENT_DATA;
 	event.data = &data;

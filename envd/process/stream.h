@@ -6,7 +6,8 @@
 
 struct stream_options {
 	bool is_start;
-	uint64_t from; /* not past the end of the output */
+	bool has_positions;
+	uint64_t from; /* not past the end of the output; it may be before what is kept */
 };
 
 /* Takes over the call, which must not have been canceled. */

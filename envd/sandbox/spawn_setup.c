@@ -105,14 +105,14 @@ reset_signals(void)
 	syscall(SYS_rt_sigprocmask, SIG_SETMASK, zeros, NULL, KERNEL_SIGNALS / 8);
 }
 
-/* As a shell would, takes a file in no known format for a script. Returns the errno. */
+/* As a shell would, takes a client's file in no known format for a script. Returns the errno. */
 static int
 execute_file(const char *path, const struct spawn_plan *plan)
 {
 	size_t count = 0;
 
 	syscall(SYS_execve, path, plan->argv, plan->envp);
-	if (errno != ENOEXEC)
+	if (errno != ENOEXEC || !plan->is_workload)
 		return errno;
 
 	while (plan->argv[count] != NULL)
@@ -186,6 +186,8 @@ describe(int errnum)
 	case EACCES:
 	case EPERM:
 		return "permission denied\n";
+	case ENOEXEC:
+		return "exec format error\n";
 	case ETXTBSY:
 		return "text file busy\n";
 	case ELOOP:

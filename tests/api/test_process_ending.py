@@ -1,5 +1,7 @@
 """How and when a process ends: exits, signals, deadlines, and finding it before and after."""
 
+import signal
+
 import pytest
 
 from api.process_helpers import (
@@ -176,3 +178,34 @@ def test_an_unknown_signal_is_refused(client, number):
     with fails_with("unimplemented"):
         client.call("SendSignal", {"process": {"pid": process.pid}, "signal": number})
     assert listed(client) == [process.pid]
+
+
+def test_every_signal_is_sent_under_its_own_name(client):
+    catchable = {number for number in signal.Signals if number < 32} - {
+        signal.SIGKILL,
+        signal.SIGSTOP,
+    }
+    names = [number.name for number in catchable]
+    traps = "".join(f"trap 'echo {name}.' {name}; " for name in names)
+    # Only a child of its own makes bash run the trap for SIGCHLD.
+    names.remove("SIGCHLD")
+    process = client.start(traps + "echo ready; while :; do read -t .02; done").read_until(b"ready")
+    for name in names:
+        kill(client, process, name)
+        process.read_until(f"{name}.".encode())
+
+
+def test_stopping_continuing_and_interrupting(client, sandbox, each_codec):
+    process = client.start(["sleep", "99"])
+    for name, state in ("SIGSTOP", "T"), ("SIGCONT", "S"):
+        kill(client, process, name)
+        wait_until(lambda state=state: state_of(sandbox, process.pid) == state)
+    kill(client, process, "SIGINT")
+    assert process.wait().end["status"] == "signal: interrupt"
+
+
+def test_a_signal_can_spare_the_group(client, sandbox):
+    process, job = start_with_job(client, "sleep 99 & echo $!; wait")
+    kill(client, process, firstProcessOnly=True)
+    assert process.wait().end == KILLED
+    assert is_alive(sandbox, job)

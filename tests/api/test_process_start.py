@@ -159,7 +159,9 @@ def test_running_out_of_processes_is_resource_exhausted(client):
 def test_a_stuck_start_holds_up_no_other_and_dies_at_its_deadline(client, daemon, sandbox):
     # Nothing answers for this filesystem, so whoever enters it waits.
     mount = "mount -i -t fuse -o fd=3,rootmode=40000,user_id=0,group_id=0 dead /mnt"
-    holder = sandbox.popen(f"exec 3<>/dev/fuse; {mount} && echo && exec sleep 99", stdout=subprocess.PIPE)
+    holder = sandbox.popen(
+        f"exec 3<>/dev/fuse; {mount} && echo && exec sleep 99", stdout=subprocess.PIPE
+    )
     assert holder.stdout.readline() == b"\n"
     request = {"process": {"cmd": "true", "cwd": "/mnt"}}
     stuck = client.stream("Start", request)
