@@ -25,6 +25,7 @@ MIB = 1 << 20
 LONG_NAME = "n" * 200
 
 
+@pytest.mark.heavy
 def test_a_thousand_watchers(client, daemon, sandbox):
     sandbox.sh("mkdir -p /tmp/w/{0..499}")
     watchers = [Watcher(client, f"/tmp/w/{i % 500}", recursive=i % 3 == 0) for i in range(1000)]
