@@ -3,6 +3,7 @@
 #include <err.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/fs.h>
 #include <net/if.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
@@ -16,8 +17,6 @@
 #include "base/file.h"
 
 #define CGROUP_ROOT "/sys/fs/cgroup"
-/* FITHAW. The kernel's header for it clashes with <sys/mount.h>. */
-#define THAW_FILESYSTEM _IOWR('X', 120, int)
 #define INERT (MS_NOSUID | MS_NODEV | MS_NOEXEC)
 
 struct filesystem {
@@ -165,7 +164,7 @@ pid1_system_thaw(void)
 {
 	int root = open("/", O_RDONLY | O_DIRECTORY);
 
-	syscall(SYS_ioctl, root, THAW_FILESYSTEM, 0);
+	syscall(SYS_ioctl, root, FITHAW, 0);
 	fd_close(&root);
 }
 
