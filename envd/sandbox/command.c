@@ -256,6 +256,7 @@ command_adopt(pid_t pid, command_fn *done, void *context)
 {
 	struct command *command = command_new("an inherited child", done, context);
 
-	on_started(command, child_new(pid, -1), NULL);
+	command->child = child_new(pid, -1);
+	child_on_exit(command->child, on_exited, command);
 	return command;
 }

@@ -13,6 +13,14 @@ def resume(client, pid, position):
     return client.stream("Connect", {"process": {"pid": pid}, "resumeFrom": str(position)})
 
 
+def follow_from(client, pid, position):
+    def without_position(response):
+        response["event"].get("data", {}).pop("position", None)
+        return response
+
+    return Process(map(without_position, resume(client, pid, position)))
+
+
 def read_data(stream, at_least):
     """Reads data events, checks their positions, and returns the bytes and the last position."""
     position, pieces = int(next(stream)["event"]["start"]["position"]), []
@@ -49,7 +57,7 @@ def test_positions_span_both_channels_and_outlast_the_end(client):
     send(client, process.read_until(b"abc"), b"\n")
     send(client, process.read_until(b"def", "stderr"), b"\n")
     process.wait()
-    again = Process(resume(client, process.pid, 4)).wait()
+    again = follow_from(client, process.pid, 4).wait()
     assert (again.stderr, again.stdout) == (b"ef", b"ghi")
     assert read_data(resume(client, process.pid, 2), 99) == (b"cdefghi", 9)
     assert read_data(resume(client, process.pid, 9), 99) == (b"", 9)
@@ -66,7 +74,7 @@ def test_connect_can_ask_for_positions_without_resuming(client):
 def test_position_zero_repaints_a_terminal(client):
     process = client.start("echo hello; read", pty=TERMINAL).read_until(b"hello\r\n", "pty")
     process.close()
-    Process(resume(client, process.pid, 0)).read_until(b"hello\r\n", "pty")
+    follow_from(client, process.pid, 0).read_until(b"hello\r\n", "pty")
 
 
 def test_a_position_that_was_dropped_says_how_much_is_missing(client):
@@ -76,7 +84,7 @@ def test_a_position_that_was_dropped_says_how_much_is_missing(client):
     oldest = len(numbers(300000)) - MIB
     start = next(resume(client, process.pid, 1000))["event"]["start"]
     assert (int(start["position"]), int(start["missingBytes"])) == (oldest, oldest - 1000)
-    assert Process(resume(client, process.pid, 1000)).wait().stdout == numbers(300000)[oldest:]
+    assert follow_from(client, process.pid, 1000).wait().stdout == numbers(300000)[oldest:]
 
 
 def test_the_example_in_the_manual(daemon, capsys):
@@ -94,6 +102,6 @@ def test_positions_and_channels_hold_across_an_upgrade(client):
     upgrade(client)
     init_after_upgrade(client)
 
-    again = Process(resume(client, process.pid, len(process.stdout) - 7))
+    again = follow_from(client, process.pid, len(process.stdout) - 7)
     send(client, process, b"\n")
     assert (again.wait().stdout, again.stderr) == (b"300000\nafter", b"oops")
