@@ -11,8 +11,6 @@
 #include "base/gzip.h"
 #include "tree/pseudo.h"
 
-#define DOWNLOAD_GZIP_MIN_BYTES (4 * KIB)
-
 #define HEAD_BYTES (64 * KIB)
 #define SAMPLE_BYTES (16 * KIB)
 

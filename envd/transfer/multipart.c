@@ -6,9 +6,6 @@
 #include "transfer/boundary.h"
 #include "transfer/parameters.h"
 
-#define MULTIPART_BOUNDARY_BYTES 200
-#define MULTIPART_HEAD_BYTES (32 * KIB)
-
 #define DELIMITER_PREFIX "\r\n--"
 #define DELIMITER_BYTES (sizeof DELIMITER_PREFIX - 1 + MULTIPART_BOUNDARY_BYTES)
 /* The two bytes after a delimiter tell whether it is one, and whether it is the last. */

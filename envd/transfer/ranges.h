@@ -4,8 +4,6 @@
 #include "base/limits.h"
 #include "base/util.h"
 
-#define DOWNLOAD_MAX_RANGES 64
-
 struct range {
 	uint64_t offset, length;
 };

@@ -8,8 +8,6 @@
 #include "base/path.h"
 #include "transfer/feed.h"
 
-#define UPLOAD_PATHS_BYTES (64 * MIB)
-
 #define FIRST_SLOTS ((size_t)16)
 
 struct receipt {

@@ -12,8 +12,6 @@
 #include "tree/pseudo.h"
 #include "tree/stage.h"
 
-#define OVERWRITE_HELD_BYTES (64 * KIB)
-
 enum method {
 	NEW_FILE,
 	STAGED,

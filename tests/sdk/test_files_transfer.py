@@ -1,0 +1,72 @@
+"""Reading and writing files through the Python SDKs."""
+
+import io
+import json
+import random
+import subprocess
+
+import pytest
+
+TEXT = "héllo, wörld\r\n" * 20_000
+NOISE = random.Random(1).randbytes(700_000)
+EVERY_SDK = pytest.mark.sdks(
+    "latest-sync", "latest-async", "2.31.0-sync", "2.31.0-async", "1.0.5-sync", "1.0.5-async"
+)
+
+
+def curl(*arguments):
+    command = ["curl", "--silent", "--show-error", "--noproxy", "*", *arguments]
+    return subprocess.run(command, check=True, capture_output=True).stdout
+
+
+@EVERY_SDK
+def test_text_bytes_and_streams(sbx, e2b, sandbox):
+    info = sbx.files.write("d/é 1+1.txt", TEXT)
+    assert (info.name, info.path) == ("é 1+1.txt", "/home/user/d/é 1+1.txt")
+    assert sandbox.read(info.path) == TEXT.encode()
+    assert sbx.files.read("d/é 1+1.txt") == TEXT
+
+    for data, expected in (NOISE, NOISE), (io.BytesIO(NOISE[1:]), NOISE[1:]), (b"", b""):
+        sbx.files.write("bytes", data)
+        assert sbx.files.read("bytes", format="bytes") == expected
+        assert b"".join(sbx.files.read("bytes", format="stream")) == expected
+
+    assert sbx.files.read("/proc/meminfo").startswith("MemTotal:")
+    with pytest.raises(e2b.NotFoundException, match="path '/missing' does not exist"):
+        sbx.files.read("/missing")
+    with pytest.raises(e2b.InvalidArgumentException, match="directory"):
+        sbx.files.write("d", NOISE * 20)
+
+
+def test_many_files_with_gzip_and_metadata(sbx):
+    files = [{"path": f"many/{number} é", "data": TEXT[: number**3]} for number in range(30)]
+    for options in {}, {"gzip": True}, {"use_octet_stream": True}:
+        metadata = {"Options": " ".join(["with", *options])}
+        written = sbx.files.write_files(files, metadata=metadata, **options)
+        assert [each.path for each in written] == [f"/home/user/{each['path']}" for each in files]
+        assert written[0].metadata == {"options": metadata["Options"]}
+        assert sbx.files.get_info("many/29 é").metadata == written[0].metadata
+        assert sbx.files.read("many/29 é", gzip=True) == files[29]["data"]
+    assert not sbx.files.write("many/29 é", io.BytesIO(NOISE), gzip=True).metadata
+    assert sbx.files.read("many/29 é", format="bytes", gzip=True) == NOISE
+
+
+@EVERY_SDK
+def test_a_full_disk(sbx, e2b, sandbox):
+    sandbox.sh("mkdir /disk && mount -n -t tmpfs -o size=1m small /disk && echo old >/disk/f")
+    with pytest.raises(e2b.NotEnoughSpaceException, match="no space left"):
+        sbx.files.write("/disk/f", NOISE * 20)
+    assert sbx.files.read("/disk/f") == "old\n"
+
+
+@pytest.mark.sdks("latest-sync", "2.31.0-sync", "1.0.5-sync")
+def test_urls_from_curl(sbx, sdk, sandbox):
+    sandbox.write("/tmp/local", TEXT)
+    upload, download = sbx.upload_url("é 1.txt"), sbx.download_url("é 1.txt")
+    reply = json.loads(curl("--form", f"file=@{sandbox.path('/tmp/local')}", upload))
+    assert reply == [{"name": "é 1.txt", "path": "/home/user/é 1.txt", "type": "file"}]
+    assert curl(download) == curl("--compressed", download) == TEXT.encode()
+    assert curl("--range", "0-2", download) == "hé".encode()
+    if not sdk.is_legacy:
+        assert json.loads(curl(upload)) == {"code": 401, "message": "invalid signature"}
+        assert curl(sbx.download_url("é 1.txt", use_signature_expiration=600)) == TEXT.encode()
