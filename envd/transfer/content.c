@@ -46,7 +46,8 @@ check_regular(const char *path, mode_t mode, struct error *error)
 	if (S_ISREG(mode))
 		return 0;
 	return error_set(error, ERROR_INVALID_ARGUMENT, "path '%s' is %s", path,
-	    S_ISDIR(mode) ? "a directory" : "a pipe, socket or device, not a regular file");
+	    S_ISDIR(mode) ? "a directory; add format=tar to download it"
+			  : "a pipe, socket or device, not a regular file");
 }
 
 static int

@@ -1,7 +1,8 @@
 /*
  * GET and HEAD /files. The happy path: a worker opens the file and reads its head; the loop then
  * answers from that if the file is small, with sendfile if it is large, or through a feed if it is
- * to be compressed, has no trustworthy size, or is wanted in several ranges.
+ * to be compressed, has no trustworthy size, or is wanted in several ranges. A directory
+ * asked for with format=tar goes through a feed too.
  *
  * A file that cannot be opened gets an error reply. One that fails later breaks the connection.
  */
@@ -13,6 +14,7 @@
 #include "base/path.h"
 #include "base/worker.h"
 #include "sandbox/caller.h"
+#include "transfer/archive.h"
 #include "transfer/conditions.h"
 #include "transfer/content.h"
 #include "transfer/media_type.h"
@@ -22,8 +24,10 @@
 struct download {
 	struct work work;
 	struct http_request *request;
-	unsigned codings; /* those that may be used; a worker narrows them to one */
-	struct content content;
+	struct caller *caller;
+	unsigned codings;       /* those that may be used; a worker narrows them to one */
+	struct content content; /* for an archive, only the path */
+	struct feed_source *archive;
 	struct error error;
 };
 
@@ -104,7 +108,6 @@ reply_content(struct http_request *request, struct content *content, enum http_c
 	int status = conditions_status(request, content->modified);
 
 	add_disposition(request, "inline", name);
-	http_add_header(request, "Vary", "Accept-Encoding");
 	if (status != 200) {
 		conditions_add_validator(request, content->modified);
 		http_reply_empty(request, status);
@@ -118,7 +121,20 @@ reply_content(struct http_request *request, struct content *content, enum http_c
 }
 
 static void
-run_open(struct work *work)
+reply_archive(struct download *download)
+{
+	struct span name = path_base(download->content.path);
+	char *filename =
+	    xasprintf("%.*s.tar", SPAN_ARG(span_is(name, "/") ? span_of("root") : name));
+
+	add_disposition(download->request, "attachment", span_of(filename));
+	http_add_header(download->request, "Content-Type", "application/x-tar");
+	feed_start(download->request, 200, download->codings, download->archive);
+	free(filename);
+}
+
+static void
+open_file(struct work *work)
 {
 	struct download *download = container_of(work, struct download, work);
 
@@ -129,18 +145,37 @@ run_open(struct work *work)
 }
 
 static void
-on_opened(struct work *work)
+open_archive(struct work *work)
+{
+	struct download *download = container_of(work, struct download, work);
+
+	download->archive =
+	    archive_open(download->content.path, download->caller->accounts, &download->error);
+	if (download->codings & HTTP_CODING_GZIP)
+		download->codings = HTTP_CODING_GZIP;
+}
+
+static void
+finish(struct work *work)
 {
 	struct download *download = container_of(work, struct download, work);
 	struct content *content = &download->content;
 
+	http_add_header(download->request, "Vary", "Accept-Encoding");
 	if (download->error.code != ERROR_NONE)
 		http_reply_failure(download->request, &download->error);
+	else if (download->codings == 0)
+		http_reply_error(download->request, 406,
+		    "no acceptable encoding: there are identity and, without a range, gzip");
+	else if (download->archive != NULL)
+		reply_archive(download);
 	else
 		reply_content(download->request, content, download->codings);
+
 	worker_close(content->fd);
 	content->fd = -1;
 	content_free(content);
+	caller_free(download->caller);
 	free(download);
 }
 
@@ -158,35 +193,35 @@ usable_codings(const struct http_request *request)
 	return prefers_identity && identity != 0 ? identity : codings;
 }
 
-static char *
-requested_path(const struct http_request *request, struct error *error)
+/* Returns what a worker has to do for the request, or NULL if it is to be refused. */
+static work_fn *
+prepare(struct download *download, struct error *error)
 {
-	struct caller *caller = caller_new(http_query(request, "username"), error);
-	char *path =
-	    caller != NULL ? caller_resolve(caller, http_query(request, "path"), error) : NULL;
+	const struct http_request *request = download->request;
+	const char *path = http_query(request, "path"), *format = http_query(request, "format");
 
-	caller_free(caller);
-	return path;
+	if ((download->caller = caller_new(http_query(request, "username"), error)) == NULL ||
+	    (download->content.path = caller_resolve(download->caller, path, error)) == NULL ||
+	    (download->codings = usable_codings(request)) == 0)
+		return NULL;
+	if (format == NULL || format[0] == '\0')
+		return open_file;
+	if (strcmp(format, "tar") == 0)
+		return open_archive;
+	error_set(
+	    error, ERROR_INVALID_ARGUMENT, "unknown format '%s': the only one is tar", format);
+	return NULL;
 }
 
 void
 transfer_serve_download(struct http_request *request)
 {
-	unsigned codings = usable_codings(request);
-	struct error error;
-	char *path = requested_path(request, &error);
+	struct download *download = xmalloc(sizeof *download);
 
-	if (path == NULL) {
-		http_reply_failure(request, &error);
-	} else if (codings == 0) {
-		http_reply_error(request, 406,
-		    "no acceptable encoding: there are identity and, without a range, gzip");
-		free(path);
-	} else {
-		struct download *download = xmalloc(sizeof *download);
-
-		*download = (struct download){
-		    .request = request, .codings = codings, .content = {.path = path, .fd = -1}};
-		work_submit(&download->work, run_open, on_opened);
-	}
+	*download = (struct download){.request = request, .content = {.fd = -1}};
+	work_fn *open = prepare(download, &download->error);
+	if (open != NULL)
+		work_submit(&download->work, open, finish);
+	else
+		finish(&download->work);
 }

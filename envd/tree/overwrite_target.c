@@ -112,9 +112,7 @@ find_or_create(struct target *target, char **path, int *fd, struct error *error)
 			if (parents_make(
 				*path, target->uid, target->gid, &target->parents, error) != 0)
 				return -1;
-		} else if (errnum != EEXIST) {
-			break;
-		} else if (stat(*path, &target->status) == 0) {
+		} else if (errnum == EEXIST && stat(*path, &target->status) == 0) {
 			identify(target);
 			if (!displace_unfinished(target))
 				return check_kind(target, error);

@@ -54,7 +54,7 @@ def test_filenames_are_whole_paths_and_other_parts_are_skipped(client, sandbox):
         "~/tilde": "/home/user/tilde",
         "/tmp/semi;colon": "/tmp/semi;colon",
     }
-    body = part("/tmp/no", b"skipped", name="other") + form({name: b"x" for name in names})
+    body = part("/tmp/no", b"skipped", name="other") + form(dict.fromkeys(names, b"x"))
     response = post_form(client.using(user="user"), body)
     assert response.json() == [entry(path) for path in names.values()]
     assert [sandbox.read(path) for path in names.values()] == [b"x"] * 4

@@ -1,0 +1,22 @@
+/* The POSIX pax archive format: ustar, with an extended header for whatever does not fit it. */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "tree/metadata.h"
+
+struct tar_entry {
+	const char *name; /* a directory's gets its slash here */
+	const struct stat *status;
+	const char *owner, *group;
+	/* A symbolic link's text, or the earlier entry that a regular file is a hard link to. */
+	const char *link;
+	const struct metadata *metadata;
+};
+
+/* Returns how many bytes of content must follow. The entry is not a socket. */
+uint64_t tar_add_header(struct buf *, const struct tar_entry *);
+/* The zeros that follow content of a size. */
+size_t tar_padding(uint64_t size);
+void tar_add_zeros(struct buf *, size_t count);
+void tar_add_end(struct buf *);
