@@ -17,7 +17,7 @@ from support.waiting import wait_until
 
 from . import qemu
 
-BOOT_TIMEOUT = 280
+BOOT_TIMEOUT = 600
 WITH_SERVICE_MANAGER = ("debian", "openrc")
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from guest.restarts import daemon_pid, restart_daemon
 
-pytestmark = pytest.mark.heavy
+pytestmark = pytest.mark.timeout(900)  # OpenRC's shell scripts are slow under emulation.
 
 
 @pytest.mark.parametrize("image", ["debian", "openrc"])

@@ -19,8 +19,13 @@ $(UNIT_BUILD)/%: private LDLIBS += $(UNIT_LIBS)
 $(foreach name,$(UNIT_TESTS),$(eval $(call program,$(UNIT_FLAVOUR),$(UNIT_BUILD)/$(name),\
 	tests/unit/$(name)_test.c $(UNIT_SUPPORT))))
 
+# User-mode emulation has no seccomp or mount ids, and renames the process. make test-dist runs
+# these in a guest instead.
+NEED_A_KERNEL := mount_point seccomp tree
+UNIT_DEFAULT := $(filter-out $(if $($(UNIT_FLAVOUR).run),$(NEED_A_KERNEL)),$(UNIT_TESTS))
+
 .PHONY: unit $(UNIT_TESTS:%=unit-%)
-unit: $(addprefix unit-,$(or $(T:%_test=%),$(UNIT_TESTS)))
+unit: $(addprefix unit-,$(or $(T:%_test=%),$(UNIT_DEFAULT)))
 
 # Check's 4 s limit is for catching hangs, and a busy machine can take that long.
 $(UNIT_TESTS:%=unit-%): unit-%: $(UNIT_BUILD)/%
