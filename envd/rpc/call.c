@@ -220,3 +220,9 @@ rpc_is_canceled(const struct rpc_call *call)
 {
 	return call->is_canceled;
 }
+
+bool
+rpc_client_has_left(const struct rpc_call *call)
+{
+	return call->http == NULL || http_client_has_left(call->http);
+}

@@ -69,6 +69,8 @@ struct rpc_events {
 void rpc_watch(struct rpc_call *, const struct rpc_events *, void *context);
 /* From any thread, so that long work can give up. */
 bool rpc_is_canceled(const struct rpc_call *);
+/* A call with one reply is not canceled by this, since the client may only have half-closed. */
+bool rpc_client_has_left(const struct rpc_call *);
 
 /* Asks for a client stream's next message. Until then the client is held back. */
 void rpc_receive(struct rpc_call *);
