@@ -2,13 +2,13 @@
 
 #include "base/alloc.h"
 #include "base/json_writer.h"
-#include "host/ca.h"
-#include "host/cpus.h"
-#include "host/identity.h"
-#include "host/log_export.h"
-#include "host/metrics.h"
-#include "host/mmds.h"
-#include "host/oom.h"
+#include "host/init/ca.h"
+#include "host/init/cpus.h"
+#include "host/metrics/metrics.h"
+#include "host/metrics/oom.h"
+#include "host/outbound/identity.h"
+#include "host/outbound/log_export.h"
+#include "host/outbound/mmds.h"
 #include "sandbox/defaults.h"
 
 void

@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "base/limits.h"
-#include "host/freeze.h"
-#include "host/freezer.h"
+#include "host/freeze/freeze.h"
+#include "host/freeze/freezer.h"
 #include "sandbox/gate.h"
 
 enum answer {

@@ -1,6 +1,6 @@
 #include <check.h>
 
-#include "host/hosts_file.h"
+#include "host/init/hosts_file.h"
 
 static const struct {
 	const char *address, *before, *after; /* NULL if there is nothing to write */

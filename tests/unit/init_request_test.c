@@ -2,7 +2,7 @@
 
 #include "base/buf.h"
 #include "base/limits.h"
-#include "host/init_request.h"
+#include "host/init/init_request.h"
 
 static struct buf body;
 static struct init_request request;

@@ -1,6 +1,6 @@
 #include <check.h>
 
-#include "host/oom.h"
+#include "host/metrics/oom.h"
 
 #define HEAD "3,843,5140900,-;"
 

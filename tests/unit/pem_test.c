@@ -1,6 +1,6 @@
 #include <check.h>
 
-#include "host/pem.h"
+#include "host/init/pem.h"
 
 #define BEGIN "-----BEGIN CERTIFICATE-----"
 #define END "-----END CERTIFICATE-----"

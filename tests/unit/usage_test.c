@@ -1,6 +1,6 @@
 #include <check.h>
 
-#include "host/usage.h"
+#include "host/metrics/usage.h"
 
 START_TEST(reads_stat)
 {

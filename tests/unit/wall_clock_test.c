@@ -1,6 +1,6 @@
 #include <check.h>
 
-#include "host/wall_clock.h"
+#include "host/init/wall_clock.h"
 
 START_TEST(adds_with_a_carry)
 {

@@ -1,0 +1,421 @@
+/*
+ * A request goes through the steps of the table at the end of this file. Each step calls advance
+ * when it has finished, at once or from a callback.
+ *
+ * The host gives an attempt 50 ms and then sends another, so attempts arrive late and out of order.
+ * They take turns, a stale one changes nothing, and work goes on after its caller has left, so that
+ * a later attempt finds it done. Only a caller that leaves while waiting is dropped.
+ */
+#include "host/init/init.h"
+
+#include <inttypes.h>
+
+#include "base/alloc.h"
+#include "base/limits.h"
+#include "base/log.h"
+#include "base/loop.h"
+#include "host/freeze/freeze.h"
+#include "host/init/ca.h"
+#include "host/init/cpus.h"
+#include "host/init/hosts_file.h"
+#include "host/init/init_headers.h"
+#include "host/init/init_request.h"
+#include "host/init/wall_clock.h"
+#include "host/outbound/mmds.h"
+#include "sandbox/token.h"
+
+#define NS_PER_MS 1000000
+
+struct init {
+	struct http_request *http;
+	size_t next_step;
+	struct list turn;
+	struct task resumption;
+
+	uint64_t freeze_count; /* on arrival */
+	uint64_t read_at_ns;
+	struct buf body;
+	struct init_request request;
+
+	bool is_authorised, is_stale;
+	int status; /* 0 unless it has failed */
+	struct error error;
+	char *cpu_refusal;
+};
+
+/* The first has its turn, and the others wait. */
+static struct list turns = LIST_INIT(turns);
+static struct timespec newest_timestamp;
+static bool has_succeeded;
+
+static void advance(struct init *);
+
+bool
+init_has_succeeded(void)
+{
+	return has_succeeded;
+}
+
+static void
+fail(struct init *init, int status, const struct error *error)
+{
+	init->status = status;
+	init->error = *error;
+	advance(init);
+}
+
+static void
+fail_to_read(void *init, const struct error *error)
+{
+	fail(init, error->code == ERROR_RESOURCE_EXHAUSTED ? 413 : 400, error);
+}
+
+static bool
+has_turn(const struct init *init)
+{
+	return turns.next == &init->turn;
+}
+
+static void
+give_up(struct init *init, const char *awaited)
+{
+	struct error error;
+
+	error_set(&error, ERROR_CANCELED, "the caller left while waiting for %s", awaited);
+	fail(init, 503, &error);
+}
+
+static void
+on_leave(void *context)
+{
+	struct init *init = context;
+
+	if (has_turn(init) && ca_withdraw())
+		give_up(init, "earlier work on the CA certificates");
+	else if (!has_turn(init) && list_is_linked(&init->turn))
+		give_up(init, "another /init");
+}
+
+static void
+on_quiet(void *context, uint64_t freeze_count)
+{
+	struct init *init = context;
+
+	init->freeze_count = freeze_count;
+	advance(init);
+}
+
+/* Before "100 Continue", which is the host's cue to take its timestamp. */
+static void
+await_quiet(struct init *init)
+{
+	freeze_await_quiet(on_quiet, init);
+}
+
+static void
+on_body(void *context, struct buf *body)
+{
+	struct init *init = context;
+	struct error error;
+
+	init->read_at_ns = uv_hrtime();
+	init->body = buf_take(body);
+	if (init_request_parse(&init->request, init->body.data, init->body.len, &error) != 0)
+		fail_to_read(init, &error);
+	else
+		advance(init);
+}
+
+static void
+read_body(struct init *init)
+{
+	static const struct http_events events = {
+	    .on_whole_body = on_body, .on_body_error = fail_to_read, .on_leave = on_leave};
+
+	http_watch(init->http, &events, init);
+	http_set_secret(init->http);
+	http_read_all(init->http, HTTP_JSON_BODY_BYTES);
+}
+
+static void
+await_turn(struct init *init)
+{
+	list_append(&turns, &init->turn);
+	if (has_turn(init))
+		advance(init);
+	else if (http_client_has_left(init->http))
+		give_up(init, "another /init");
+}
+
+static void
+on_verdict(void *context, enum mmds_verdict verdict)
+{
+	struct init *init = context;
+	struct error error;
+
+	if (verdict == MMDS_TOKEN_MATCHES || (verdict == MMDS_NO_HASH && !token_is_set())) {
+		init->is_authorised = true;
+		advance(init);
+		return;
+	}
+	error_set(&error, ERROR_UNAUTHENTICATED, "the access token is not this sandbox's");
+	fail(init, 401, &error);
+}
+
+static void
+authorise(struct init *init)
+{
+	struct span token = span_of(init->request.token);
+
+	if (token_matches(token))
+		on_verdict(init, MMDS_TOKEN_MATCHES);
+	else
+		mmds_check_token(token, on_verdict, init);
+}
+
+static void
+on_audit(void *context, const char *audit)
+{
+	struct init *init = context;
+
+	if (audit != NULL)
+		http_add_header(init->http, "X-Envd-Freeze-Audit", audit);
+	advance(init);
+}
+
+static void
+audit_freeze(struct init *init)
+{
+	freeze_audit(on_audit, init);
+}
+
+static void
+set_clock(struct init *init)
+{
+	if (init->request.has_timestamp) {
+		uint64_t age_ns = uv_hrtime() - init->read_at_ns;
+		struct timespec now = wall_clock_add(init->request.timestamp, age_ns);
+
+		http_add_headerf(
+		    init->http, "X-Envd-Init-Clock-Correction", "%" PRIu64, age_ns / NS_PER_MS);
+		init->is_stale = wall_clock_is_before(now, newest_timestamp);
+		if (!init->is_stale) {
+			newest_timestamp = now;
+			wall_clock_follow(now);
+		}
+	}
+	advance(init);
+}
+
+static void
+set_defaults(struct init *init)
+{
+	const struct init_request *request = &init->request;
+
+	if (request->has_variables)
+		defaults_replace_user_variables(request->variables, request->variable_count);
+	token_set(span_of(request->token));
+	if (request->hyperloop_ip != NULL)
+		hosts_file_set_events_address(request->hyperloop_ip);
+	defaults_set_user(request->user);
+	defaults_set_workdir(request->workdir);
+	advance(init);
+}
+
+static void
+on_ca_installed(void *init, const struct error *failure)
+{
+	if (failure != NULL)
+		fail(init, 400, failure);
+	else
+		advance(init);
+}
+
+static void
+install_ca(struct init *init)
+{
+	const char *pem = init->request.ca_bundle;
+
+	if (pem == NULL || pem[0] == '\0' || ca_is_installed(pem)) {
+		advance(init);
+		return;
+	}
+	ca_install(pem, on_ca_installed, init);
+	if (http_client_has_left(init->http))
+		on_leave(init);
+}
+
+static void
+on_mounted(void *context, const char *failed_path, const struct error *failure)
+{
+	struct init *init = context;
+
+	if (failure == NULL) {
+		advance(init);
+		return;
+	}
+	http_add_header(init->http, "X-Envd-Failed-Volume", failed_path);
+	fail(init, 400, failure);
+}
+
+static void
+mount_volumes(struct init *init)
+{
+	const struct init_request *request = &init->request;
+
+	if (request->volume_count > 0)
+		volumes_mount(request->volumes, request->volume_count,
+		    span_of(request->lifecycle_id).data, on_mounted, init);
+	else
+		advance(init);
+}
+
+static void
+on_cpus_set(void *context, const struct error *refusal)
+{
+	struct init *init = context;
+
+	if (refusal != NULL) {
+		log_failure(LOG_LEVEL_WARN, "envd", "the CPU count was refused", refusal);
+		init->cpu_refusal = xstrdup(refusal->message);
+	}
+	advance(init);
+}
+
+static void
+set_cpus(struct init *init)
+{
+	if (init->request.has_cpu_count)
+		cpus_set_target(init->request.cpu_count, on_cpus_set, init);
+	else
+		advance(init);
+}
+
+static void
+mark_initialised(struct init *init)
+{
+	has_succeeded = true;
+	token_set_awaited(false);
+	advance(init);
+}
+
+static void
+on_thawed(void *context, bool was_withheld)
+{
+	struct init *init = context;
+
+	if (!was_withheld && http_client_has_left(init->http))
+		freeze_count_unobserved();
+	advance(init);
+}
+
+static void
+thaw(struct init *init)
+{
+	if (init->request.skips_thaw) {
+		http_add_header(init->http, "X-Envd-Thaw", "skip");
+		advance(init);
+	} else {
+		freeze_thaw_unless_refrozen(init->freeze_count, on_thawed, init);
+	}
+}
+
+static void
+on_turn(struct task *task)
+{
+	advance(container_of(task, struct init, resumption));
+}
+
+static void
+init_free(struct init *init)
+{
+	bool had_turn = has_turn(init);
+
+	list_remove(&init->turn);
+	if (had_turn && !list_is_empty(&turns))
+		task_schedule(&container_of(turns.next, struct init, turn)->resumption, on_turn);
+
+	init_request_free(&init->request);
+	if (init->body.len > 0)
+		explicit_bzero(init->body.data, init->body.len);
+	buf_free(&init->body);
+	free(init->cpu_refusal);
+	free(init);
+}
+
+static void
+respond(struct init *init)
+{
+	init_headers_add_daemon(init->http);
+	if (init->status != 0) {
+		log_failure(LOG_LEVEL_WARN, "envd", "/init failed", &init->error);
+		http_reply_text(init->http, init->status, "%s", init->error.message);
+	} else {
+		if (!http_client_has_left(init->http))
+			http_add_headerf(init->http, "X-Envd-Init-Unobserved", "%" PRIu64,
+			    freeze_take_unobserved());
+		init_headers_add_settings(init->http, init->cpu_refusal);
+		http_add_header(init->http, "Cache-Control", "no-store");
+		http_reply_empty(init->http, 204);
+		mmds_poll();
+	}
+	init_free(init);
+}
+
+enum condition {
+	UNLESS_FAILED,
+	UNLESS_FAILED_OR_STALE,
+	IF_AUTHORISED,
+	ALWAYS,
+};
+
+static const struct step {
+	void (*run)(struct init *);
+	enum condition condition;
+} steps[] = {
+    {await_quiet, ALWAYS},
+    {read_body, ALWAYS},
+    {await_turn, UNLESS_FAILED},
+    {authorise, UNLESS_FAILED},
+    {audit_freeze, UNLESS_FAILED},
+    {set_clock, UNLESS_FAILED},
+    {set_defaults, UNLESS_FAILED_OR_STALE},
+    {install_ca, UNLESS_FAILED_OR_STALE},
+    {mount_volumes, UNLESS_FAILED_OR_STALE},
+    {set_cpus, UNLESS_FAILED_OR_STALE},
+    {mark_initialised, UNLESS_FAILED},
+    {thaw, IF_AUTHORISED},
+    {respond, ALWAYS},
+};
+
+static bool
+holds(enum condition condition, const struct init *init)
+{
+	switch (condition) {
+	case UNLESS_FAILED:
+		return init->status == 0;
+	case UNLESS_FAILED_OR_STALE:
+		return init->status == 0 && !init->is_stale;
+	case IF_AUTHORISED:
+		return init->is_authorised;
+	default:
+		return true;
+	}
+}
+
+static void
+advance(struct init *init)
+{
+	while (!holds(steps[init->next_step].condition, init))
+		init->next_step++;
+	steps[init->next_step++].run(init);
+}
+
+void
+init_serve(struct http_request *http)
+{
+	struct init *init = xcalloc(1, sizeof *init);
+
+	init->http = http;
+	advance(init);
+}

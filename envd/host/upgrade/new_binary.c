@@ -1,0 +1,183 @@
+#include "host/upgrade/new_binary.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/limits.h"
+#include "base/log.h"
+#include "base/worker.h"
+#include "sandbox/command.h"
+
+#define OWN_EXECUTABLE "/proc/self/exe"
+
+static struct preparation {
+	struct http_request *http;
+	const struct options *options;
+	void (*done)(const char *, const struct error *);
+
+	struct work work;
+	struct span piece;
+	bool is_last, is_stored;
+	int fd;
+	char *path;
+	struct error error;
+} binary;
+
+static void
+run_discard(struct work *work)
+{
+	(void)work;
+	fd_close(&binary.fd);
+	if (binary.is_stored)
+		unlink(NEW_BINARY_PATH);
+}
+
+static void
+on_discarded(struct work *work)
+{
+	(void)work;
+	binary.done(NULL, &binary.error);
+}
+
+/* What is of no use should not go on filling the disk. */
+static void
+give_up(void)
+{
+	work_submit_urgent(&binary.work, run_discard, on_discarded);
+}
+
+static bool
+is_version(struct span text)
+{
+	span_skip_prefix(&text, "v");
+	return text.len > 0 && isdigit((unsigned char)text.data[0]);
+}
+
+static void
+on_tried(void *context, const struct command_result *result)
+{
+	struct span version = span_trim(result->output);
+
+	(void)context;
+	if (result->failure != NULL) {
+		error_set(&binary.error, ERROR_INTERNAL, "the new binary does not run: %s",
+		    result->failure->message);
+		give_up();
+	} else if (!is_version(version)) {
+		error_set(&binary.error, ERROR_INTERNAL, "the new binary prints no version");
+		give_up();
+	} else {
+		log_message(LOG_LEVEL_INFO, "envd", "upgrading to %.*s", SPAN_ARG(version));
+		binary.done(binary.path, NULL);
+	}
+}
+
+/* With the flags that it will really get, so that one which it lacks is found out in time. */
+static void
+try_binary(void)
+{
+	const char *const extra[] = {"--resume-handover", "-version", NULL};
+	const char **argv = options_command_line(binary.options, binary.path, extra);
+
+	command_run(argv, UPGRADE_TRIAL_MS, on_tried, NULL);
+	free(argv);
+}
+
+/* Its name, unless that has since been given to another file. */
+static char *
+find_own_executable(void)
+{
+	char name[PATH_MAX] = "";
+	struct stat running, named;
+
+	if (readlink(OWN_EXECUTABLE, name, sizeof name - 1) > 0 && stat(name, &named) == 0 &&
+	    stat(OWN_EXECUTABLE, &running) == 0 && named.st_dev == running.st_dev &&
+	    named.st_ino == running.st_ino)
+		return xstrdup(name);
+	return xstrdup(OWN_EXECUTABLE);
+}
+
+/* Returns -1 with errno. */
+static int
+store_piece(void)
+{
+	if (!binary.is_stored) {
+		/* The old file may be the one that is running, which cannot be written. */
+		if (unlink(NEW_BINARY_PATH) != 0 && errno != ENOENT)
+			return -1;
+		binary.fd = open(NEW_BINARY_PATH, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0700);
+		if (binary.fd < 0)
+			return -1;
+		binary.is_stored = true;
+	}
+	if (fd_write_all(binary.fd, binary.piece.data, binary.piece.len) != 0)
+		return -1;
+	if (!binary.is_last)
+		return 0;
+	if (fchmod(binary.fd, 0755) != 0)
+		return -1;
+
+	int fd = binary.fd;
+	binary.fd = -1;
+	return close(fd);
+}
+
+static void
+run_piece(struct work *work)
+{
+	(void)work;
+	if (!binary.is_stored && binary.piece.len == 0)
+		binary.path = find_own_executable();
+	else if (store_piece() != 0)
+		error_sys(&binary.error, errno, "cannot write '%s'", NEW_BINARY_PATH);
+	else if (binary.is_last)
+		binary.path = xstrdup(NEW_BINARY_PATH);
+}
+
+static void
+on_piece_done(struct work *work)
+{
+	(void)work;
+	if (binary.error.code != ERROR_NONE)
+		give_up();
+	else if (binary.is_last)
+		try_binary();
+	else
+		http_read(binary.http);
+}
+
+static void
+on_body(void *context, struct span piece, bool last)
+{
+	(void)context;
+	binary.piece = piece;
+	binary.is_last = last;
+	work_submit_urgent(&binary.work, run_piece, on_piece_done);
+}
+
+static void
+on_body_error(void *context, const struct error *error)
+{
+	(void)context;
+	binary.error = *error;
+	give_up();
+}
+
+void
+new_binary_prepare(struct http_request *http, const struct options *options,
+    void (*done)(const char *, const struct error *))
+{
+	static const struct http_events events = {
+	    .on_body = on_body, .on_body_error = on_body_error};
+
+	free(binary.path);
+	binary = (struct preparation){.http = http, .options = options, .done = done, .fd = -1};
+	http_watch(http, &events, NULL);
+	http_read(http);
+}

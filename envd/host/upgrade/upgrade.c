@@ -1,0 +1,164 @@
+/*
+ * An upgrade stores and tries the new binary, freezes the workload, waits for the daemon to fall
+ * idle, saves its state and executes the binary. The host takes the dropped connection as success.
+ *
+ * Any step can fail. Nothing has been given up until the exec succeeds, so a failure only has to
+ * undo the freeze, if it came that far, and answer 500.
+ */
+#include "host/upgrade/upgrade.h"
+
+#include "base/alloc.h"
+#include "base/limits.h"
+#include "base/log.h"
+#include "base/worker.h"
+#include "host/freeze/freezer.h"
+#include "host/init/init.h"
+#include "host/upgrade/handover.h"
+#include "host/upgrade/new_binary.h"
+#include "process/handover.h"
+
+#define IDLE_POLL_MS 2
+
+static struct {
+	const struct options *options;
+	struct http_request *http; /* NULL between upgrades */
+	const char *path;
+	struct work work;
+	struct turn turn;
+	struct timer idle_poll;
+	uint64_t idle_deadline_ms;
+	struct error error;
+} upgrade;
+
+static void
+fail(const struct error *error)
+{
+	log_failure(LOG_LEVEL_ERROR, "envd", "the upgrade failed", error);
+	http_reply_text(upgrade.http, 500, "cannot upgrade: %s", error->message);
+	upgrade.http = NULL;
+}
+
+static void
+on_thawed(void *context, const struct error *thaw_error)
+{
+	(void)context;
+	(void)thaw_error;
+	turn_end(&freezer_lock);
+	fail(&upgrade.error);
+}
+
+static void
+thaw_and_fail(void)
+{
+	freezer_thaw(on_thawed, NULL);
+}
+
+/* Returns only if it fails. */
+static void
+hand_over(void)
+{
+	const char *const extra[] = {"--resume-handover", NULL};
+	const char **argv = options_command_line(upgrade.options, upgrade.path, extra);
+	struct new_image image = {.path = upgrade.path, .argv = (char *const *)argv};
+	struct arena arena = {0};
+
+	if (handover_write(&image, &arena, &upgrade.error) == 0) {
+		spawner_exec(&image, &upgrade.error);
+		handover_remove();
+	}
+	arena_free(&arena);
+	free(argv);
+	thaw_and_fail();
+}
+
+/* An exec would wait for ever for a stuck worker, and lose track of a child that is starting. */
+static void
+hand_over_when_idle(struct timer *timer)
+{
+	if (workers_pending() == 0 && !process_service_is_starting()) {
+		hand_over();
+	} else if (clock_ms() < upgrade.idle_deadline_ms) {
+		timer_start(timer, IDLE_POLL_MS, hand_over_when_idle);
+	} else {
+		error_set(&upgrade.error, ERROR_DEADLINE_EXCEEDED, "%s is still busy after %d ms",
+		    workers_pending() > 0 ? "a filesystem call" : "a process start",
+		    UPGRADE_IDLE_MS);
+		thaw_and_fail();
+	}
+}
+
+static void
+on_frozen(void *context, const struct sweep_result *result)
+{
+	(void)context;
+	if (result->failed > 0 || result->not_frozen > 0) {
+		error_set(&upgrade.error, ERROR_DEADLINE_EXCEEDED, "the workload did not freeze");
+		thaw_and_fail();
+		return;
+	}
+	upgrade.idle_deadline_ms = clock_ms() + UPGRADE_IDLE_MS;
+	timer_start(&upgrade.idle_poll, 0, hand_over_when_idle);
+}
+
+static void
+begin_freeze(struct turn *turn)
+{
+	static const struct sweep_plan plan = {.wait_ms = UPGRADE_FREEZE_MS};
+
+	(void)turn;
+	/* A host that has given up sends no /init, and the new image would refuse everyone. */
+	if (http_client_has_left(upgrade.http)) {
+		turn_end(&freezer_lock);
+		error_set(&upgrade.error, ERROR_CANCELED, "the caller has left");
+		fail(&upgrade.error);
+		return;
+	}
+	freezer_freeze(&plan, on_frozen, NULL);
+}
+
+static void
+run_make_room(struct work *work)
+{
+	(void)work;
+	handover_make_room();
+}
+
+static void
+on_room_made(struct work *work)
+{
+	(void)work;
+	turn_request(&freezer_lock, &upgrade.turn, begin_freeze);
+}
+
+static void
+on_prepared(const char *path, const struct error *error)
+{
+	upgrade.path = path;
+	if (path == NULL)
+		fail(error);
+	else
+		work_submit_urgent(&upgrade.work, run_make_room, on_room_made);
+}
+
+void
+upgrade_start(const struct options *options)
+{
+	upgrade.options = options;
+}
+
+void
+upgrade_serve(struct http_request *http)
+{
+	struct span target = span_of(http_header(http, "x-envd-upgrade-bin"));
+
+	if (!init_has_succeeded()) {
+		http_reply_text(http, 409, "cannot upgrade before /init");
+	} else if (target.len > 0 && !span_is(target, NEW_BINARY_PATH)) {
+		http_reply_text(http, 400, "X-Envd-Upgrade-Bin must be %s", NEW_BINARY_PATH);
+	} else if (upgrade.http != NULL) {
+		http_reply_text(http, 409, "another upgrade is in progress");
+	} else {
+		upgrade.http = http;
+		new_binary_prepare(http, upgrade.options, on_prepared);
+	}
+}
