@@ -52,6 +52,7 @@
 /* A larger message is decoded on a worker, and a larger list is worth compressing. */
 #define RPC_LARGE_BYTES (64 * KIB)
 
+#define PROCESS_TAG_BYTES (64 * KIB)
 #define PROCESS_INPUT_BYTES (64 * MIB)
 #define PROCESS_OUTPUT_BYTES (1 * MIB)
 #define PROCESS_ENDINGS_BYTES (32 * MIB)
@@ -60,7 +61,8 @@
 #define PROCESS_STALLED_CLIENT_MS 2000
 
 #define WATCH_QUEUE_BYTES (16 * MIB)
-/* What a watch's queue may hold without asking the budget, so that a hog cannot break quiet ones. */
+/* What a watch's queue may hold without asking the budget, so that a hog cannot break quiet ones.
+ */
 #define WATCH_EXEMPT_BYTES (4 * KIB)
 /* inotify descriptors: a quarter of the kernel's default for a user. Further watches share them. */
 #define WATCH_DESCRIPTORS_MAX 32
@@ -89,6 +91,8 @@
 /* A request for more ranges gets the whole file. */
 #define DOWNLOAD_MAX_RANGES 64
 #define DOWNLOAD_GZIP_MIN_BYTES (4 * KIB)
+/* Names that a tar remembers for hard links. Past it, each further link is a copy. */
+#define ARCHIVE_LINKS_BYTES (1 * MIB)
 
 /* Pauses between scans for listeners. Process activity brings on the first two. */
 #define PORTS_SCAN_HURRIED_MS 10

@@ -21,7 +21,6 @@
 #include "sandbox/gate.h"
 #include "sandbox/spawn.h"
 
-#define PROCESS_TAG_BYTES (64 * KIB)
 /* The most that Linux lets arguments and variables take, whatever the stack's limit. */
 #define EXEC_MAX_BYTES (6 * MIB)
 #define LOGGED_COMMAND_BYTES (16 * KIB)

@@ -12,9 +12,6 @@
 #include "transfer/tar.h"
 #include "tree/walk.h"
 
-/* Names that a tar remembers for hard links. Past it, each further link is a copy. */
-#define ARCHIVE_LINKS_BYTES (1 * MIB)
-
 /* About what a table and malloc add to each name. */
 #define LINK_OVERHEAD_BYTES 100
 
