@@ -33,7 +33,7 @@ check-binary: build/envd
 test:
 	scripts/setup
 	$(MAKE) lint check-binary
-	$(MAKE) unit
+	$(MAKE) unit fuzz-replay
 	$(MAKE) test-clients
 
 clean:

@@ -17,6 +17,8 @@ struct watcher {
 struct list *watchers(void);
 /* Adds one whose watch the caller then starts, with watcher_on_change. NULL if the id is taken. */
 struct watcher *watcher_new(const char *id);
+/* Fails the calls that wait on it. */
+void watcher_free(struct watcher *);
 /* The context is the watcher. */
 void watcher_on_change(void *context);
 

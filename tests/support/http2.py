@@ -66,7 +66,8 @@ class Http2:
     def receive(self):
         """Takes in what arrives next, and returns its events."""
         data = self.socket.recv(1 << 20)
-        assert data, "the daemon closed the connection"
+        if not data:
+            raise ConnectionError("the daemon closed the connection")
         events = self.h2.receive_data(data)
         for event in events:
             stream = self.streams.get(getattr(event, "stream_id", None))

@@ -1,0 +1,118 @@
+"""Fails the Nth system call, or the Nth allocation, raising N until none is reached."""
+
+import contextlib
+import errno
+import http.client
+import itertools
+import signal
+
+import pytest
+
+from faults.scenarios import HOME, SCENARIOS, files_are_whole, prepare
+from faults.supervisor import NthFault, Supervisor
+from support import paths
+from support.connect import RpcError
+from support.waiting import wait_until
+
+FAULTS = {
+    errno.EMFILE: "open openat pipe2 socket accept4 inotify_init1 pidfd_open",
+    errno.ENOSPC: "mkdir mkdirat fallocate fsetxattr inotify_add_watch",
+    errno.EAGAIN: "clone clone3",
+    errno.ENOMEM: "execve sendmsg setgroups",
+    errno.EIO: "read pread64 write writev pwrite64 recvfrom sendfile copy_file_range getdents64 "
+    "stat lstat fstat newfstatat statx statfs fstatfs readlinkat llistxattr flistxattr fchown "
+    "fchownat fchmod ftruncate rename renameat renameat2 unlink unlinkat chdir",
+}
+ERRNO_OF = {name: errnum for errnum, names in FAULTS.items() for name in names.split()}
+TRANSFERS = {"read", "write", "writev"}
+NEWER_CALLS = "clone3 close_range openat2 statx copy_file_range renameat2 pidfd_open fallocate"
+
+
+def plausible_errno(call):
+    """Pipes and the kernel's own event descriptors have no device that could fail."""
+    if call.name in TRANSFERS and call.file().startswith(("pipe:", "anon_inode:", "/dev/")):
+        return 0
+    return ERRNO_OF[call.name]
+
+
+def attempt(scenario, client, sandbox):
+    """True for a checked success; False for a clear error or a broken connection."""
+    try:
+        scenario(client.using(timeout=10), sandbox)
+    except RpcError as error:
+        assert error.message or error.status == 500, error
+        return False
+    except (ConnectionError, http.client.HTTPException):
+        return False
+    return True
+
+
+def held(daemon):
+    """The descriptors that requests leave behind if they leak."""
+    names = daemon.descriptors().values()
+    return sum(name.startswith(("/home", "/tmp", "/dev/pt", "pipe:", "anon_")) for name in names)
+
+
+def end_stranded_processes(client):
+    for process in client.call("List").get("processes", []):
+        with contextlib.suppress(RpcError):
+            client.call("SendSignal", {"process": {"pid": process["pid"]}, "signal": 9})
+
+
+def exhaust(supervisor, sandbox, scenario, errno_of, recover):
+    daemon = supervisor.daemon
+    before = held(daemon)
+    for count in itertools.count(1):
+        prepare(sandbox)
+        fault = supervisor.verdict = NthFault(count, errno_of)
+        has_succeeded = attempt(scenario, daemon.client, sandbox)
+        supervisor.verdict = lambda call: 0
+        if fault.victim is None:
+            assert has_succeeded
+            assert count > 2, "the scenario makes too few calls to be a test"
+            return
+        if not recover(fault):
+            continue
+        end_stranded_processes(daemon.client)
+        wait_until(lambda: held(daemon) <= before, f"no leak after {fault.victim}")
+        # A device that fails under the last, in-place step of an overwrite can tear the file.
+        if f"{HOME}/old" not in fault.files:
+            assert files_are_whole(sandbox), fault.victim
+
+
+@pytest.mark.parametrize("scenario", SCENARIOS)
+def test_a_failed_system_call(sandbox, start_daemon, scenario):
+    supervisor = Supervisor(sandbox, start_daemon, list(ERRNO_OF))
+    supervisor.attach()
+    exhaust(supervisor, sandbox, scenario, plausible_errno, lambda fault: True)
+
+
+@pytest.mark.release_only
+@pytest.mark.parametrize("scenario", SCENARIOS)
+def test_a_failed_allocation(sandbox, start_daemon, scenario):
+    binary = paths.REPOSITORY / "build/release/envd-faulty"
+    supervisor = Supervisor(sandbox, start_daemon, ["getsid"], "-no-seccomp", binary=binary)
+    daemon = supervisor.daemon
+    supervisor.attach()
+
+    def survives(fault):
+        if supervisor.is_serving():
+            return True
+        assert daemon.wait() in (1, -signal.SIGABRT)
+        assert "memory" in daemon.output.splitlines()[-1]
+        daemon.start(wait=False)
+        supervisor.attach()
+        return False
+
+    exhaust(supervisor, sandbox, scenario, lambda call: errno.ENOMEM, survives)
+
+
+def test_every_request_works_without_the_newer_calls(sandbox, start_daemon):
+    supervisor = Supervisor(sandbox, start_daemon, NEWER_CALLS.split())
+    refused = set()
+    supervisor.verdict = lambda call: refused.add(call.name) or errno.ENOSYS
+    supervisor.attach()
+    for scenario in SCENARIOS:
+        prepare(sandbox)
+        scenario(supervisor.daemon.client, sandbox)
+    assert {"clone3", "close_range", "copy_file_range"} <= refused

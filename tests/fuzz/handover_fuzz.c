@@ -1,0 +1,67 @@
+/* The handover file: whatever is restored from it can be saved again. */
+#include "filesystem/service.h"
+#include "filesystem/watcher.h"
+#include "fuzz.h"
+#include "process/handover.h"
+#include "process/registry.h"
+
+/* Nothing in the file may name a real process, descriptor or directory, or outlast this run. */
+static void
+disarm(Handover__State *state)
+{
+	for (size_t i = 0; i < state->n_processes; i++) {
+		Handover__Process *process = state->processes[i];
+
+		process->pid = 0;
+		process->stdin_fd = process->stdout_fd = process->stderr_fd = process->terminal_fd =
+		    -1;
+	}
+	for (size_t i = 0; i < state->n_exits; i++) {
+		if (state->exits[i]->remaining_ms > 1)
+			state->exits[i]->remaining_ms = 1;
+	}
+	for (size_t i = 0; i < state->n_watchers; i++)
+		state->watchers[i]->has_finished = true;
+}
+
+static void
+save_again(size_t watchers_at_most)
+{
+	Handover__State saved = HANDOVER__STATE__INIT;
+	struct arena arena = {0};
+
+	process_service_save(&saved, &arena);
+	filesystem_service_save(&saved, &arena);
+	require(
+	    saved.n_processes == 0 && saved.n_watchers <= watchers_at_most, "nothing is invented");
+
+	uint8_t *bytes = arena_alloc(&arena, handover__state__get_packed_size(&saved));
+	Handover__State *read =
+	    handover__state__unpack(NULL, handover__state__pack(&saved, bytes), bytes);
+	require(read != NULL, "what is saved can be read");
+	handover__state__free_unpacked(read, NULL);
+	arena_free(&arena);
+}
+
+int
+LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	unsigned unused;
+	struct span input = split_input(data, size, &unused);
+	Handover__State *state =
+	    handover__state__unpack(NULL, input.len, (const uint8_t *)input.data);
+
+	if (state == NULL)
+		return 0;
+	disarm(state);
+	process_service_restore(state);
+	filesystem_service_restore(state);
+	size_t watcher_count = state->n_watchers;
+	handover__state__free_unpacked(state, NULL);
+
+	save_again(watcher_count);
+	list_each_safe (link, watchers())
+		watcher_free(container_of(link, struct watcher, link));
+	uv_run(uv_default_loop(), UV_RUN_NOWAIT);
+	return 0;
+}
