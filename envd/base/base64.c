@@ -1,10 +1,11 @@
 #include "base/base64.h"
 
+#include "base/cpu.h"
+
 #if defined(__x86_64__)
 #include <immintrin.h>
 #elif defined(__aarch64__)
 #include <arm_neon.h>
-#include <sys/auxv.h>
 #endif
 
 static const char alphabet[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
@@ -28,12 +29,6 @@ base64_encode_scalar(char *out, const void *data, size_t len)
 }
 
 #if defined(__x86_64__)
-
-static bool
-has_vectors(void)
-{
-	return __builtin_cpu_supports("avx2");
-}
 
 /* Muła and Lemire's method, 24 bytes at a time. Returns how many bytes it encoded. */
 __attribute__((target("avx2"))) static size_t
@@ -74,12 +69,6 @@ encode_vectors(char *out, const uint8_t *in, size_t len)
 
 #elif defined(__aarch64__)
 
-static bool
-has_vectors(void)
-{
-	return (getauxval(AT_HWCAP) & HWCAP_ASIMD) != 0;
-}
-
 /* 48 bytes at a time. Returns how many bytes it encoded. */
 static size_t
 encode_vectors(char *out, const uint8_t *in, size_t len)
@@ -111,7 +100,7 @@ encode_vectors(char *out, const uint8_t *in, size_t len)
 size_t
 base64_encode(char *out, const void *data, size_t len)
 {
-	size_t done = has_vectors() ? encode_vectors(out, data, len) : 0;
+	size_t done = cpu_has_vectors() ? encode_vectors(out, data, len) : 0;
 
 	if (done < len)
 		base64_encode_scalar(out + done / 3 * 4, (const char *)data + done, len - done);

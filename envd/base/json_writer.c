@@ -18,27 +18,49 @@ add_escape(struct buf *out, unsigned char byte)
 	}
 }
 
+/* Adds the ASCII that the text begins with, up to a byte that needs an escape. Returns how much. */
+static size_t
+add_plain(struct buf *out, struct span text)
+{
+	char *space = buf_reserve(out, text.len);
+	size_t len = 0;
+
+	if (space == NULL)
+		return text.len;
+	/* Most strings are too short to repay a call to memcpy. */
+	for (; len < text.len; len++) {
+		signed char byte = (signed char)text.data[len];
+
+		if (byte < ' ' || byte == '"' || byte == '\\')
+			break;
+		space[len] = (char)byte;
+	}
+	out->len += len;
+	return len;
+}
+
+/* Adds one character that is not plain. Returns how many bytes it had. */
+static size_t
+add_special(struct buf *out, struct span text)
+{
+	size_t len = utf8_sequence(text);
+
+	if (len > 1)
+		buf_add(out, text.data, len);
+	else
+		add_escape(out, (unsigned char)text.data[0]);
+	return max_size(len, 1);
+}
+
 static void
 add_quoted(struct buf *out, struct span text)
 {
-	size_t plain = 0;
-
 	buf_add_char(out, '"');
-	while (plain < text.len) {
-		unsigned char byte = (unsigned char)text.data[plain];
-		size_t len = byte >= ' ' && byte != '"' && byte != '\\';
+	while (text.len > 0) {
+		size_t len = add_plain(out, text);
 
-		if (byte >= 0x80)
-			len = utf8_sequence((struct span){text.data + plain, text.len - plain});
-		plain += len;
-		if (len == 0) {
-			buf_add(out, text.data, plain);
-			add_escape(out, byte);
-			span_advance(&text, plain + 1);
-			plain = 0;
-		}
+		span_advance(&text, len > 0 ? len : add_special(out, text));
 	}
-	buf_add(out, text.data, plain);
 	buf_add_char(out, '"');
 }
 

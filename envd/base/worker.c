@@ -4,12 +4,15 @@
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
+#include <stdatomic.h>
+#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/limits.h"
 #include "base/loop.h"
 
+#define PATIENCE_MS 1
 #define RETRY_MS 100
 
 /* A sleeping thread. The newest is woken first, so that the surplus stays idle and leaves. */
@@ -20,19 +23,23 @@ struct sleeper {
 
 struct lane {
 	struct list queue;
-	size_t running, limit;
+	size_t queued, running, limit;
 };
 
 static struct {
 	pthread_mutex_t lock;
 	struct lane normal, urgent;
 	struct list sleepers, finished;
+	int bell; /* an eventfd that wakes the loop */
+	bool is_bell_rung;
+	atomic_bool is_check_due; /* the loop will look in a moment, rung or not */
 
 	/* The loop's alone. */
 	bool started;
 	size_t pending;
-	uv_async_t has_finished;
-	struct timer retry;
+	struct poller bell_poller;
+	struct task dispatching;
+	struct timer overdue;
 } pool = {
     .lock = PTHREAD_MUTEX_INITIALIZER,
     .normal = {.queue = LIST_INIT(pool.normal.queue), .limit = WORKERS_MAX},
@@ -60,6 +67,7 @@ take_work(void)
 
 	if (!lane_is_ready(lane))
 		return NULL;
+	lane->queued--;
 	lane->running++;
 	return container_of(list_shift(&lane->queue), struct work, link);
 }
@@ -105,10 +113,13 @@ worker_main(void *unused)
 		work = take_work();
 		if (work == NULL)
 			list_append(pool.sleepers.next, &self.link);
+		bool rings = !list_is_empty(&pool.finished) && !pool.is_bell_rung &&
+		    (work == NULL || !pool.is_check_due);
+		pool.is_bell_rung |= rings;
 		pthread_mutex_unlock(&pool.lock);
 
-		if (finished != NULL)
-			uv_async_send(&pool.has_finished);
+		if (rings)
+			eventfd_write(pool.bell, 1);
 		if (work != NULL)
 			work->run(work);
 	} while (work != NULL || wait_to_be_woken(&self));
@@ -136,39 +147,36 @@ start_thread(void)
 	return status == 0;
 }
 
-static void on_retry(struct timer *);
+/* How many threads the queues could use. */
+static size_t
+threads_wanted(void)
+{
+	const struct lane *lanes[] = {&pool.urgent, &pool.normal};
+	size_t wanted = 0;
 
-/* Finds one thread for the queues, if they need it. */
-static void
+	pthread_mutex_lock(&pool.lock);
+	for (size_t i = 0; i < countof(lanes); i++)
+		wanted += min_size(lanes[i]->queued, lanes[i]->limit - lanes[i]->running);
+	pthread_mutex_unlock(&pool.lock);
+	return wanted;
+}
+
+/* False if there is no thread to be had: after a fork bomb has used up the process ids, say. */
+static bool
 summon(void)
 {
 	pthread_mutex_lock(&pool.lock);
-	bool needed = lane_is_ready(&pool.urgent) || lane_is_ready(&pool.normal);
-	struct list *sleeper = needed ? list_shift(&pool.sleepers) : NULL;
+	struct list *sleeper = list_shift(&pool.sleepers);
 	pthread_mutex_unlock(&pool.lock);
 
-	if (sleeper != NULL)
-		sem_post(&container_of(sleeper, struct sleeper, link)->woken);
-	else if (needed && !start_thread())
-		timer_start(&pool.retry, RETRY_MS, on_retry);
-}
-
-/* Keeps summoning while work waits: after a fork bomb has used up the process ids, say. */
-static void
-on_retry(struct timer *timer)
-{
-	pthread_mutex_lock(&pool.lock);
-	bool needed = lane_is_ready(&pool.urgent) || lane_is_ready(&pool.normal);
-	pthread_mutex_unlock(&pool.lock);
-
-	if (needed) {
-		timer_start(timer, RETRY_MS, on_retry);
-		summon();
-	}
+	if (sleeper == NULL)
+		return start_thread();
+	sem_post(&container_of(sleeper, struct sleeper, link)->woken);
+	return true;
 }
 
 static void
-on_finished(uv_async_t *handle)
+collect_finished(void)
 {
 	struct list finished = LIST_INIT(finished);
 	struct list *link;
@@ -176,15 +184,59 @@ on_finished(uv_async_t *handle)
 	pthread_mutex_lock(&pool.lock);
 	while ((link = list_shift(&pool.finished)) != NULL)
 		list_append(&finished, link);
+	pool.is_bell_rung = false;
 	pthread_mutex_unlock(&pool.lock);
 
 	while ((link = list_shift(&finished)) != NULL) {
 		struct work *work = container_of(link, struct work, link);
 
 		if (--pool.pending == 0)
-			uv_unref((uv_handle_t *)handle);
+			uv_unref((uv_handle_t *)pool.bell_poller.handle);
 		work->done(work);
 	}
+}
+
+static void
+on_bell(struct poller *poller, int events)
+{
+	eventfd_t rings;
+
+	(void)poller;
+	(void)events;
+	eventfd_read(pool.bell, &rings);
+	collect_finished();
+}
+
+static void
+on_overdue(struct timer *timer)
+{
+	pool.is_check_due = false;
+	collect_finished();
+	for (size_t wanted = threads_wanted(); wanted > 0; wanted--) {
+		if (!summon()) {
+			timer_start(timer, RETRY_MS, on_overdue);
+			return;
+		}
+	}
+}
+
+/*
+ * Most calls take less time than waking a thread does. So all the work of one turn of the loop gets
+ * one thread, which reports it all at once, and only what is still waiting a moment later gets
+ * more.
+ */
+static void
+dispatch(struct task *task)
+{
+	size_t wanted = threads_wanted();
+
+	(void)task;
+	if (wanted > 1 && !pool.is_check_due) {
+		pool.is_check_due = true;
+		timer_start(&pool.overdue, PATIENCE_MS, on_overdue);
+	}
+	if (wanted > 0 && !summon() && !timer_is_running(&pool.overdue))
+		timer_start(&pool.overdue, RETRY_MS, on_overdue);
 }
 
 void
@@ -192,13 +244,15 @@ workers_start(void)
 {
 	if (pool.started)
 		return;
-	if (uv_async_init(uv_default_loop(), &pool.has_finished, on_finished) != 0)
+	pool.bell = eventfd(0, EFD_CLOEXEC);
+	if (pool.bell < 0 || poller_open(&pool.bell_poller, pool.bell, on_bell) != 0)
 		fatal("cannot create an event descriptor");
-	pool.started = true;
+	poller_set(&pool.bell_poller, UV_READABLE);
+	/* Only pending work keeps the loop running. */
 	if (pool.pending == 0)
-		uv_unref((uv_handle_t *)&pool.has_finished);
-	else
-		on_retry(&pool.retry);
+		uv_unref((uv_handle_t *)pool.bell_poller.handle);
+	pool.started = true;
+	task_schedule(&pool.dispatching, dispatch);
 }
 
 size_t
@@ -212,12 +266,13 @@ submit(struct work *work)
 {
 	pthread_mutex_lock(&pool.lock);
 	list_append(&lane_of(work)->queue, &work->link);
+	lane_of(work)->queued++;
 	pthread_mutex_unlock(&pool.lock);
 
 	pool.pending++;
 	if (pool.started) {
-		uv_ref((uv_handle_t *)&pool.has_finished);
-		summon();
+		uv_ref((uv_handle_t *)pool.bell_poller.handle);
+		task_schedule(&pool.dispatching, dispatch);
 	}
 }
 

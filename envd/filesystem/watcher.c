@@ -63,7 +63,7 @@ fail_unknown(struct rpc_call *call, const char *id)
 	rpc_failf(call, ERROR_NOT_FOUND, "there is no watcher '%s'", id);
 }
 
-static void
+void
 watcher_free(struct watcher *watcher)
 {
 	for (struct list *link; (link = list_shift(&watcher->polls)) != NULL;) {

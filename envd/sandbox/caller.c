@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/loop.h"
 #include "base/path.h"
 #include "sandbox/defaults.h"
 
@@ -14,6 +15,30 @@ own_uid(void)
 	if (uid == (uid_t)-1)
 		uid = geteuid();
 	return uid;
+}
+
+/* Looking for changes takes two system calls, so the requests of one turn of the loop share a look.
+ */
+static struct accounts *this_turns_accounts;
+
+static void
+forget_accounts(struct task *task)
+{
+	(void)task;
+	accounts_release(this_turns_accounts);
+	this_turns_accounts = NULL;
+}
+
+static struct accounts *
+current_accounts(void)
+{
+	static struct task end_of_turn;
+
+	if (this_turns_accounts == NULL) {
+		this_turns_accounts = accounts_get();
+		task_schedule(&end_of_turn, forget_accounts);
+	}
+	return accounts_hold(this_turns_accounts);
 }
 
 static const struct user *
@@ -43,7 +68,7 @@ find_user(const struct accounts *accounts, const char *name, struct error *error
 struct caller *
 caller_new(const char *name, struct error *error)
 {
-	struct accounts *accounts = accounts_get();
+	struct accounts *accounts = current_accounts();
 	const struct user *user = find_user(accounts, name, error);
 
 	if (user == NULL) {

@@ -1,10 +1,11 @@
 #include "transfer/boundary.h"
 
+#include "base/cpu.h"
+
 #if defined(__x86_64__)
 #include <immintrin.h>
 #elif defined(__aarch64__)
 #include <arm_neon.h>
-#include <sys/auxv.h>
 #endif
 
 size_t
@@ -25,12 +26,6 @@ boundary_find_scalar(struct span text, struct span delimiter)
 #define BITS_PER_LANE 1
 #define VECTORISED __attribute__((target("avx2")))
 
-static bool
-has_vectors(void)
-{
-	return __builtin_cpu_supports("avx2");
-}
-
 /* One bit for each of the next LANES bytes that has the value. */
 VECTORISED static inline uint64_t
 lanes_equal(const char *text, char value)
@@ -44,12 +39,6 @@ lanes_equal(const char *text, char value)
 #define LANES 16
 #define BITS_PER_LANE 4
 #define VECTORISED
-
-static bool
-has_vectors(void)
-{
-	return (getauxval(AT_HWCAP) & HWCAP_ASIMD) != 0;
-}
 
 /* NEON has no movemask. A narrowing shift leaves four bits for each lane, of which one is kept. */
 static inline uint64_t
@@ -94,7 +83,7 @@ skip_vectors(struct span text, struct span delimiter)
 size_t
 boundary_find(struct span text, struct span delimiter)
 {
-	size_t skipped = has_vectors() ? skip_vectors(text, delimiter) : 0;
+	size_t skipped = cpu_has_vectors() ? skip_vectors(text, delimiter) : 0;
 
 	span_advance(&text, skipped);
 	return skipped + boundary_find_scalar(text, delimiter);
