@@ -63,6 +63,12 @@ fail_unknown(struct rpc_call *call, const char *id)
 	rpc_failf(call, ERROR_NOT_FOUND, "there is no watcher '%s'", id);
 }
 
+static void
+fail_departed(struct rpc_call *call)
+{
+	rpc_failf(call, ERROR_CANCELED, "the client has closed its side of the connection");
+}
+
 void
 watcher_free(struct watcher *watcher)
 {
@@ -103,7 +109,7 @@ finish_poll(struct work *work)
 	struct poll *poll = container_of(work, struct poll, work);
 	struct watcher *watcher = find(poll->id);
 
-	if (watcher != NULL && (poll->result != 0 || rpc_is_canceled(poll->call)))
+	if (watcher != NULL && (poll->result != 0 || rpc_client_has_left(poll->call)))
 		watch_put_back(watcher->watch, &poll->events);
 	event_queue_free(&poll->events);
 	if (poll->result != 0)
@@ -120,6 +126,11 @@ answer_poll(struct poll *poll, struct watch *watch)
 
 	list_remove(&poll->link);
 	rpc_watch(poll->call, &no_events, NULL);
+	if (rpc_client_has_left(poll->call)) {
+		fail_departed(poll->call);
+		free(poll);
+		return;
+	}
 	poll->events = event_queue_take(watch_queue(watch));
 	if (poll->events.count == 0 && watch_error(watch) != NULL) {
 		rpc_fail(poll->call, watch_error(watch));
@@ -153,6 +164,9 @@ answer_creator(struct watcher *watcher)
 	watcher->creator = NULL;
 	if (watch_state(watcher->watch) == WATCH_REFUSED) {
 		rpc_fail(call, watch_error(watcher->watch));
+		watcher_free(watcher);
+	} else if (rpc_client_has_left(call)) {
+		fail_departed(call);
 		watcher_free(watcher);
 	} else {
 		response.watcher_id = watcher->id;

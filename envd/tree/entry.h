@@ -1,5 +1,4 @@
-/* What there is to know about one name in a directory. A zeroed entry is ready, and can be reused.
- */
+/* All about one name in a directory. A zeroed entry is ready, and can be reused. */
 #pragma once
 
 #include <sys/stat.h>

@@ -11,6 +11,7 @@
 #include "tree/parents.h"
 #include "tree/remove.h"
 #include "tree/replica.h"
+#include "tree/survey.h"
 #include "tree/walk.h"
 
 #define STAGED_NAME "copy"
@@ -45,14 +46,31 @@ check_removable(const struct move *move)
 	return errnum;
 }
 
+/* Removing a source that has changed since it was copied would lose the change. */
+static int
+check_unchanged(const struct move *move, uint64_t before, struct error *error)
+{
+	uint64_t after;
+
+	if (survey_take(move->source, &after, error) != 0)
+		return -1;
+	if (after != before)
+		return error_set(
+		    error, ERROR_ABORTED, "'%s' changed while it was copied", move->source);
+	return 0;
+}
+
 /* The copy grows in a private directory beside the destination, and appears there whole. */
 static int
 copy_into_place(const struct move *move, struct error *error)
 {
 	int errnum = check_removable(move);
+	uint64_t digest;
 
 	if (errnum != 0)
 		return fail(move, errnum, error);
+	if (survey_take(move->source, &digest, error) != 0)
+		return -1;
 
 	char *staging =
 	    xasprintf("%.*s/.envd-move-XXXXXX", SPAN_ARG(path_parent(move->destination)));
@@ -64,6 +82,8 @@ copy_into_place(const struct move *move, struct error *error)
 	int fd = walk_open_directory(AT_FDCWD, staging);
 	int result =
 	    fd < 0 ? fail(move, errno, error) : replica_make(move->source, fd, STAGED_NAME, error);
+	if (result == 0)
+		result = check_unchanged(move, digest, error);
 	if (result == 0 && renameat(fd, STAGED_NAME, AT_FDCWD, move->destination) != 0)
 		result = fail(move, errno, error);
 	if (fd >= 0)

@@ -227,14 +227,14 @@ replace_content(struct overwrite *file, struct error *error)
 static int
 commit_staged(struct overwrite *file, struct error *error)
 {
-	struct turn turn;
+	struct claim claim;
 
 	if (target_find(&file->target, true, &file->fd, error) != 0 ||
 	    (file->fd < 0 && open_existing(file, 0, error) != 0))
 		return -1;
-	target_take_turn(&file->target, &turn);
+	target_claim(&file->target, &claim);
 	int result = replace_content(file, error);
-	turn_give(&turn);
+	claim_release(&claim);
 	return result;
 }
 

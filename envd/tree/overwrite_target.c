@@ -17,9 +17,9 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct list unfinished = LIST_INIT(unfinished);
 
 void
-target_take_turn(struct target *target, struct turn *turn)
+target_claim(struct target *target, struct claim *claim)
 {
-	turn_take(turn, &target->identity, sizeof target->identity);
+	claim_take(claim, &target->identity, sizeof target->identity);
 }
 
 static void
@@ -44,9 +44,9 @@ static bool
 displace_unfinished(struct target *target)
 {
 	char *name = NULL;
-	struct turn turn;
+	struct claim claim;
 
-	target_take_turn(target, &turn);
+	target_claim(target, &claim);
 	pthread_mutex_lock(&lock);
 	list_each (link, &unfinished) {
 		struct target *other = container_of(link, struct target, unfinished);
@@ -62,9 +62,35 @@ displace_unfinished(struct target *target)
 	bool was_unfinished = name != NULL;
 	if (was_unfinished)
 		unlink_if_same(target, name);
-	turn_give(&turn);
+	claim_release(&claim);
 	free(name);
 	return was_unfinished;
+}
+
+/* False if there is none. */
+static bool
+identify_any_unfinished(struct target *probe)
+{
+	pthread_mutex_lock(&lock);
+	bool is_any = !list_is_empty(&unfinished);
+	if (is_any)
+		probe->identity =
+		    container_of(unfinished.next, struct target, unfinished)->identity;
+	pthread_mutex_unlock(&lock);
+	return is_any;
+}
+
+bool
+targets_are_unfinished(void)
+{
+	return identify_any_unfinished(&(struct target){0});
+}
+
+void
+targets_withdraw_unfinished(void)
+{
+	for (struct target probe = {0}; identify_any_unfinished(&probe);)
+		displace_unfinished(&probe);
 }
 
 /* O_EXCL does not follow a link, so one that dangles is followed here. */
@@ -132,10 +158,10 @@ int
 target_find(struct target *target, bool is_final, int *fd, struct error *error)
 {
 	char *path = xstrdup(target->path);
-	struct turn turn;
+	struct claim claim;
 
 	/* So that nobody finds a new file before it is listed as unfinished. */
-	turn_take(&turn, target->path, strlen(target->path));
+	claim_take(&claim, target->path, strlen(target->path));
 	int result = find_or_create(target, &path, fd, error);
 	if (*fd >= 0 && fstat(*fd, &target->status) != 0) {
 		result = error_sys(error, errno, "cannot create '%s'", target->path);
@@ -152,7 +178,7 @@ target_find(struct target *target, bool is_final, int *fd, struct error *error)
 	} else {
 		free(path);
 	}
-	turn_give(&turn);
+	claim_release(&claim);
 	return result;
 }
 
@@ -170,24 +196,24 @@ delist(struct target *target)
 bool
 target_keep(struct target *target)
 {
-	struct turn turn;
+	struct claim claim;
 
-	target_take_turn(target, &turn);
+	target_claim(target, &claim);
 	bool has_name = delist(target);
-	turn_give(&turn);
+	claim_release(&claim);
 	return has_name;
 }
 
 void
 target_end(struct target *target, bool is_to_stay)
 {
-	struct turn turn;
+	struct claim claim;
 
 	if (target->created != NULL && !is_to_stay) {
-		target_take_turn(target, &turn);
+		target_claim(target, &claim);
 		delist(target);
 		unlink_if_same(target, target->created);
-		turn_give(&turn);
+		claim_release(&claim);
 	}
 	if (is_to_stay)
 		parents_keep(&target->parents);

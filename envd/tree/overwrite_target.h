@@ -1,5 +1,5 @@
 /*
- * The file that an overwrite is aimed at: found, or else created. For overwrite.c; it all blocks.
+ * The file that an overwrite is aimed at: found, or else created. All of it blocks.
  *
  * A created file is unfinished until its maker keeps it. It has no old content to protect, and its
  * maker may be waiting for a slow client, so a second writer neither shares it nor waits: it takes
@@ -9,8 +9,8 @@
 
 #include <sys/stat.h>
 
+#include "tree/claim.h"
 #include "tree/parents.h"
-#include "tree/turn.h"
 
 struct target {
 	/* Set by the user of the struct, which is otherwise zeroed. */
@@ -39,4 +39,10 @@ bool target_keep(struct target *);
 void target_end(struct target *, bool is_to_stay);
 
 /* Waits for other writers of the same file, under whatever name. */
-void target_take_turn(struct target *, struct turn *);
+void target_claim(struct target *, struct claim *);
+
+/* This one does not block. */
+bool targets_are_unfinished(void);
+/* Takes its name from each unfinished file, as a second writer would, so that an exec leaves none.
+ */
+void targets_withdraw_unfinished(void);

@@ -1,5 +1,4 @@
-/* Filesystems such as /proc and /sys, whose files are the kernel's controls and have no true size.
- */
+/* Filesystems such as /proc and /sys, whose files are controls and have no true size. */
 #pragma once
 
 #include <sys/statfs.h>

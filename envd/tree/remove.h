@@ -3,6 +3,5 @@
 
 #include "base/error.h"
 
-/* What is missing, or vanishes meanwhile, is no failure. It removes all that it can, like rm -rf.
- */
+/* Removes all that it can, like rm -rf. What is missing or vanishes is no failure. */
 int remove_tree(const char *path, struct error *);

@@ -27,7 +27,6 @@ struct replica {
 	int top;     /* the copy of the source directory */
 	int current; /* the directory being filled */
 	size_t depth;
-	dev_t source_device;
 	struct stat top_status;
 	struct table
 	    links; /* from a source inode with several names to its copy's path below top */
@@ -192,8 +191,6 @@ begin_directory(struct replica *replica, const char *name, const struct stat *st
 	if (status->st_dev == replica->top_status.st_dev &&
 	    status->st_ino == replica->top_status.st_ino)
 		return EINVAL; /* the copy itself, by way of a bind mount */
-	if (status->st_dev != replica->source_device)
-		return EBUSY;
 	if (mkdirat(replica->current, name, 0700) != 0)
 		return errno;
 	replica->depth++;
@@ -247,9 +244,9 @@ copy_entries(struct replica *replica, const char *source, struct error *error)
 }
 
 static int
-copy_tree(const char *source, dev_t device, struct place to, struct error *error)
+copy_tree(const char *source, struct place to, struct error *error)
 {
-	struct replica replica = {.top = -1, .current = -1, .depth = 1, .source_device = device};
+	struct replica replica = {.top = -1, .current = -1, .depth = 1};
 	int result;
 
 	if (mkdirat(to.directory, to.name, 0700) != 0 ||
@@ -277,7 +274,7 @@ replica_make(const char *source, int directory, const char *name, struct error *
 		errnum = errno;
 	else if (!S_ISDIR(status.st_mode))
 		errnum = copy_leaf(from, &status, to);
-	else if (copy_tree(source, status.st_dev, to, error) != 0)
+	else if (copy_tree(source, to, error) != 0)
 		return -1;
 	else
 		errnum = copy_through_descriptors(from, &status, to);

@@ -8,7 +8,7 @@
 #include "base/error.h"
 
 /*
- * Makes the copy under a name in a directory that nobody else can enter. Another filesystem inside
- * the source is a failure. After one, the caller removes whatever was made.
+ * Makes the copy under a name in a directory that nobody else can enter. After a failure, the
+ * caller removes whatever was made.
  */
 int replica_make(const char *source, int directory, const char *name, struct error *);

@@ -14,8 +14,7 @@
 
 #include "base/error.h"
 
-/* Valid until the next walk_next or walk_enter. The file itself may have vanished: expect ENOENT.
- */
+/* Valid until the next walk_next or walk_enter. The file may be gone: expect ENOENT. */
 struct walk_entry {
 	int directory; /* for the *at calls, which work at any depth */
 	const char *name;

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from api.filesystem_helpers import HOME, fails, make_chain
+from faults.supervisor import Supervisor
 from support.connect import RpcError
 
 
@@ -134,7 +135,8 @@ def test_a_move_never_destroys_its_source_by_way_of_a_mount(user, sandbox):
     sandbox.sh(
         """mkdir -p /tmp/t/{a/sub,alias,holder/mount,read-only}; cd /tmp/t; echo 1 > a/f
         mount --bind a alias; mount -t tmpfs none holder/mount; echo 2 > holder/mount/f
-        mount --bind -o ro a read-only"""
+        mount --bind -o ro a read-only; mkdir -p binder/bound filer; mount --bind a binder/bound
+        touch filer/f; mount --bind a/f filer/f"""
     )
     before = tree(sandbox, "/tmp/t")
     move(user, "/tmp/t/a/f", "/tmp/t/alias/f")
@@ -143,11 +145,27 @@ def test_a_move_never_destroys_its_source_by_way_of_a_mount(user, sandbox):
         ("/tmp/t/holder", "x"),
         ("/tmp/t/holder/mount", "x"),
         ("/tmp/t/read-only/f", "x"),
+        ("/tmp/t/binder", "x"),
+        ("/tmp/t/binder/bound", "x"),
+        ("/tmp/t/filer", "x"),
+        ("/tmp/t/filer/f", "x"),
     ):
         with pytest.raises(RpcError):
             move(user, source, destination)
     assert tree(sandbox, "/tmp/t") == before
     assert not sandbox.path(f"{HOME}/x").exists()
+
+
+@pytest.mark.parametrize("change", ["mv z y", "echo new > new", "echo more >> a"])
+def test_a_source_that_changes_during_its_copy_is_kept(sandbox, start_daemon, change):
+    sandbox.sh(f"mkdir {HOME}/t; cd {HOME}/t; echo 1 > a; ln -s a m; echo 2 > z")
+    supervisor = Supervisor(sandbox, start_daemon, ["symlinkat"])
+    supervisor.attach()
+    supervisor.verdict = lambda call: len(sandbox.sh(f"cd {HOME}/t; {change}"))
+    with fails("aborted", "changed while it was copied"):
+        move(supervisor.daemon.client, f"{HOME}/t", "/tmp/new/t")
+    assert "2\n" in sandbox.sh(f"cat {HOME}/t/*")
+    assert not sandbox.path("/tmp/new").exists()
 
 
 def test_remove_never_follows_a_link(client, sandbox):

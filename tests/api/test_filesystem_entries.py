@@ -144,10 +144,11 @@ def test_a_large_listing_takes_little_more_memory_than_its_reply(client, daemon,
 
 @pytest.mark.heavy
 def test_a_listing_past_the_limit_is_refused(client, sandbox):
-    sandbox.call(make_chain, f"{HOME}/top", 1600, "d" * 250)
-    with fails("resource_exhausted", r"\d+ bytes"):
-        listing(client, f"{HOME}/top", 2000)
-    assert len(listing(client, f"{HOME}/top", 10)) == 10
+    sandbox.call(make_chain, f"{HOME}/top", 1470, "d" * 250)
+    with fails("resource_exhausted", f"{256 << 20} bytes"):
+        listing(client, f"{HOME}/top", 1470)
+    reply = client.post(Method("ListDir").path, json={"path": f"{HOME}/top", "depth": 1450})
+    assert (reply.status, len(reply.body) >> 20) in [(200, mib) for mib in range(250, 256)]
 
 
 def test_an_old_python_client_gets_only_what_it_knows(client, sandbox):

@@ -1,6 +1,8 @@
 """Many watchers, many events, and mounts that never answer."""
 
+import json
 import os
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -18,7 +20,9 @@ from api.filesystem_helpers import (
     open_stream,
     read_until,
 )
+from faults.supervisor import Supervisor
 from support.hanging_mount import CONTENT, HangingMount
+from support.messages import Method
 from support.waiting import wait_until
 
 MIB = 1 << 20
@@ -189,6 +193,38 @@ def test_a_stuck_watch_loses_nothing_to_a_poll_that_gives_up(client, sandbox):
 
         mount.release()
         assert stuck.poll() == ["CREATE link", "CREATE after"]
+
+
+def call_and_leave(client, method, request):
+    with client.connection() as connection:
+        headers = {"Content-Type": "application/json"}
+        connection.send_request("POST", Method(method).path, headers, json.dumps(request).encode())
+    for _ in range(2):  # Turns of the loop, in which it hears of the close.
+        client.get("/health")
+
+
+def test_a_poll_whose_client_has_left_takes_no_events(client, sandbox):
+    sandbox.sh("mkdir /tmp/w")
+    with HangingMount(sandbox, "/mnt/dead") as mount:
+        watcher = Watcher(client, "/tmp/w", includeEntry=True)
+        sandbox.sh("ln -s /mnt/dead/lookup /tmp/w/link")
+        mount.wait_for_stuck(1)
+        call_and_leave(client, "GetWatcherEvents", {"watcherId": watcher.id})
+        mount.release()
+        assert watcher.poll() == ["CREATE link"]
+
+
+def test_a_watcher_whose_creator_has_left_is_removed(sandbox, start_daemon):
+    sandbox.sh("mkdir /tmp/w")
+    supervisor = Supervisor(sandbox, start_daemon, ["inotify_add_watch"])
+    supervisor.attach()
+    daemon, is_held, may_go_on = supervisor.daemon, threading.Event(), threading.Event()
+    supervisor.verdict = lambda call: is_held.set() or not may_go_on.wait()
+
+    call_and_leave(daemon.client, "CreateWatcher", {"path": "/tmp/w"})
+    assert is_held.wait(20)
+    may_go_on.set()
+    wait_until(lambda: not any("inotify" in each for each in daemon.descriptors().values()))
 
 
 def test_a_network_mount_is_watched_only_on_request(client, sandbox):

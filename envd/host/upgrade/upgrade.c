@@ -16,6 +16,7 @@
 #include "host/upgrade/handover.h"
 #include "host/upgrade/new_binary.h"
 #include "process/handover.h"
+#include "tree/overwrite_target.h"
 
 #define IDLE_POLL_MS 2
 
@@ -71,10 +72,27 @@ hand_over(void)
 	thaw_and_fail();
 }
 
+static void
+run_withdrawal(struct work *work)
+{
+	(void)work;
+	targets_withdraw_unfinished();
+}
+
+static void
+on_withdrawn(struct work *work)
+{
+	(void)work;
+}
+
 /* An exec would wait for ever for a stuck worker, and lose track of a child that is starting. */
 static void
 hand_over_when_idle(struct timer *timer)
 {
+	static struct work withdrawal;
+
+	if (workers_pending() == 0 && targets_are_unfinished())
+		work_submit(&withdrawal, run_withdrawal, on_withdrawn);
 	if (workers_pending() == 0 && !process_service_is_starting()) {
 		hand_over();
 	} else if (clock_ms() < upgrade.idle_deadline_ms) {

@@ -1,4 +1,4 @@
-#include "tree/turn.h"
+#include "tree/claim.h"
 
 #include <pthread.h>
 #include <string.h>
@@ -11,30 +11,30 @@ static bool
 is_taken(const void *key, size_t len)
 {
 	list_each (link, &taken) {
-		const struct turn *turn = container_of(link, struct turn, link);
+		const struct claim *claim = container_of(link, struct claim, link);
 
-		if (turn->len == len && memcmp(turn->key, key, len) == 0)
+		if (claim->len == len && memcmp(claim->key, key, len) == 0)
 			return true;
 	}
 	return false;
 }
 
 void
-turn_take(struct turn *turn, const void *key, size_t len)
+claim_take(struct claim *claim, const void *key, size_t len)
 {
-	*turn = (struct turn){.key = key, .len = len};
+	*claim = (struct claim){.key = key, .len = len};
 	pthread_mutex_lock(&lock);
 	while (is_taken(key, len))
 		pthread_cond_wait(&given, &lock);
-	list_append(&taken, &turn->link);
+	list_append(&taken, &claim->link);
 	pthread_mutex_unlock(&lock);
 }
 
 void
-turn_give(struct turn *turn)
+claim_release(struct claim *claim)
 {
 	pthread_mutex_lock(&lock);
-	list_remove(&turn->link);
+	list_remove(&claim->link);
 	pthread_cond_broadcast(&given);
 	pthread_mutex_unlock(&lock);
 }
