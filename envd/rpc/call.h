@@ -21,7 +21,7 @@ struct inbox {
 	struct task resume;
 
 	struct buf payload;
-	bool has_payload, is_compressed;
+	bool has_payload, is_compressed, is_large;
 	struct arena arena;
 	ProtobufCMessage *message;
 	struct error *failure; /* of the decoding */

@@ -16,7 +16,7 @@ begin(struct log_record *record, const struct rpc_call *call, enum log_level lev
 	buf_printf(json_put_raw(&record->json, "method"), "\"POST /%s/%s\"",
 	    call->service->descriptor->name, call->method->name);
 	if (!call->is_with_worker && !call_streams_requests(call) && inbox->message != NULL &&
-	    inbox->payload.len <= RPC_LARGE_BYTES)
+	    !inbox->is_large)
 		codec_describe(&record->json, "request", inbox->message);
 	return true;
 }

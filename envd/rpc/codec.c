@@ -78,8 +78,7 @@ decode_binary(struct decoding *decoding, const ProtobufCMessageDescriptor *type,
 
 	if (check_binary(decoding, type, bytes) != 0)
 		return NULL;
-	/* The copies of strings and bytes are no larger than the input, which is already counted.
-	 */
+	/* Copied strings and bytes are no larger than the input, which is counted. */
 	decoding->paid += bytes.len;
 	decoding->error->code = ERROR_NONE;
 	ProtobufCMessage *message =

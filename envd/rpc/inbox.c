@@ -1,4 +1,6 @@
 /* From a request's body to its messages. Anything large or compressed is decoded on a worker. */
+#include <pthread.h>
+
 #include "base/gzip.h"
 #include "base/limits.h"
 #include "rpc/call.h"
@@ -29,6 +31,31 @@ decompress(struct buf *payload, struct error *error)
 	return result != 0 ? -1 : buf_check(payload, "the decompressed message", error);
 }
 
+/*
+ * A binary message is a copy of its payload, and only one of the two counts against the budget. So
+ * large ones are made one at a time, and take over their payload's charge.
+ */
+static void
+decode_payload(struct rpc_call *call, struct error *error)
+{
+	static pthread_mutex_t copying = PTHREAD_MUTEX_INITIALIZER;
+	struct inbox *inbox = &call->inbox;
+	enum codec codec = call->dialect->codec;
+
+	inbox->is_large = inbox->payload.len > RPC_LARGE_BYTES;
+	bool is_large_copy = inbox->is_large && codec == CODEC_PROTO;
+	if (is_large_copy)
+		pthread_mutex_lock(&copying);
+	inbox->message =
+	    codec_decode(codec, call->descriptor->input, &inbox->payload, &inbox->arena, error);
+	if (is_large_copy) {
+		inbox->arena.charged += inbox->payload.charged;
+		inbox->payload.charged = 0;
+		buf_free(&inbox->payload);
+		pthread_mutex_unlock(&copying);
+	}
+}
+
 static void
 decode(struct work *work)
 {
@@ -37,8 +64,7 @@ decode(struct work *work)
 	struct error error;
 
 	if (!inbox->is_compressed || decompress(&inbox->payload, &error) == 0)
-		inbox->message = codec_decode(call->dialect->codec, call->descriptor->input,
-		    &inbox->payload, &inbox->arena, &error);
+		decode_payload(call, &error);
 	if (inbox->message == NULL)
 		inbox->failure =
 		    memcpy(arena_alloc(&inbox->arena, sizeof error), &error, sizeof error);

@@ -1,5 +1,4 @@
-/* Protobuf's JSON mapping, for the types that proto/ uses: no floats, and only strings as map keys.
- */
+/* Protobuf's JSON mapping, for what proto/ uses: no floats, and only strings as map keys. */
 #pragma once
 
 #include "base/json_reader.h"

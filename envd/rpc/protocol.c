@@ -175,8 +175,7 @@ end_grpc(
     const struct dialect *dialect, struct http_request *request, const struct call_outcome *outcome)
 {
 	if (!outcome->is_started && !outcome->has_headers) {
-		/* gRPC calls this "trailers only": the status is in the head, and there is no body.
-		 */
+		/* gRPC's "trailers only": the status is in the head, with no body. */
 		add_grpc_status(request, outcome, http_add_header);
 	} else if (dialect->protocol == PROTOCOL_GRPC) {
 		add_grpc_status(request, outcome, http_add_trailer);

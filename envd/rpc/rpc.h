@@ -81,8 +81,7 @@ void rpc_send(struct rpc_call *, const ProtobufCMessage *);
 bool rpc_is_congested(struct rpc_call *);
 /* A number that changes whenever the client takes bytes. */
 uint64_t rpc_progress(const struct rpc_call *);
-/* From now on, sends this message, which must last, after each silence as long as the client asked.
- */
+/* Sends this message, which must last, after each silence as long as the client asked. */
 void rpc_keep_alive(struct rpc_call *, const ProtobufCMessage *);
 
 /* The ways to end a call. A NULL message is an empty one. */

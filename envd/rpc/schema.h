@@ -1,5 +1,4 @@
-/* The served .proto files, each as an encoded FileDescriptorProto. Empty means that there is none.
- */
+/* The served .proto files, each as an encoded FileDescriptorProto; empty if there is none. */
 #pragma once
 
 #include "base/span.h"

@@ -1,6 +1,8 @@
 """The host's calls are answered whatever the workload has done to the guest."""
 
 import concurrent.futures
+import gzip
+import itertools
 
 import pytest
 
@@ -8,6 +10,7 @@ from api.upgrading import init_after_upgrade, post_upgrade, upgrade
 from guest.cgroups import requested, system
 from support import paths
 from support.connect import RpcError
+from support.messages import Method
 from support.waiting import wait_until
 
 pytestmark = pytest.mark.heavy
@@ -15,6 +18,9 @@ pytestmark = pytest.mark.heavy
 # More than the daemon has ordinary workers.
 STUCK_UPLOADS = 260
 WORKERS = 256
+# What all requests may hold in a guest of 256 MiB.
+BUDGET = 64 << 20
+MESSAGE_BYTES = 12 << 20
 
 
 def assert_answers_the_host(client):
@@ -41,6 +47,33 @@ def test_a_fork_bomb_within_a_process_limit(guest):
         client.run("true")
     system(guest, "echo 1 >user/cgroup.kill; echo max >user/pids.max")
     assert guest.sh("echo recovered") == "recovered\n"
+
+
+def test_more_large_messages_at_once_than_the_guest_has_memory(guest):
+    client = guest.client.using(codec="proto", timeout=200)
+    sleepers = [client.start(["sleep", "600"], stdin=True) for _ in range(24)]
+    held_at_most = BUDGET // MESSAGE_BYTES
+
+    def send(sleeper):
+        request = Method("SendInput").request_class(
+            process={"pid": sleeper.pid}, input={"stdin": bytes(MESSAGE_BYTES)}
+        )
+        body = gzip.compress(request.SerializeToString(), 1)
+        client.call("SendInput", body, {"Content-Encoding": "gzip"})
+
+    with concurrent.futures.ThreadPoolExecutor(len(sleepers)) as pool:
+        calls = []
+        for sleeper in sleepers:
+            calls.append(pool.submit(send, sleeper))
+            client.get("/health")  # QEMU's forwarder has a backlog of one.
+        ended = concurrent.futures.as_completed(calls)
+        for call in itertools.islice(ended, len(calls) - held_at_most):
+            assert call.exception().code == "resource_exhausted"
+            assert f"{BUDGET} bytes" in call.exception().message
+        assert_answers_the_host(client)
+        guest.sh("killall sleep")
+    peak_kib = int(system(guest, "grep VmHWM /proc/$PPID/status").split()[1])
+    assert peak_kib * 1024 < BUDGET + MESSAGE_BYTES + (8 << 20)
 
 
 def test_a_full_disk(guest):
