@@ -29,7 +29,7 @@ struct file_reply {
 	uint64_t left;
 	struct poller writable;
 	struct buf block;
-	bool is_working, has_failed;
+	bool is_working, has_failed, must_be_read;
 };
 
 static void
@@ -70,9 +70,12 @@ send_some(struct work *work)
 
 		if (sent > 0)
 			reply->left -= (uint64_t)sent;
+		else if (sent < 0 && (errno == EINVAL || errno == ENOSYS))
+			reply->must_be_read = true; /* not every filesystem has sendfile */
 		else if (sent == 0 || (errno != EAGAIN && errno != EINTR))
 			reply->has_failed = true;
-	} while (!reply->has_failed && reply->offset < stop && poll(&socket, 1, PATIENCE_MS) > 0);
+	} while (!reply->has_failed && !reply->must_be_read && reply->offset < stop &&
+	    poll(&socket, 1, PATIENCE_MS) > 0);
 }
 
 static void
@@ -96,6 +99,10 @@ on_turn_done(struct work *work)
 	struct file_reply *reply = container_of(work, struct file_reply, work);
 
 	reply->is_working = false;
+	if (reply->must_be_read) {
+		poller_close(&reply->writable);
+		fd_close(&reply->socket);
+	}
 	buf_add(http_output(reply->request), reply->block.data, reply->block.len);
 	reply->block.len = 0;
 	if (reply->left == 0 || reply->has_failed || reply->request->transport == NULL)

@@ -193,6 +193,7 @@ settle_unread_body(struct exchange *exchange)
 		return;
 	if (exchange->body_left <= (*input)->size) {
 		h2o_buffer_consume(input, exchange->body_left);
+		exchange->body_left = 0;
 	} else {
 		exchange->h2o->http1_is_persistent = 0;
 		exchange->connection->has_unread_body = true;

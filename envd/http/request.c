@@ -154,8 +154,7 @@ http_client_has_left(const struct http_request *request)
 {
 	const struct request_body *body = &request->body;
 
-	/* A handler that is reading hears of a half-close only after the body that came before it.
-	 */
+	/* A reading handler hears of a half-close only after the body before it. */
 	return request->transport == NULL ||
 	    (request->has_left && !request->ignores_half_close &&
 		(!body->is_asked_for || body->is_delivered));

@@ -15,8 +15,7 @@ struct http_transport {
 	/* Acts on the response's state. It may detach. */
 	void (*send)(struct http_request *);
 	uint64_t (*progress)(const struct http_request *);
-	/* Whether the body's bytes go on the socket as they are, so that sendfile can write them.
-	 */
+	/* Whether the body goes on the socket as it is, so that sendfile can write it. */
 	bool is_unframed;
 };
 
@@ -95,8 +94,7 @@ void body_fail(struct http_request *, enum error_code, const char *reason);
 void response_take_output(struct http_request *);
 bool response_has_body(const struct http_request *);
 
-/* Between the parts of a request. Each notify function gives at most one event, and says if it did.
- */
+/* Between the parts of a request. A notify function gives at most one event, and says so. */
 
 void header_list_add(struct header_list *, struct arena *, const char *name, const char *value);
 bool body_notify(struct http_request *);

@@ -21,8 +21,7 @@ static struct {
 	int fd;
 	struct poller poller;
 	struct timer retry;
-	/* Held only to be given up, so that the host gets in when other work has taken the reserve.
-	 */
+	/* Given up to let the host in when other work has taken the reserve. */
 	int spares[SPARE_DESCRIPTORS];
 	size_t spare_count;
 } listener;
@@ -102,8 +101,7 @@ listen_at(const char *address, uint16_t port)
 	if (fd < 0)
 		return -1;
 
-	/* Accepted sockets inherit these. Keep-alives find the clients that a snapshot left behind.
-	 */
+	/* Accepted sockets inherit these. Keep-alives find clients lost to a snapshot. */
 	set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
 	set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
 	set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_SECONDS);

@@ -8,7 +8,7 @@ import signal
 
 import pytest
 
-from faults.scenarios import HOME, SCENARIOS, files_are_whole, prepare
+from faults.scenarios import HOME, SCENARIOS, download, files_are_whole, prepare
 from faults.supervisor import NthFault, Supervisor
 from support import paths
 from support.connect import RpcError
@@ -116,3 +116,12 @@ def test_every_request_works_without_the_newer_calls(sandbox, start_daemon):
         prepare(sandbox)
         scenario(supervisor.daemon.client, sandbox)
     assert {"clone3", "close_range", "copy_file_range"} <= refused
+
+
+def test_a_download_from_a_filesystem_without_sendfile(sandbox, start_daemon):
+    supervisor = Supervisor(sandbox, start_daemon, ["sendfile"])
+    supervisor.verdict = refusal = NthFault(1, lambda call: errno.EINVAL)
+    supervisor.attach()
+    prepare(sandbox)
+    download(supervisor.daemon.client, sandbox)
+    assert refusal.victim
