@@ -56,8 +56,7 @@ encode_vectors(char *out, const uint8_t *in, size_t len)
 			_mm256_set1_epi32(0x01000010));
 		__m256i values = _mm256_or_si256(even, odd);
 
-		/* Index the offsets: 13 for a capital, 0 for a small letter, 1 to 12 for the rest.
-		 */
+		/* Index the offsets: 13 for A to Z, 0 for a to z, 1 to 12 for the rest. */
 		__m256i capital = _mm256_cmpgt_epi8(_mm256_set1_epi8(26), values);
 		__m256i range = _mm256_or_si256(_mm256_subs_epu8(values, _mm256_set1_epi8(51)),
 		    _mm256_and_si256(capital, _mm256_set1_epi8(13)));

@@ -1,5 +1,4 @@
-/* How near the daemon is to its limit on open descriptors. The limit must be raised by first use.
- */
+/* How near the daemon is to its limit on descriptors, which must be raised by first use. */
 #pragma once
 
 #include "base/util.h"

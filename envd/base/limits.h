@@ -12,7 +12,7 @@
 /* What one buffer may hold without being counted, so that a hog cannot block small calls. */
 #define BUDGET_EXEMPT_BYTES (64 * KIB)
 
-/* Threads for blocking calls. Each can be stuck for ever on a dead mount. */
+/* Threads for the blocking calls of one lane. Each can be stuck for ever on a dead mount. */
 #define WORKERS_MAX 256
 #define WORKERS_URGENT_MAX 16
 #define WORKER_IDLE_MS 1000
@@ -61,8 +61,7 @@
 #define PROCESS_STALLED_CLIENT_MS 2000
 
 #define WATCH_QUEUE_BYTES (16 * MIB)
-/* What a watch's queue may hold without asking the budget, so that a hog cannot break quiet ones.
- */
+/* What a watch's queue may hold uncounted, so that a hog cannot break quiet ones. */
 #define WATCH_EXEMPT_BYTES (4 * KIB)
 /* inotify descriptors: a quarter of the kernel's default for a user. Further watches share them. */
 #define WATCH_DESCRIPTORS_MAX 32

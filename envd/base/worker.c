@@ -26,9 +26,12 @@ struct lane {
 	size_t queued, running, limit;
 };
 
+#define LANE(name, threads) \
+	[name] = {.queue = LIST_INIT(pool.lanes[name].queue), .limit = (threads)}
+
 static struct {
 	pthread_mutex_t lock;
-	struct lane normal, urgent;
+	struct lane lanes[WORK_LANES];
 	struct list sleepers, finished;
 	int bell; /* an eventfd that wakes the loop */
 	bool is_bell_rung;
@@ -42,8 +45,8 @@ static struct {
 	struct timer overdue;
 } pool = {
     .lock = PTHREAD_MUTEX_INITIALIZER,
-    .normal = {.queue = LIST_INIT(pool.normal.queue), .limit = WORKERS_MAX},
-    .urgent = {.queue = LIST_INIT(pool.urgent.queue), .limit = WORKERS_URGENT_MAX},
+    .lanes = {LANE(WORK_LANE_HOST, WORKERS_URGENT_MAX), LANE(WORK_LANE_PIPES, WORKERS_MAX),
+	LANE(WORK_LANE_FILES, WORKERS_MAX)},
     .sleepers = LIST_INIT(pool.sleepers),
     .finished = LIST_INIT(pool.finished),
 };
@@ -51,25 +54,27 @@ static struct {
 static struct lane *
 lane_of(const struct work *work)
 {
-	return work->urgent ? &pool.urgent : &pool.normal;
+	return &pool.lanes[work->lane];
 }
 
-static bool
-lane_is_ready(const struct lane *lane)
+/* How many more threads it could use. */
+static size_t
+lane_wants(const struct lane *lane)
 {
-	return !list_is_empty(&lane->queue) && lane->running < lane->limit;
+	return min_size(lane->queued, lane->limit - lane->running);
 }
 
 static struct work *
 take_work(void)
 {
-	struct lane *lane = lane_is_ready(&pool.urgent) ? &pool.urgent : &pool.normal;
-
-	if (!lane_is_ready(lane))
-		return NULL;
-	lane->queued--;
-	lane->running++;
-	return container_of(list_shift(&lane->queue), struct work, link);
+	for (struct lane *lane = pool.lanes; lane < pool.lanes + WORK_LANES; lane++) {
+		if (lane_wants(lane) > 0) {
+			lane->queued--;
+			lane->running++;
+			return container_of(list_shift(&lane->queue), struct work, link);
+		}
+	}
+	return NULL;
 }
 
 /* Called and returns without the lock. False if nobody wanted the thread in time. */
@@ -103,8 +108,7 @@ worker_main(void *unused)
 	do {
 		struct work *finished = work;
 
-		/* Be listed as a sleeper before waking the loop, which may have more work at once.
-		 */
+		/* Be listed as a sleeper before waking the loop, which may have more work. */
 		pthread_mutex_lock(&pool.lock);
 		if (finished != NULL) {
 			lane_of(finished)->running--;
@@ -147,16 +151,14 @@ start_thread(void)
 	return status == 0;
 }
 
-/* How many threads the queues could use. */
 static size_t
 threads_wanted(void)
 {
-	const struct lane *lanes[] = {&pool.urgent, &pool.normal};
 	size_t wanted = 0;
 
 	pthread_mutex_lock(&pool.lock);
-	for (size_t i = 0; i < countof(lanes); i++)
-		wanted += min_size(lanes[i]->queued, lanes[i]->limit - lanes[i]->running);
+	for (size_t i = 0; i < WORK_LANES; i++)
+		wanted += lane_wants(&pool.lanes[i]);
 	pthread_mutex_unlock(&pool.lock);
 	return wanted;
 }
@@ -261,9 +263,10 @@ workers_pending(void)
 	return pool.pending;
 }
 
-static void
-submit(struct work *work)
+void
+work_submit_in(enum work_lane lane, struct work *work, work_fn *run, work_fn *done)
 {
+	*work = (struct work){.run = run, .done = done, .lane = lane};
 	pthread_mutex_lock(&pool.lock);
 	list_append(&lane_of(work)->queue, &work->link);
 	lane_of(work)->queued++;
@@ -279,15 +282,13 @@ submit(struct work *work)
 void
 work_submit(struct work *work, work_fn *run, work_fn *done)
 {
-	*work = (struct work){.run = run, .done = done};
-	submit(work);
+	work_submit_in(WORK_LANE_FILES, work, run, done);
 }
 
 void
 work_submit_urgent(struct work *work, work_fn *run, work_fn *done)
 {
-	*work = (struct work){.run = run, .done = done, .urgent = true};
-	submit(work);
+	work_submit_in(WORK_LANE_HOST, work, run, done);
 }
 
 struct closing {
@@ -308,11 +309,17 @@ on_closed(struct work *work)
 }
 
 void
-worker_close(int fd)
+worker_close_in(enum work_lane lane, int fd)
 {
 	if (fd < 0)
 		return;
 	struct closing *closing = xmalloc(sizeof *closing);
 	closing->fd = fd;
-	work_submit(&closing->work, run_close, on_closed);
+	work_submit_in(lane, &closing->work, run_close, on_closed);
+}
+
+void
+worker_close(int fd)
+{
+	worker_close_in(WORK_LANE_FILES, fd);
 }

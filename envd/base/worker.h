@@ -10,10 +10,18 @@
 struct work;
 typedef void work_fn(struct work *);
 
+/* Each has its own limit on threads, so that work stuck in one holds up none in another. */
+enum work_lane {
+	WORK_LANE_HOST,
+	WORK_LANE_PIPES,
+	WORK_LANE_FILES,
+	WORK_LANES,
+};
+
 struct work {
 	struct list link;
 	work_fn *run, *done;
-	bool urgent;
+	enum work_lane lane;
 };
 
 /* Lets threads be started. Work submitted earlier waits for this. */
@@ -22,9 +30,12 @@ void workers_start(void);
 size_t workers_pending(void);
 
 /* On the loop. Calls run on a worker, and then done on the loop. */
+void work_submit_in(enum work_lane, struct work *, work_fn *run, work_fn *done);
+/* In WORK_LANE_FILES. */
 void work_submit(struct work *, work_fn *run, work_fn *done);
-/* The same, for the host's calls: it gets a thread even when clients have used up theirs. */
+/* In WORK_LANE_HOST. */
 void work_submit_urgent(struct work *, work_fn *run, work_fn *done);
 
 /* Closes a user's file on a worker, because close can wait on its filesystem. Ignores -1. */
 void worker_close(int fd);
+void worker_close_in(enum work_lane, int fd);

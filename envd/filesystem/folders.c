@@ -62,8 +62,7 @@ folders_watch(struct folders *folders, int fd, const char *path)
 	struct folder *fresh = xcalloc(1, sizeof *fresh);
 	fresh->subscription.mask = FOLDER_EVENTS;
 
-	/* This names the very directory that will be read, however deep and wherever it has gone.
-	 */
+	/* This names the very directory to be read, however deep and wherever it went. */
 	snprintf(by_descriptor, sizeof by_descriptor, "/proc/self/fd/%d", fd);
 	struct subscription *found =
 	    mailbox_subscribe(folders->mailbox, by_descriptor, &fresh->subscription);

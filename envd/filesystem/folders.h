@@ -42,6 +42,5 @@ struct folder *folders_child(const struct folders *, const struct folder *parent
 bool folders_place(struct folders *, struct folder *, struct folder *parent, const char *name);
 void folders_set_adrift(struct folders *, struct folder *);
 
-/* Sets the buffer to the path from the root to a name in a folder. False if the folder is adrift.
- */
+/* Sets the buffer to the path from the root to a name. False if its folder is adrift. */
 bool folders_path(const struct folders *, const struct folder *, const char *name, struct buf *);

@@ -17,8 +17,7 @@
 
 /* Where one watch's events arrive. It goes inside its owner. */
 struct mailbox {
-	/* The loop's: struct inotify_event, one after another. The owner takes them with buf_take.
-	 */
+	/* The loop's: a run of struct inotify_event, which the owner takes with buf_take. */
 	struct buf events;
 	bool has_overflowed; /* events were lost after these, and no more will come */
 
@@ -33,8 +32,7 @@ struct mailbox {
 /* A mailbox's interest in one directory. It goes inside its owner, who fills in the first part. */
 struct subscription {
 	uint32_t mask;
-	/* A lookout hears only of the directory itself, and of this name in it unless that is NULL.
-	 */
+	/* A lookout hears only of the directory itself, and of this name, if any, in it. */
 	bool is_lookout;
 	const char *name;
 

@@ -26,8 +26,7 @@ struct tracker {
 	struct folders folders;
 	struct buf name; /* that of the event in hand, from the root */
 
-	/* The first half of the latest rename of a folder, and the second half of any latest one.
-	 */
+	/* The first half of a folder's latest rename, and the second half of any latest. */
 	uint32_t moving_cookie;
 	int moving_wd;
 	int arrival_wd;
@@ -49,8 +48,7 @@ skip_or_fail(int errnum, const char *path, struct error *error)
 	return notifier_fail(errnum, path, error);
 }
 
-/* Watches an open directory as a child of *folder, and steps there. Unless it returns 1, closes it.
- */
+/* Watches an open directory as a child of *folder and steps there (1), or else closes it. */
 static int
 adopt(struct tracker *tracker, struct folder **folder, const char *name, int fd, const char *path,
     struct error *error)

@@ -36,8 +36,7 @@ static void on_scan_failure(const struct error *);
 
 static struct scanner_observer scans = {.on_scan = on_scan, .on_failure = on_scan_failure};
 static struct list watchers = LIST_INIT(watchers);
-/* A list is answered from a scan that ended after it came: these wait for that, those have had it.
- */
+/* A list needs a scan that ended after it came: these wait for one, those have had it. */
 static struct list new_lists = LIST_INIT(new_lists), scanned_lists = LIST_INIT(scanned_lists);
 static struct census *published, *unfinished;
 static struct work owner_search;

@@ -1,7 +1,6 @@
 #include "process/backlog.h"
 
 #include <sys/uio.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/budget.h"
@@ -11,7 +10,7 @@
 
 _Static_assert((PROCESS_OUTPUT_BYTES & (PROCESS_OUTPUT_BYTES - 1)) == 0, "not a power of two");
 
-/* For a read whose size is yet to decide the capacity, and for a run that wraps around. */
+/* For a run that wraps around. */
 static char scratch[BACKLOG_CHUNK_BYTES];
 
 static size_t
@@ -150,25 +149,6 @@ backlog_add(struct backlog *backlog, struct backlog_run run)
 		copy_in(backlog, (struct backlog_run){piece, run.is_stderr});
 		span_advance(&run.bytes, piece.len);
 	}
-}
-
-ssize_t
-backlog_read(struct backlog *backlog, int fd, size_t max, bool is_stderr)
-{
-	struct iovec parts[2];
-	ssize_t len;
-
-	max = min_size(max, BACKLOG_CHUNK_BYTES);
-	if (backlog->capacity < PROCESS_OUTPUT_BYTES) {
-		if ((len = read(fd, scratch, max)) > 0)
-			backlog_add(
-			    backlog, (struct backlog_run){{scratch, (size_t)len}, is_stderr});
-		return len;
-	}
-	locate(backlog, backlog->end, max, parts);
-	if ((len = readv(fd, parts, 2)) > 0)
-		extend(backlog, (size_t)len, is_stderr);
-	return len;
 }
 
 struct backlog_run

@@ -5,11 +5,9 @@
  */
 #pragma once
 
-#include <sys/types.h>
-
 #include "base/span.h"
 
-/* The most that is read, or handed out, at once. */
+/* The most that is handed out at once. */
 #define BACKLOG_CHUNK_BYTES ((size_t)64 * 1024)
 
 struct backlog {
@@ -25,9 +23,8 @@ struct backlog_run {
 	bool is_stderr;
 };
 
-/* Both push out the oldest bytes if they must. The second is as read(2), of a chunk at most. */
+/* Pushes out the oldest bytes if it must. */
 void backlog_add(struct backlog *, struct backlog_run);
-ssize_t backlog_read(struct backlog *, int fd, size_t max, bool is_stderr);
 
 /* What comes next from a position that is kept. Valid until the next call on any backlog. */
 struct backlog_run backlog_at(const struct backlog *, uint64_t position);

@@ -24,30 +24,43 @@ time_until(uint64_t time_ms)
 	return time_ms > now ? (int64_t)(time_ms - now) : 1;
 }
 
+/* The data has room for capacity bytes. */
+static void
+save_run(Handover__Output *saved, struct backlog_run run, size_t capacity, struct arena *arena)
+{
+	ProtobufCBinaryData *bits = &saved->stderr_bits;
+	size_t first = saved->data.len;
+
+	if (run.bytes.len == 0)
+		return;
+	memcpy(saved->data.data + first, run.bytes.data, run.bytes.len);
+	saved->data.len += run.bytes.len;
+	if (run.is_stderr && bits->len == 0)
+		*bits =
+		    (ProtobufCBinaryData){capacity / 8 + 1, arena_alloc(arena, capacity / 8 + 1)};
+	for (size_t i = first; run.is_stderr && i < saved->data.len; i++)
+		bits->data[i / 8] |= (uint8_t)(1U << i % 8);
+}
+
+/* What has been read from the pipes and is waiting for room goes after the backlog. */
 static Handover__Output *
 save_output(const struct output *output, struct arena *arena)
 {
 	const struct backlog *backlog = &output->backlog;
-	size_t len = backlog->end - backlog->start;
+	size_t kept = backlog->end - backlog->start;
+	size_t len = kept + output->out.bytes.len + output->err.bytes.len;
 	Handover__Output *saved = arena_alloc(arena, sizeof *saved);
-	ProtobufCBinaryData *bits = &saved->stderr_bits;
 
 	handover__output__init(saved);
 	saved->start = backlog->start;
 	saved->sent = output->sent;
-	saved->stderr_total = output->stderr_total;
+	saved->stderr_total = output->stderr_total + output->err.bytes.len;
 	saved->is_terminal = output->is_terminal;
-	saved->data = (ProtobufCBinaryData){len, arena_alloc(arena, len + 1)};
-	for (size_t done = 0; done < len;) {
-		struct backlog_run run = backlog_at(backlog, backlog->start + done);
-
-		memcpy(saved->data.data + done, run.bytes.data, run.bytes.len);
-		if (run.is_stderr && bits->len == 0)
-			*bits = (ProtobufCBinaryData){len / 8 + 1, arena_alloc(arena, len / 8 + 1)};
-		for (size_t i = done; run.is_stderr && i < done + run.bytes.len; i++)
-			bits->data[i / 8] |= (uint8_t)(1U << i % 8);
-		done += run.bytes.len;
-	}
+	saved->data.data = arena_alloc(arena, len + 1);
+	while (saved->data.len < kept)
+		save_run(saved, backlog_at(backlog, backlog->start + saved->data.len), len, arena);
+	save_run(saved, (struct backlog_run){output->out.bytes, false}, len, arena);
+	save_run(saved, (struct backlog_run){output->err.bytes, true}, len, arena);
 	return saved;
 }
 
@@ -67,8 +80,8 @@ save_process(const struct process *process, struct arena *arena)
 	if (span_is(span_of(process->tag), PROCESS_SYSTEM_TAG))
 		saved->kind = "system";
 	saved->config = config_message(process, arena);
-	saved->stdout_fd = output->is_terminal ? -1 : output->sources[0].fd;
-	saved->stderr_fd = output->sources[1].fd;
+	saved->stdout_fd = output->is_terminal ? -1 : output->out.fd;
+	saved->stderr_fd = output->err.fd;
 	saved->stdin_fd = output->is_terminal ? -1 : running->input.fd;
 	saved->terminal_fd = output->is_terminal ? running->input.fd : -1;
 	saved->remaining_ms = running->deadline_ms != 0 ? time_until(running->deadline_ms)

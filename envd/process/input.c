@@ -1,15 +1,27 @@
 #include "process/input.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <unistd.h>
 
+#include "base/alloc.h"
 #include "base/file.h"
 #include "base/limits.h"
+#include "base/worker.h"
+#include "process/pipe.h"
 #include "sandbox/activity.h"
 
 /* Each entry keeps a call alive, so even an empty one has a weight. */
 #define LIGHTEST_ENTRY_BYTES (4 * KIB)
+#define PROCESS_HAS_ENDED "the process has ended"
+
+/* If the process ends meanwhile, input becomes NULL and this is left the entry and descriptor. */
+struct pipe_write {
+	struct work work;
+	struct input *input;
+	struct input_entry *entry;
+	int fd;
+	bool has_reader;
+};
 
 static struct input_entry *
 first_entry(const struct input *input)
@@ -23,7 +35,10 @@ static void
 close_descriptor(struct input *input)
 {
 	poller_close(&input->poller);
-	fd_close(&input->fd);
+	if (input->is_terminal)
+		fd_close(&input->fd);
+	else
+		pipe_close(&input->fd);
 }
 
 static void
@@ -37,48 +52,99 @@ complete(struct input *input, struct input_entry *entry, const struct error *fai
 }
 
 /* E2B's CLI tolerates not_found, and no other code, when its input outlasts a command. */
+static const struct error *
+undelivered(struct error *error, const char *cause)
+{
+	error_set(error, ERROR_NOT_FOUND, "cannot write the input: %s", cause);
+	return error;
+}
+
 static void
 fail_all(struct input *input, const char *cause)
 {
 	struct error error;
 
-	if (list_is_empty(&input->queue))
-		return;
-	error_set(&error, ERROR_NOT_FOUND, "cannot write the input: %s", cause);
 	list_each_safe (link, &input->queue)
-		complete(input, container_of(link, struct input_entry, link), &error);
+		complete(input, container_of(link, struct input_entry, link),
+		    undelivered(&error, cause));
 }
 
-/* A full terminal that nobody has open stays ready, and yet answers EAGAIN. */
+/* False if nothing reads the other end. A full terminal then answers EAGAIN, and stays ready. */
 static bool
-has_hung_up(int fd)
+write_some(int fd, struct input_entry *entry)
 {
-	struct pollfd probe = {.fd = fd};
+	ssize_t len = write(fd, entry->bytes.data, entry->bytes.len);
 
-	return poll(&probe, 1, 0) > 0;
+	if (len < 0)
+		return errno == EAGAIN && !pipe_is_deserted(fd);
+	span_advance(&entry->bytes, (size_t)len);
+	return true;
+}
+
+/* Returns whether the first entry has been written whole. If not, this has arranged what is next.
+ */
+static bool
+settle_write(struct input *input, bool has_reader)
+{
+	activity_stirred();
+	if (!has_reader)
+		fail_all(input, "the process no longer reads it");
+	else if (first_entry(input)->bytes.len == 0)
+		return true;
+	poller_set(&input->poller, has_reader ? UV_WRITABLE : 0);
+	return false;
+}
+
+static void flush(struct input *);
+
+static void
+run_pipe_write(struct work *work)
+{
+	struct pipe_write *away = container_of(work, struct pipe_write, work);
+
+	away->has_reader = write_some(away->fd, away->entry);
+}
+
+static void
+on_pipe_written(struct work *work)
+{
+	struct pipe_write *away = container_of(work, struct pipe_write, work);
+	struct input_entry *entry = away->entry;
+	struct error error;
+
+	if (away->input == NULL) {
+		pipe_close(&away->fd);
+		entry->done(
+		    entry, entry->bytes.len > 0 ? undelivered(&error, PROCESS_HAS_ENDED) : NULL);
+	} else {
+		away->input->away = NULL;
+		if (settle_write(away->input, away->has_reader))
+			flush(away->input);
+	}
+	free(away);
+}
+
+static void
+start_pipe_write(struct input *input, struct input_entry *entry)
+{
+	input->away = xmalloc(sizeof *input->away);
+	*input->away = (struct pipe_write){.input = input, .entry = entry, .fd = input->fd};
+	work_submit_in(WORK_LANE_PIPES, &input->away->work, run_pipe_write, on_pipe_written);
 }
 
 static void
 flush(struct input *input)
 {
 	for (struct input_entry *entry; (entry = first_entry(input)) != NULL;) {
-		if (entry->bytes.len > 0) {
-			ssize_t len = write(input->fd, entry->bytes.data, entry->bytes.len);
-
-			if (len < 0 && (errno != EAGAIN || has_hung_up(input->fd))) {
-				fail_all(input, "the process no longer reads it");
-				break;
-			}
-			if (len > 0) {
-				span_advance(&entry->bytes, (size_t)len);
-				activity_stirred();
-			}
-			if (entry->bytes.len > 0)
-				break;
+		if (entry->bytes.len > 0 && !input->is_terminal) {
+			start_pipe_write(input, entry);
+			break;
 		}
+		if (entry->bytes.len > 0 && !settle_write(input, write_some(input->fd, entry)))
+			return;
 		complete(input, entry, NULL);
 	}
-	poller_set(&input->poller, list_is_empty(&input->queue) ? 0 : UV_WRITABLE);
+	poller_set(&input->poller, 0);
 }
 
 static void
@@ -89,9 +155,9 @@ on_writable(struct poller *poller, int events)
 }
 
 void
-input_init(struct input *input, int fd)
+input_init(struct input *input, int fd, bool is_terminal)
 {
-	*input = (struct input){.fd = fd, .is_closing = fd < 0};
+	*input = (struct input){.fd = fd, .is_terminal = is_terminal, .is_closing = fd < 0};
 	list_init(&input->queue);
 }
 
@@ -137,6 +203,12 @@ void
 input_abandon(struct input *input)
 {
 	input->is_closing = true;
-	fail_all(input, "the process has ended");
+	if (input->away != NULL) {
+		list_remove(&input->away->entry->link);
+		input->away->input = NULL;
+		input->away = NULL;
+		input->fd = -1;
+	}
+	fail_all(input, PROCESS_HAS_ENDED);
 	close_descriptor(input);
 }

@@ -19,14 +19,16 @@ struct input_entry {
 
 struct input {
 	int fd;
+	bool is_terminal;
 	bool is_closing; /* no more bytes are accepted */
 	struct poller poller;
+	struct pipe_write *away; /* of the first entry, while a worker has it */
 	struct list queue;
 	size_t weight;
 };
 
 /* Takes the descriptor. With -1 the input is closed from the start. */
-void input_init(struct input *, int fd);
+void input_init(struct input *, int fd, bool is_terminal);
 /*
  * The entry fails with failed_precondition once the input is closing, with resource_exhausted if
  * the queue is full, and with not_found if nothing reads the other end. Closing may be repeated.

@@ -1,17 +1,7 @@
 #include "process/output.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <sys/ioctl.h>
-
-#include "base/file.h"
 #include "base/limits.h"
 #include "sandbox/activity.h"
-
-/* More than a terminal holds; unlike a pipe, it cannot say how much that is. */
-#define TERMINAL_QUOTA_BYTES (128 * KIB)
-/* With a wider pipe a busy writer runs on while a chunk is being sent. */
-#define WIDE_PIPE_BYTES (256 * KIB)
 
 static struct follower *
 follower_of(struct list *link)
@@ -43,7 +33,7 @@ is_anyone_waiting(const struct output *output)
 	return false;
 }
 
-/* How much may be read now. */
+/* How much may be added now. */
 static size_t
 room(const struct output *output)
 {
@@ -80,47 +70,23 @@ feed_all(struct output *output)
 		feed(output, follower_of(link));
 }
 
-static void
-close_source(struct output_source *source)
+/* False if nothing could be added. */
+static bool
+drain(struct output *output, struct source *source)
 {
-	poller_close(&source->poller);
-	fd_close(&source->fd);
-}
+	size_t len = source->bytes.len > 0 ? min_size(source->bytes.len, room(output)) : 0;
+	struct backlog_run run = {{source->bytes.data, len}, source == &output->err};
 
-static void
-read_source(struct output_source *source, size_t max)
-{
-	struct output *output = source->output;
-	bool is_stderr = source == &output->sources[1];
-	ssize_t result = backlog_read(&output->backlog, source->fd, max, is_stderr);
-
-	/* A terminal ends with EIO. */
-	if (result <= 0) {
-		if (result == 0 || errno != EAGAIN || output->state == OUTPUT_WINDING_DOWN)
-			close_source(source);
-		return;
-	}
-
-	size_t len = (size_t)result;
-	if (is_stderr)
+	if (len == 0)
+		return false;
+	backlog_add(&output->backlog, run);
+	output->was_stderr_last = run.is_stderr;
+	if (run.is_stderr)
 		output->stderr_total += len;
-	source->quota -= min_size(source->quota, len);
-	if (len == BACKLOG_CHUNK_BYTES && !source->is_widened) {
-		source->is_widened = true;
-		if (fcntl(source->fd, F_GETPIPE_SZ) < (int)WIDE_PIPE_BYTES)
-			fcntl(source->fd, F_SETPIPE_SZ, (int)WIDE_PIPE_BYTES);
-	}
+	source_consume(source, len);
 	activity_stirred();
 	feed_all(output);
-}
-
-static void
-read_rest(struct output_source *source)
-{
-	while (source->fd >= 0 && source->quota > 0 && room(source->output) > 0)
-		read_source(source, min_size(source->quota, room(source->output)));
-	if (source->quota == 0)
-		close_source(source);
+	return true;
 }
 
 static void
@@ -140,22 +106,12 @@ on_stall(struct timer *timer)
 	output_advance(output);
 }
 
-/* A source stops being polled only when it has something that there is no room for. */
-static bool
-is_held_up(const struct output_source *source)
-{
-	return source->fd >= 0 && source->poller.events == 0;
-}
-
 static void
-regulate(struct output *output)
+watch_for_stall(struct output *output)
 {
-	if (room(output) > 0) {
-		poller_set(&output->sources[0].poller, UV_READABLE);
-		poller_set(&output->sources[1].poller, UV_READABLE);
-	}
-	if (!(is_held_up(&output->sources[0]) || is_held_up(&output->sources[1])) ||
-	    !is_anyone_waiting(output)) {
+	bool is_held_up = output->out.bytes.len > 0 || output->err.bytes.len > 0;
+
+	if (!is_held_up || !is_anyone_waiting(output)) {
 		timer_stop(&output->stall);
 	} else if (!timer_is_running(&output->stall)) {
 		list_each (link, &output->followers) {
@@ -171,34 +127,26 @@ void
 output_advance(struct output *output)
 {
 	feed_all(output);
-	if (output->state == OUTPUT_WINDING_DOWN) {
-		read_rest(&output->sources[0]);
-		read_rest(&output->sources[1]);
-	}
-	regulate(output);
-	if (output->state < OUTPUT_CLOSED && output->sources[0].fd < 0 &&
-	    output->sources[1].fd < 0) {
+	while (drain(output, output->was_stderr_last ? &output->out : &output->err) ||
+	    drain(output, output->was_stderr_last ? &output->err : &output->out))
+		continue;
+	watch_for_stall(output);
+	if (output->state < OUTPUT_CLOSED && output->out.fd < 0 && output->err.fd < 0) {
 		output->state = OUTPUT_CLOSED;
 		output->on_closed(output);
 	}
 }
 
 static void
-on_readable(struct poller *poller, int events)
+on_out_change(struct source *source)
 {
-	struct output_source *source = container_of(poller, struct output_source, poller);
-	size_t max = room(source->output);
-	int waiting;
+	output_advance(container_of(source, struct output, out));
+}
 
-	(void)events;
-	if (max > 0)
-		read_source(source, max);
-	else if (!source->output->is_terminal && ioctl(source->fd, FIONREAD, &waiting) == 0 &&
-	    waiting == 0)
-		close_source(source); /* the end of a pipe needs no room */
-	else
-		poller_set(poller, 0);
-	output_advance(source->output);
+static void
+on_err_change(struct source *source)
+{
+	output_advance(container_of(source, struct output, err));
 }
 
 void
@@ -206,25 +154,18 @@ output_init(struct output *output, bool is_terminal, void (*on_closed)(struct ou
 {
 	*output = (struct output){
 	    .is_terminal = is_terminal,
-	    .sources = {{.output = output, .fd = -1}, {.output = output, .fd = -1}},
+	    .out = {.fd = -1},
+	    .err = {.fd = -1},
 	    .on_closed = on_closed,
 	};
 	list_init(&output->followers);
 }
 
-static void
-open_source(struct output_source *source, int fd)
-{
-	source->fd = fd;
-	if (fd >= 0 && poller_open(&source->poller, fd, on_readable) != 0)
-		close_source(source);
-}
-
 void
 output_open(struct output *output, int stdout_or_terminal, int stderr_fd)
 {
-	open_source(&output->sources[0], stdout_or_terminal);
-	open_source(&output->sources[1], stderr_fd);
+	source_open(&output->out, stdout_or_terminal, output->is_terminal, on_out_change);
+	source_open(&output->err, stderr_fd, false, on_err_change);
 	output_advance(output);
 }
 
@@ -234,15 +175,8 @@ output_wind_down(struct output *output)
 	if (output->state != OUTPUT_FLOWING)
 		return;
 	output->state = OUTPUT_WINDING_DOWN;
-	/* Without a quota, a background job that keeps writing could put off the end for ever. */
-	for (size_t i = 0; i < countof(output->sources); i++) {
-		struct output_source *source = &output->sources[i];
-		int waiting = 0;
-
-		if (source->fd >= 0 && !output->is_terminal)
-			ioctl(source->fd, FIONREAD, &waiting);
-		source->quota = output->is_terminal ? TERMINAL_QUOTA_BYTES : (size_t)waiting;
-	}
+	source_wind_down(&output->out);
+	source_wind_down(&output->err);
 	output_advance(output);
 }
 
@@ -256,8 +190,6 @@ output_finish(struct output *output)
 void
 output_free(struct output *output)
 {
-	close_source(&output->sources[0]);
-	close_source(&output->sources[1]);
 	timer_stop(&output->stall);
 	backlog_drop_before(&output->backlog, output->backlog.end);
 }
@@ -271,6 +203,8 @@ output_first_unsent(const struct output *output)
 void
 output_follow(struct output *output, struct follower *follower)
 {
+	/* A stall that began before it came is not its doing. */
+	follower->progress_at_stall = UINT64_MAX;
 	list_append(&output->followers, &follower->link);
 	output_advance(output);
 }

@@ -10,6 +10,7 @@
 
 #include "base/loop.h"
 #include "process/backlog.h"
+#include "process/source.h"
 
 struct follower;
 
@@ -32,14 +33,6 @@ struct follower {
 	uint64_t progress_at_stall;
 };
 
-struct output_source {
-	struct output *output;
-	struct poller poller;
-	int fd;
-	bool is_widened;
-	size_t quota; /* how much more to read, when winding down */
-};
-
 enum output_state {
 	OUTPUT_FLOWING,
 	OUTPUT_WINDING_DOWN,
@@ -50,7 +43,8 @@ enum output_state {
 struct output {
 	enum output_state state;
 	bool is_terminal;
-	struct output_source sources[2]; /* stdout or the terminal, and stderr */
+	bool was_stderr_last;   /* the channels take turns, so that neither starves the other */
+	struct source out, err; /* out is stdout or the terminal */
 	struct backlog backlog;
 	uint64_t sent; /* the furthest that any follower has come */
 	uint64_t stderr_total;
@@ -67,7 +61,7 @@ void output_open(struct output *, int stdout_or_terminal, int stderr_fd);
 void output_wind_down(struct output *);
 /* Once it has closed: finishes each follower, present or future, that has had everything. */
 void output_finish(struct output *);
-/* There must be no follower. */
+/* There must be no follower, and no open descriptor. */
 void output_free(struct output *);
 
 /* The first position that is kept and that no follower has been sent. */

@@ -115,7 +115,7 @@ process_run(
 	    .exit_is_enough = process->output.is_terminal,
 	};
 	process->running = running;
-	input_init(&running->input, descriptors[0]);
+	input_init(&running->input, descriptors[0], process->output.is_terminal);
 	output_open(&process->output, descriptors[1], descriptors[2]);
 	child_on_exit(child, on_exited, process);
 	registry_add(process);

@@ -18,8 +18,7 @@ static struct list lists[] = {
     [REGISTRY_UNSEEN] = LIST_INIT(lists[REGISTRY_UNSEEN]),
 };
 static struct list endings_with_history = LIST_INIT(endings_with_history);
-/* A tag leads to the newest running process, which is in a ring with the others, or to an ending.
- */
+/* A tag leads to an ending, or to the newest of a ring of running processes. */
 static struct table by_pid, by_tag;
 static size_t endings_weight;
 static struct timer expiry;

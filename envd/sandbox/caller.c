@@ -17,8 +17,7 @@ own_uid(void)
 	return uid;
 }
 
-/* Looking for changes takes two system calls, so the requests of one turn of the loop share a look.
- */
+/* A look for changes takes two system calls, so one turn of the loop shares one. */
 static struct accounts *this_turns_accounts;
 
 static void

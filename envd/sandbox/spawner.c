@@ -237,8 +237,7 @@ spawner_start(void)
 	int ends[2];
 
 	getrlimit(RLIMIT_NOFILE, &file_limit);
-	/* If this was inherited as ignored, the kernel would reap children and lose their status.
-	 */
+	/* If this came ignored, the kernel would reap children and lose their status. */
 	signal(SIGCHLD, SIG_DFL);
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0 ||
 	    poller_open(&replies, ends[0], on_reply) != 0)

@@ -14,8 +14,7 @@
 #define HEAD_BYTES (64 * KIB)
 #define SAMPLE_BYTES (16 * KIB)
 
-/* Adds count bytes, or fewer if the file ends. A file such as /proc/kmsg ends when it has no more.
- */
+/* Adds count bytes, or fewer if the file ends, as /proc/kmsg does when it has no more. */
 static int
 read_more(const struct content *content, struct buf *out, size_t count, struct error *error)
 {

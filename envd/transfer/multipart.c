@@ -36,8 +36,7 @@ struct multipart {
 	char text[DELIMITER_BYTES];
 	struct span delimiter; /* in text, with or without the CR */
 
-	/* Undecided bytes from earlier pieces. The first few may be a line break that we implied.
-	 */
+	/* Undecided bytes of earlier pieces. They may begin with an implied line break. */
 	char held[DELIMITER_BYTES + LOOKAHEAD];
 	size_t held_len, implied_len;
 };
@@ -52,8 +51,7 @@ malformed(const struct multipart *parser, const char *problem, struct error *err
 	    parser->parts, problem);
 }
 
-/* A delimiter may come first in the body, or straight after a head, with no line break of its own.
- */
+/* A delimiter may open the body, or follow a head, with no line break of its own. */
 static void
 start_content(struct multipart *parser)
 {

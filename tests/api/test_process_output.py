@@ -3,7 +3,10 @@
 import functools
 import hashlib
 import os
+import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -24,6 +27,7 @@ from support.waiting import wait_until
 
 # More than a backlog and the sockets' buffers can hold.
 MANY_NUMBERS = ["seq", "1500000"]
+SPLICED_BYTES = 12345
 
 
 @functools.cache
@@ -125,3 +129,47 @@ def test_much_output_takes_little_memory(client, daemon):
         total += len(piece)
     assert total > 100 * MIB
     assert daemon.memory("VmHWM") < 8 * MIB
+
+
+def wait_until_splicing(daemon):
+    """Knows the call by its length argument, since its number depends on the architecture."""
+
+    def is_splicing(pid):
+        return Path(f"/proc/{pid}/syscall").read_text().split()[5:6] == [hex(SPLICED_BYTES)]
+
+    wait_until(lambda: any(map(is_splicing, daemon.children())))
+
+
+def test_a_child_that_waits_in_splice_holds_up_nothing_else(daemon, client):
+    """It keeps the lock of its pipe, which even a non-blocking read or write waits for."""
+    relay = f"""import os, signal, socket
+silent, _ = socket.socketpair()
+os.read(0, 1)
+os.kill(os.getppid(), signal.SIGSTOP)  # So that it cannot read before the splice.
+os.write(1, b"before")
+os.splice(silent.fileno(), 1, {SPLICED_BYTES})"""
+    process = client.start(["python3", "-c", relay], stdin=True)
+    with ThreadPoolExecutor() as pool:
+        pool.submit(send, client, process, b"x")
+        wait_until_splicing(daemon)
+        os.kill(daemon.pid, signal.SIGCONT)
+    assert client.run("echo other").stdout == b"other\n"
+    kill(client, process)
+    assert process.wait().stdout == b"before"
+
+
+def test_a_child_that_splices_its_input_holds_up_nothing_else(daemon, client):
+    relay = f"""import os, socket
+full, _ = socket.socketpair()
+full.send(bytes(1 << 20), socket.MSG_DONTWAIT)
+os.read(0, 1)
+os.splice(0, full.fileno(), {SPLICED_BYTES})"""
+    process = client.start(["python3", "-c", relay], stdin=True)
+    send(client, process, b"first")
+    wait_until_splicing(daemon)
+    request = {"process": {"pid": process.pid}, "input": {"stdin": b"second"}}
+    with fails_with("deadline_exceeded"):
+        client.call("SendInput", request, {"Connect-Timeout-Ms": "100"})
+    assert client.run("echo other").stdout == b"other\n"
+    kill(client, process)
+    assert process.wait().end["status"] == "signal: killed"

@@ -7,6 +7,8 @@ import struct
 
 import pytest
 
+from api.files_helpers import begin_upload
+from api.process_helpers import wait_until_held_up
 from api.upgrading import (
     HANDOVER,
     NEXT,
@@ -264,3 +266,22 @@ def test_the_new_image_starts_children_with_no_signal_blocked_or_ignored(client)
     masks = client.run(["grep", "-E", "^Sig(Blk|Ign)", "/proc/self/status"]).stdout.split()[1::2]
     assert masks == [b"0" * 16] * 2
     assert client.run("kill -PIPE $$").end["status"] == "signal: broken pipe"
+
+
+def test_an_upload_that_an_upgrade_cuts_off_leaves_no_part(client, sandbox):
+    headers = {"Content-Type": "application/octet-stream", "X-Access-Token": client.token}
+    with begin_upload(client, "/tmp/new", 10**6, headers) as connection:
+        connection.send(bytes(200_000))
+        wait_until(sandbox.path("/tmp/new").exists)
+        upgrade(client)
+    assert not sandbox.path("/tmp/new").exists()
+
+
+def test_output_that_is_waiting_for_a_slow_client_comes_through(client, sandbox):
+    process = client.start("exec seq 2000000", positions=True)
+    wait_until_held_up(sandbox, process.pid)
+    upgrade(client)
+    init_after_upgrade(client)
+    resumed = client.stream("Connect", {"process": {"pid": process.pid}, "positions": True})
+    *_, last, _ = (each["event"] for each in resumed)
+    assert int(last["data"]["position"]) == len(sandbox.sh("seq 2000000"))

@@ -25,8 +25,7 @@ spans_match(struct span a, struct span b)
 	return a.len == b.len && memcmp(a.data, b.data, a.len) == 0;
 }
 
-/* The input after its first byte, which a target takes as a choice: of a type, or a piece's size.
- */
+/* The input after its first byte, which is the target's choice of a type or a piece's size. */
 static inline struct span
 split_input(const uint8_t *data, size_t size, unsigned *choice)
 {

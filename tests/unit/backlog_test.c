@@ -1,6 +1,5 @@
 #include <check.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "base/budget.h"
 #include "base/limits.h"
@@ -25,14 +24,12 @@ check_against_model(const struct backlog *backlog)
 	}
 }
 
-START_TEST(random_reads_and_drops_match_a_plain_array)
+START_TEST(random_additions_and_drops_match_a_plain_array)
 {
 	struct backlog backlog = {0};
 	unsigned seed = (unsigned)_i;
 	size_t start = 0, end = 0;
-	int ends[2];
 
-	ck_assert_int_eq(pipe(ends), 0);
 	while (end + BACKLOG_CHUNK_BYTES < MODEL_BYTES) {
 		size_t len = 1 + (size_t)rand_r(&seed) % (rand_r(&seed) % 2 ? 20 : 50000);
 		bool is_stderr = _i > 0 && rand_r(&seed) % 2;
@@ -41,9 +38,7 @@ START_TEST(random_reads_and_drops_match_a_plain_array)
 			model[i] = (char)rand_r(&seed);
 			model_is_stderr[i] = is_stderr;
 		}
-		ck_assert_int_eq(write(ends[1], model + end, len), (ssize_t)len);
-		ck_assert_int_eq(
-		    backlog_read(&backlog, ends[0], SIZE_MAX, is_stderr), (ssize_t)len);
+		backlog_add(&backlog, (struct backlog_run){{model + end, len}, is_stderr});
 		end += len;
 		start = max_size(start, end - min_size(end, PROCESS_OUTPUT_BYTES));
 		if (rand_r(&seed) % 150 == 0) {
@@ -89,7 +84,7 @@ test_suite(void)
 	Suite *suite = suite_create("backlog");
 	TCase *cases = tcase_create("backlog");
 
-	tcase_add_loop_test(cases, random_reads_and_drops_match_a_plain_array, 0, 4);
+	tcase_add_loop_test(cases, random_additions_and_drops_match_a_plain_array, 0, 4);
 	tcase_add_test(cases, the_seam_of_the_ring_splits_no_write);
 	tcase_add_test(cases, the_budget_knows_of_all_its_memory);
 	suite_add_tcase(suite, cases);

@@ -1,5 +1,4 @@
-/* POST /fsfreeze and /fsthaw: the root filesystem, held still for a pause that keeps only the disk.
- */
+/* POST /fsfreeze and /fsthaw: hold the root still for a pause that keeps only the disk. */
 #pragma once
 
 #include "http/http.h"

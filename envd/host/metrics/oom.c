@@ -104,8 +104,7 @@ read_some(void)
 			kmsg.is_at_end = true;
 			kmsg.failures = 0;
 		} else if (errnum != EINTR && errnum != EPIPE) {
-			/* EPIPE only says that some records were overwritten before we read them.
-			 */
+			/* EPIPE only says that some records were overwritten unread. */
 			start_over(errnum);
 		}
 	}

@@ -46,8 +46,7 @@ usage_parse_stat(struct usage *usage, struct span text)
 	}
 	usage->cpu_times = times;
 
-	/* A line for each online CPU, as in /proc/cpuinfo, which can interrupt them all to be read.
-	 */
+	/* A line for each online CPU. Reading /proc/cpuinfo can interrupt them all. */
 	for (usage->cpu_count = 0; span_skip_prefix(&text, "cpu"); span_cut(&text, '\n'))
 		usage->cpu_count++;
 	return true;

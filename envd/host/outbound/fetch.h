@@ -7,8 +7,7 @@
 
 struct fetch;
 
-/* Gets the response, whatever its status, or NULL and the reason. It may change or take the body.
- */
+/* Gets the response, of any status, or NULL and the reason. It may change or take the body. */
 typedef void fetch_fn(struct fetch *, struct fetch_response *, const struct error *);
 
 /* Goes inside its owner, and is ready when zeroed. The callback may start it again. */

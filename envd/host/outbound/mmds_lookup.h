@@ -1,5 +1,4 @@
-/* One reading of Firecracker's metadata service: a request for a session token, then the document.
- */
+/* One reading of Firecracker's metadata service: a session token, then the document. */
 #pragma once
 
 #include "host/outbound/fetch.h"
