@@ -128,6 +128,7 @@ print_program(const char *macro, uint32_t architecture)
 	check(seccomp_arch_remove(filter, SCMP_ARCH_NATIVE), "architecture");
 	check(seccomp_arch_add(filter, architecture), "architecture");
 	check(seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ERRNO(ENOSYS)), "action");
+	check(seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, 2), "tree");
 	allow_all(filter);
 	check(seccomp_export_bpf(filter, fileno(program)), "export");
 	seccomp_release(filter);
