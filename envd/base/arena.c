@@ -4,7 +4,7 @@
 
 #include "base/budget.h"
 
-#define BLOCK_BYTES ((size_t)2000)
+#define BLOCK_BYTES ((size_t)1000)
 #define ALIGNMENT sizeof(uint64_t)
 
 struct arena_block {
