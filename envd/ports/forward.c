@@ -20,7 +20,6 @@
 #include "base/loop.h"
 #include "ports/relay.h"
 
-#define ACCEPTS_PER_TURN 16
 #define ACCEPT_PAUSE_MS 100
 #define LONGEST_DIAL_PAUSE_MS 250
 
@@ -98,25 +97,23 @@ on_pause_over(struct timer *timer)
 		poller_set(&forward->poller, UV_READABLE);
 }
 
+/* One for each turn of the loop: a second accept that finds nobody still makes a socket. */
 static void
 on_connection(struct poller *poller, int events)
 {
 	struct forward *forward = container_of(poller, struct forward, poller);
 
 	(void)events;
-	for (int i = 0; i < ACCEPTS_PER_TURN && forward->client < 0; i++) {
-		forward->client = accept4(forward->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-		if (forward->client < 0) {
-			/* With no descriptor at all the listener stays ready, and we would spin. */
-			if (errno != EAGAIN && errno != ECONNABORTED)
-				pause_accepting(forward, ACCEPT_PAUSE_MS);
-			return;
-		}
-		forward->waited_ms = 0;
-		if (descriptor_is_in_reserve(forward->client))
-			drop_client(forward);
-		else
-			dial(forward);
+	forward->client = accept4(forward->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+	forward->waited_ms = 0;
+	if (forward->client < 0) {
+		/* With no descriptor at all the listener stays ready, and we would spin. */
+		if (errno != EAGAIN && errno != ECONNABORTED)
+			pause_accepting(forward, ACCEPT_PAUSE_MS);
+	} else if (descriptor_is_in_reserve(forward->client)) {
+		drop_client(forward);
+	} else {
+		dial(forward);
 	}
 }
 

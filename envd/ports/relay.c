@@ -21,6 +21,7 @@
 #include "base/loop.h"
 
 #define COPY_BYTES (16 * KIB)
+#define SPARE_KEPT_MS 1000
 
 struct pipe {
 	int out, in;
@@ -53,7 +54,7 @@ struct relay {
 };
 
 static struct pipe spare_pipe = {-1, -1};
-static size_t relay_count;
+static struct timer spare_expiry;
 
 static void
 close_pipe(struct pipe *pipe)
@@ -83,11 +84,20 @@ borrow_pipe(struct side *side)
 }
 
 static void
+on_spare_expiry(struct timer *timer)
+{
+	(void)timer;
+	close_pipe(&spare_pipe);
+}
+
+static void
 return_pipe(struct side *side)
 {
 	if (spare_pipe.in < 0 && side->piped == 0) {
 		spare_pipe = side->pipe;
 		side->pipe = NO_PIPE;
+		if (!timer_is_running(&spare_expiry))
+			timer_start(&spare_expiry, SPARE_KEPT_MS, on_spare_expiry);
 	}
 	close_pipe(&side->pipe);
 	side->piped = 0;
@@ -121,8 +131,6 @@ relay_free(struct relay *relay)
 	}
 	timer_stop(&relay->grace);
 	free(relay);
-	if (--relay_count == 0)
-		close_pipe(&spare_pipe);
 }
 
 static void
@@ -274,7 +282,6 @@ relay_start(int client, int server)
 	struct relay *relay = xcalloc(1, sizeof *relay);
 	const int fds[] = {client, server};
 
-	relay_count++;
 	for (size_t i = 0; i < 2; i++)
 		relay->sides[i] = (struct side){
 		    .relay = relay, .other = &relay->sides[1 - i], .fd = fds[i], .pipe = NO_PIPE};
