@@ -64,20 +64,25 @@ class Runner:
                     row.add("baseline", sample)
         self.rows += rows
 
-    def compare(self, row, work, baseline, operations=1):
+    def compare(self, row, work, baseline, operations=1, rounds=None):
         """Fills a row after a round to warm up, then tries /health under the same load."""
         for rig in self.rigs:
             work(rig)
         baseline(self.rigs[0])
-        self.measure(row, work, baseline, operations=operations)
+        self.measure(row, work, baseline, operations=operations, rounds=rounds)
         self.health_during(row.title, work)
 
-    def compare_transfer(self, row, work, baseline):
+    def compare_transfer(self, row, work, baseline, rounds=None):
         """As compare(), with a row for the peak memory of it all."""
+        with self.peak_memory(row.title):
+            self.compare(row, work, baseline, rounds=rounds)
+
+    @contextlib.contextmanager
+    def peak_memory(self, title):
         for rig in self.rigs:
             rig.daemon.reset_peak_memory()
-        self.compare(row, work, baseline)
-        peak = Row(row.title, "bytes", at_most=8 * MIB, section=PEAK)
+        yield
+        peak = Row(title, "bytes", at_most=8 * MIB, section=PEAK)
         for rig in self.rigs:
             peak.add(rig.column, rig.daemon.memory("VmHWM"))
         self.rows.append(peak)

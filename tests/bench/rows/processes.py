@@ -37,13 +37,17 @@ def output(runner):
         assert received >= size * 4 // 3, f"only {received} bytes came"
         return size / seconds
 
+    def sample(rig):
+        return rate(rig, PORT, rig.start_request(producer))
+
     title = f"Standard output, {quantity(size, 'bytes')}"
     with runner.rigs[0].server(RELAY_PORT, DRIVER, "relay", RELAY_PORT, *producer):
-        runner.compare_transfer(
-            Row(title, "bytes/s", at_least=0.8, baseline="plain relay"),
-            lambda rig: rate(rig, PORT, rig.start_request(producer)),
-            lambda rig: rate(rig, RELAY_PORT, rig.request("GET", "/")),
-        )
+        row = Row(title, "bytes/s", at_least=0.8, baseline="plain relay")
+        runner.compare(row, sample, lambda rig: rate(rig, RELAY_PORT, rig.request("GET", "/")))
+    # Each earlier round has left its last 1 MiB, for a client that resumes.
+    with runner.with_fresh_rigs() as fresh, fresh.peak_memory(title):
+        for rig in fresh.rigs:
+            sample(rig)
 
 
 def echo(runner):
@@ -76,6 +80,7 @@ def kill_children(rig):
 
 def sleepers(runner):
     count = runner.count(1000)
+    killed = {rig: [] for rig in runner.rigs}
 
     def memory_for_each(rig):
         with rig.fresh() as fresh:  # A used daemon might have memory to spare.
@@ -87,9 +92,15 @@ def sleepers(runner):
     def start_and_kill(rig):
         try:
             start_sleepers(rig, count)
+            with rig.client() as client:
+                killed[rig] += [each["pid"] for each in client.call("List")["processes"]]
         finally:
             kill_children(rig)
 
     row = Row(f"Memory for each of {count:,} sleeping processes", "bytes", at_most=4 * KIB)
     runner.measure(row, memory_for_each, rounds=min(runner.rounds, 3))
     runner.health_during(f"Starting and killing {count:,} processes", start_and_kill)
+    # An ending that nobody has seen would be retained beyond the end of the benchmark.
+    with runner.rigs[0].client() as client:
+        for pid in killed[runner.rigs[0]]:
+            client.attach(pid=pid).wait()

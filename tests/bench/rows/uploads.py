@@ -33,11 +33,12 @@ def large_file(runner):
         return rate(rig, PORT, inputs.MULTIPART, inputs.part_head(DESTINATION), tail)
 
     amount = quantity(size, "bytes")
+    rounds = 3 * runner.rounds  # What a new page of cache costs varies twofold in a virtual machine.
     with runner.rigs[0].server(SINK_PORT, DRIVER, "sink", SINK_PORT, DESTINATION):
         row = Row(f"Raw upload, {amount}", "bytes/s", at_least=0.85, baseline="plain loop")
-        runner.compare_transfer(row, raw, lambda rig: raw(rig, SINK_PORT))
+        runner.compare_transfer(row, raw, lambda rig: raw(rig, SINK_PORT), rounds)
     row = Row(f"Multipart upload, {amount}", "bytes/s", at_least=0.9, baseline="raw upload")
-    runner.compare_transfer(row, multipart, raw)
+    runner.compare_transfer(row, multipart, raw, rounds)
 
 
 def upload_small_files(rig, count, parent):
