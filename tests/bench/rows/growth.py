@@ -27,10 +27,10 @@ def _ports(rig, count):
 # growth is the daemon's.
 JOBS = [
     ("entries listed", 100_000, lambda rig, count: list_entries(rig, count, "/tmp")[0]),
-    ("processes", 1000, start_sleepers),
     ("watchers", 1000, _watchers),
     ("files uploaded", 1000, functools.partial(upload_small_files, parent="/tmp")),
     ("ports forwarded", 1000, _ports),
+    ("processes", 1000, start_sleepers),  # Last, since a large scale can run out of descriptors.
 ]
 
 
