@@ -50,7 +50,7 @@ $1.run = $(if $(filter $2,$(ARCH)),,qemu-$2)
 $1.flags = -O2 -fPIE -static-pie -fstack-protector-strong -fstack-clash-protection \
 	-fno-asynchronous-unwind-tables -fno-unwind-tables \
 	-nostdinc -isystem $$($1.sysroot)/include -iwithprefix include -B$$($1.sysroot)/lib \
-	-ffile-prefix-map=$(CURDIR)=. -ffile-prefix-map=$$($1.sysroot)=sysroot
+	-ffile-prefix-map=$(CURDIR)=. -ffile-prefix-map=$$($1.sysroot)=sysroot $(EXTRA_CFLAGS)
 $$(eval $$(call flavour,$1))
 endef
 

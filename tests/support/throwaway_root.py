@@ -64,6 +64,7 @@ def enter(scratch):
         (root / name).mkdir(parents=True)
     _borrow_programs(root, _tmpfs(scratch / "layers", "755"))
     _borrow_node(root)
+    _share_coverage_counters(root)
     _write_etc(root)
     _make_home(root, scratch / "home")
     _make_devices(root)
@@ -113,6 +114,14 @@ def _borrow_node(root):
     prefix.mkdir(parents=True)
     linux.bind(paths.NODE.resolve().parents[1], prefix, writable=False)
     (root / "usr/bin/node").symlink_to("/var/lib/node/bin/node")
+
+
+def _share_coverage_counters(root):
+    """During make coverage, a daemon adds to the machine's counters as it exits."""
+    if directory := os.environ.get("ENVD_COVERAGE"):
+        inside = root / directory.lstrip("/")
+        inside.mkdir(parents=True)
+        linux.bind(directory, inside, writable=True)
 
 
 def _write_etc(root):
