@@ -2,6 +2,7 @@
 
 #include "base/budget.h"
 #include "base/limits.h"
+#include "rpc/codec.h"
 
 /* What JSON adds, in keys and spelled-out values. */
 #define EVENT_OVERHEAD_BYTES 40
@@ -143,29 +144,15 @@ event_queue_drop_first(struct event_queue *queue)
 	}
 }
 
-static void *
-allocate(void *arena, size_t size)
-{
-	return arena_alloc(arena, size);
-}
-
-static void
-leave_to_arena(void *arena, void *pointer)
-{
-	(void)arena;
-	(void)pointer;
-}
-
 Filesystem__FilesystemEvent *
 event_queue_read(const struct event_queue *queue, size_t *cursor, struct arena *arena)
 {
-	ProtobufCAllocator allocator = {allocate, leave_to_arena, arena};
 	size_t offset = queue->first + *cursor;
 
 	if (offset == queue->records.len)
 		return NULL;
 	struct header header = header_at(queue, offset);
 	*cursor += sizeof header + header.len;
-	return filesystem__filesystem_event__unpack(
-	    &allocator, header.len, (const uint8_t *)bytes_at(queue, offset));
+	return codec_unpack_own(&filesystem__filesystem_event__descriptor,
+	    (struct span){bytes_at(queue, offset), header.len}, arena);
 }

@@ -1,6 +1,7 @@
 #include "process/messages.h"
 
 #include "process/registry.h"
+#include "rpc/codec.h"
 
 struct process *
 select_running_or_ended(const Process__ProcessSelector *selector, struct error *error)
@@ -42,27 +43,11 @@ terminal_size_of(const Process__PTY *pty)
 	return (struct terminal_size){.cols = pty->size->cols, .rows = pty->size->rows};
 }
 
-static void *
-allocate(void *arena, size_t size)
-{
-	return arena_alloc(arena, size);
-}
-
-static void
-leave_to_arena(void *arena, void *pointer)
-{
-	(void)arena;
-	(void)pointer;
-}
-
 Process__ProcessConfig *
 config_message(const struct process *process, struct arena *arena)
 {
-	ProtobufCAllocator allocator = {allocate, leave_to_arena, arena};
-	struct span encoded = buf_span(&process->running->config);
-
-	return process__process_config__unpack(
-	    &allocator, encoded.len, (const uint8_t *)encoded.data);
+	return codec_unpack_own(
+	    &process__process_config__descriptor, buf_span(&process->running->config), arena);
 }
 
 Process__ProcessEvent__EndEvent

@@ -102,3 +102,17 @@ codec_decode(enum codec codec, const ProtobufCMessageDescriptor *type, struct bu
 	ProtobufCMessage *message = json_decode_message(&decoder, type);
 	return json_finish(&decoder.json) == 0 ? message : NULL;
 }
+
+static void *
+allocate_uncounted(void *arena, size_t size)
+{
+	return arena_alloc(arena, size);
+}
+
+void *
+codec_unpack_own(const ProtobufCMessageDescriptor *type, struct span bytes, struct arena *arena)
+{
+	ProtobufCAllocator allocator = {allocate_uncounted, keep, arena};
+
+	return protobuf_c_message_unpack(type, &allocator, bytes.len, (const uint8_t *)bytes.data);
+}

@@ -20,6 +20,8 @@ void codec_encode(enum codec, const ProtobufCMessage *, struct buf *out);
  */
 ProtobufCMessage *codec_decode(enum codec, const ProtobufCMessageDescriptor *, struct buf *input,
     struct arena *, struct error *);
+/* For binary that the daemon itself encoded, which needs no checks. It lives in the arena. */
+void *codec_unpack_own(const ProtobufCMessageDescriptor *, struct span, struct arena *);
 
 /* JSON for a log record, with bytes fields and the values of maps left out. */
 void codec_describe(struct json_writer *, const char *key, const ProtobufCMessage *);
