@@ -16,12 +16,13 @@ from support.waiting import wait_until
 SECONDS = int(os.environ.get("SOAK_SECONDS", "0"))
 CLIENTS = 100 if SECONDS else 10
 SEED = os.environ.get("SOAK_SEED", "1")
-# An ending that no client saw is kept for ten minutes, within this much for all of them.
-RETAINED_BYTES = 32 << 20
+# An ending that no client saw is kept for ten minutes. Only the long soak waits for that.
+RETAINED_SECONDS = 600
+RETAINED_BYTES = 0 if SECONDS else 8 << 20
 SLACK_BYTES = 2 << 20
 
 
-@pytest.mark.timeout(SECONDS + 600)
+@pytest.mark.timeout(SECONDS + RETAINED_SECONDS + 600)
 def test_the_daemon_ends_as_it_began(start_daemon, peer):
     binary = os.environ.get("SOAK_BINARY")
     daemon = start_daemon("-no-seccomp", binary=binary) if binary else start_daemon()
@@ -51,6 +52,7 @@ def test_the_daemon_ends_as_it_began(start_daemon, peer):
     wait_until(lambda: len(daemon.descriptors()) <= descriptors, "the descriptors to be closed")
     print(f"{len(done)} operations: {dict(collections.Counter(done))}")
     if daemon.build == "release" and not binary:
-        limit = memory + SLACK_BYTES + (RETAINED_BYTES if SECONDS else 8 << 20)
-        wait_until(lambda: daemon.memory("RssAnon") <= limit, "the memory to be given back")
-        print(f"anonymous memory: {memory} bytes before, {daemon.memory('RssAnon')} after")
+        print(f"anonymous memory: {memory} bytes before, {daemon.memory('RssAnon')} at the end")
+        limit = memory + SLACK_BYTES + RETAINED_BYTES
+        patience = 60 + (RETAINED_SECONDS if SECONDS else 0)
+        wait_until(lambda: daemon.memory("RssAnon") <= limit, "memory to be given back", patience)
