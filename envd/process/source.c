@@ -56,8 +56,10 @@ free_spares(struct timer *timer)
 static struct portion *
 portion_new(bool is_wide)
 {
-	if (is_wide && !list_is_empty(&spares))
-		return container_of(list_shift(&spares), struct portion, link);
+	struct list *spare = is_wide ? list_shift(&spares) : NULL;
+
+	if (spare != NULL)
+		return container_of(spare, struct portion, link);
 
 	struct portion *portion = xcalloc(1, sizeof *portion);
 	if (is_wide)
