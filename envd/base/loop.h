@@ -47,7 +47,7 @@ struct poller {
 
 /* Makes the descriptor non-blocking. Returns -1, with errno, if it cannot be polled. */
 int poller_open(struct poller *, int fd, void (*ready)(struct poller *, int events));
-/* What to wait for: UV_READABLE, UV_WRITABLE, both or 0. Costs nothing when unchanged. */
+/* Waits for any of UV_READABLE, UV_WRITABLE and UV_DISCONNECT. Costs nothing when unchanged. */
 void poller_set(struct poller *, int events);
 /* Call this before closing the descriptor, which stays the caller's. May be repeated. */
 void poller_close(struct poller *);

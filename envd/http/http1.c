@@ -14,6 +14,7 @@
 #include "base/limits.h"
 #include "http/chunked.h"
 #include "http/connection.h"
+#include "http/hangup.h"
 #include "http/request.h"
 #include "http/router.h"
 #include "http/status.h"
@@ -34,6 +35,7 @@ struct exchange {
 	struct chunked_reader chunks;
 	size_t held;
 	bool owes_continue, is_at_eof;
+	struct hangup hangup;
 
 	bool sends_chunks;
 	char chunk_size[sizeof "ffffffffffffffff\r\n"];
@@ -124,6 +126,12 @@ read_directly(struct exchange *exchange)
 static void on_read(h2o_socket_t *, const char *failure);
 
 static void
+on_hangup(struct hangup *hangup)
+{
+	request_note_leaving(container_of(hangup, struct exchange, hangup)->request);
+}
+
+static void
 receive(struct http_request *request)
 {
 	struct exchange *exchange = request->stream;
@@ -133,10 +141,14 @@ receive(struct http_request *request)
 	if (exchange->is_at_eof && socket->input->size == 0)
 		body_fail(
 		    request, ERROR_CANCELED, "the connection closed before the end of the body");
-	if (exchange->is_at_eof || socket->input->size >= FULL_READ_BYTES)
-		h2o_socket_read_stop(socket);
-	else
+	if (!exchange->is_at_eof && socket->input->size < FULL_READ_BYTES) {
 		h2o_socket_read_start(socket, on_read);
+		return;
+	}
+	h2o_socket_read_stop(socket);
+	/* The next requests are in the way of the end of input, for as long as this one lasts. */
+	if (!wants_body(exchange) && !request->has_left)
+		hangup_await(&exchange->hangup, connection_fd(exchange->connection), on_hangup);
 }
 
 static void
@@ -330,6 +342,7 @@ on_exchange_over(void *pointer)
 {
 	struct exchange *exchange = pointer;
 
+	hangup_stop(&exchange->hangup);
 	exchange->connection->protocol = NULL;
 	connection_hold(exchange->connection, 0);
 	request_detach(exchange->request);

@@ -4,6 +4,7 @@ import socket
 
 import pytest
 
+from support.connect import envelope
 from support.waiting import wait_until
 
 LIST = "POST /process.Process/List HTTP/1.1\r\nHost: x\r\nContent-Type: application/json\r\n"
@@ -80,6 +81,33 @@ def test_a_half_closed_client_still_gets_its_answer(client, sandbox):
             connection.send(request)
             connection.socket.shutdown(socket.SHUT_WR)
             assert len(connection.read_response().body) == length
+
+
+@pytest.mark.parametrize("leave", ["close", "reset"])
+def test_a_client_is_seen_to_leave_a_stream_with_requests_queued_behind_it(daemon, client, leave):
+    def sockets():
+        return {name for name in daemon.descriptors().values() if name.startswith("socket:")}
+
+    client.call("ports.Ports/List")  # The first scan opens a socket that stays.
+    before = sockets()
+    body = envelope(b'{"path": "/home/user"}')
+    headers = {"Content-Type": "application/connect+json"}
+    with client.connection() as connection:
+        connection.send_request("POST", "/filesystem.Filesystem/WatchDir", headers, body)
+        connection.send(HEALTH * 500)
+        received = b""
+        while b'"start"' not in received:
+            received += connection.socket.recv(4096)
+        getattr(connection, leave)()
+    wait_until(lambda: sockets() <= before, "the daemon to close its end")
+
+
+def test_a_half_closed_client_gets_every_answer_of_a_long_pipeline(client):
+    stat = LIST.replace("process.Process/List", "filesystem.Filesystem/Stat")
+    with client.connection() as connection:
+        connection.send((stat + 'Content-Length: 12\r\n\r\n{"path":"/"}') * 200)
+        connection.socket.shutdown(socket.SHUT_WR)
+        assert {connection.read_response().json()["entry"]["path"] for _ in range(200)} == {"/"}
 
 
 def test_http_1_0_gets_a_stream_without_chunks(client):

@@ -41,6 +41,7 @@ REQUESTS = [
     ("POST", "/p/SendInput", {"content-type": "application/json", **GZIP}, gzip.compress(b"{}")),
     ("POST", "/p/StreamInput", {"content-type": "application/connect+json"}, STREAMED),
     ("POST", "/p/StreamInput", {"content-type": "application/grpc-web+json"}, STREAMED),
+    ("POST", "/p/Start", {"content-type": "application/connect+json"}, envelope(text(START))),
     (
         "POST",
         "/p/Start",
@@ -59,6 +60,8 @@ def http1(method, target, headers, body):
     yield head + b"\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body)
     chunks = b"%x;e\r\n%b\r\n0\r\nT: 1\r\n\r\n" % (len(body), body)
     yield head + b"\r\nTransfer-Encoding: chunked\r\n\r\n" + chunks + b"GET / HTTP/1.0\r\n\r\n"
+    # So much behind it that the daemon stops reading.
+    yield head + b"\r\nTransfer-Encoding: chunked\r\n\r\n" + chunks + b"x" * 5000
 
 
 def frame(kind, flags, stream, payload):
