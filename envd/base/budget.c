@@ -8,7 +8,7 @@
 #include "base/limits.h"
 
 static atomic_size_t total, taken, retained;
-static void (*reclaimer)(void);
+static void (*_Atomic reclaimer)(void);
 static uv_async_t excess_seen;
 
 size_t

@@ -6,6 +6,7 @@ SOAK = scripts/pytest -q -rP --build=release tests/soak/test_soak.py
 tsan.cc = gcc
 tsan.flags = -O1 -fsanitize=thread
 $(eval $(call flavour,tsan))
+build/tsan/envd: $(call objects,tsan,tests/soak/suppressions.c)
 
 .PHONY: soak soak-tsan
 soak: build/envd
