@@ -52,7 +52,15 @@ $1.flags = -O2 -fPIE -static-pie -fstack-protector-strong -fstack-clash-protecti
 	-nostdinc -isystem $$($1.sysroot)/include -iwithprefix include -B$$($1.sysroot)/lib \
 	-ffile-prefix-map=$(CURDIR)=. -ffile-prefix-map=$$($1.sysroot)=sysroot $(EXTRA_CFLAGS)
 $$(eval $$(call flavour,$1))
+build/$1/envd: build/gen/hot.ld
+build/$1/envd: private LDFLAGS += -Wl,-T,build/gen/hot.ld
 endef
+
+# Puts the code that a resumed sandbox runs first on few pages. A stale name is harmless.
+build/gen/hot.ld: scripts/make/hot-functions
+	$(call say,GEN)
+	{ echo 'SECTIONS { .text.hot : {'; sed '/^#/d; s/.*/*(.text.&)/' $<; \
+		echo '} } INSERT BEFORE .text;'; } >$@
 
 $(eval $(call record,build/commit,COMMIT))
 $(eval $(call musl_flavour,release,$(ARCH)))

@@ -1,4 +1,4 @@
-.PHONY: bench bench-docs
+.PHONY: bench bench-docs hot-functions
 
 BENCH_DRIVER_SOURCES := $(wildcard tests/bench/driver/*.c)
 BENCH_PYTHON = PYTHONPATH=tests $(CACHE)/venv/bin/python
@@ -15,3 +15,8 @@ bench: build/envd build/bench/driver
 
 bench-docs:
 	@$(BENCH_PYTHON) -m bench.publish
+
+hot-functions: build/envd build/bench/driver
+	@scripts/setup gdb
+	@scripts/setup-clients pytest
+	@$(BENCH_PYTHON) -m bench.hot_functions

@@ -60,23 +60,24 @@ def idle(runner):
         fresh.measure_together(rows, sample)
 
 
+def serve_a_resume(client):
+    client.init(accessToken="0" * 64, defaultUser="user", envVars={"NAME": "value"})
+    assert client.run(["/bin/true"]).exit_code == 0
+
+
 def pages(runner):
     """A resumed sandbox takes a fault for each page that it touches."""
-
-    def serve(client):
-        client.init(accessToken="0" * 64, defaultUser="user", envVars={"NAME": "value"})
-        assert client.run(["/bin/true"]).exit_code == 0
 
     def sample(rig):
         if rig.column == "peer":
             return None  # Another daemon's /init may do anything.
         with rig.fresh() as fresh, fresh.client() as client:
-            serve(client)  # As before the snapshot.
+            serve_a_resume(client)  # As before the snapshot.
             time.sleep(0.2)
             proc = Path(f"/proc/{fresh.daemon.pid}")
             (proc / "clear_refs").write_text("1")
             (proc / "clear_refs").write_text("4")  # Flushes the TLB, whose hits leave no mark.
-            serve(client)
+            serve_a_resume(client)
             touched = re.search(r"Referenced:\s*(\d+)", (proc / "smaps_rollup").read_text())
             return int(touched[1]) * KIB / mmap.PAGESIZE
 
