@@ -23,7 +23,6 @@
 #define WORKLOAD_OOM_SCORE "100"
 #define IOPRIO_OF_PROCESS 1
 #define IOPRIO_BEST_EFFORT_4 (2 << 13 | 4)
-#define KERNEL_SIGNALS 64
 #define EXIT_NOT_EXECUTABLE 126
 #define EXIT_NOT_FOUND 127
 
@@ -95,13 +94,15 @@ become(const struct spawn_identity *user)
 }
 
 static void
-reset_signals(void)
+reset_signals(uint64_t altered)
 {
 	/* All zeros is the default action, and the empty set, in the kernel's layout too. */
 	static const uint64_t zeros[4];
 
-	for (int number = 1; number <= KERNEL_SIGNALS; number++)
-		syscall(SYS_rt_sigaction, number, zeros, NULL, KERNEL_SIGNALS / 8);
+	for (int number = 1; number <= KERNEL_SIGNALS; number++) {
+		if ((altered >> (number - 1) & 1) != 0)
+			syscall(SYS_rt_sigaction, number, zeros, NULL, KERNEL_SIGNALS / 8);
+	}
 	syscall(SYS_rt_sigprocmask, SIG_SETMASK, zeros, NULL, KERNEL_SIGNALS / 8);
 }
 
@@ -239,7 +240,7 @@ spawn_setup(const struct setup *setup)
 		fail(setup, SETUP_IDENTITY);
 	if (plan->directory != NULL && syscall(SYS_chdir, plan->directory) != 0)
 		fail(setup, SETUP_DIRECTORY);
-	reset_signals();
+	reset_signals(setup->altered_signals);
 	if (plan->write_to != NULL)
 		write_and_leave(setup);
 	syscall(SYS_prlimit64, 0, RLIMIT_NOFILE, spawner_file_limit(), NULL);

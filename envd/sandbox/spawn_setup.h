@@ -3,6 +3,8 @@
 
 #include "sandbox/spawn.h"
 
+#define KERNEL_SIGNALS 64
+
 enum setup_step {
 	SETUP_CREATE,
 	SETUP_CGROUP,
@@ -25,6 +27,7 @@ struct setup {
 	const int *stdio;
 	int cgroup; /* -1 unless the child has to move there itself */
 	int report;
+	uint64_t altered_signals; /* bit N - 1 is set if signal N is ignored or handled */
 };
 
 _Noreturn void spawn_setup(const struct setup *);
