@@ -20,7 +20,9 @@ class Runner:
         self.rigs = rigs
         self.rows = []
         self.quick = quick
-        self.rounds = 2 if quick else 5
+        self.rounds = 2 if quick else 11
+        # In a virtual machine, what a page of cache costs can double from one round to the next.
+        self.disk_rounds = 2 if quick else 21
         self.transfer_size = 16 * MIB if quick else GIB
         self._scale = scale
 

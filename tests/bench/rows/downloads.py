@@ -32,7 +32,8 @@ def large_file(runner):
     for detail, headers in ("", {}), (" of random bytes, gzip accepted", GZIP):
         title = f"Download, {quantity(size, 'bytes')}{detail}"
         row = Row(title, "bytes/s", at_least=0.95, baseline="nginx")
-        runner.compare_transfer(row, functools.partial(sample, headers=headers), nginx)
+        work = functools.partial(sample, headers=headers)
+        runner.compare_transfer(row, work, nginx, runner.disk_rounds)
 
 
 def text(runner):

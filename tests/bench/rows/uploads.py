@@ -33,7 +33,7 @@ def large_file(runner):
         return rate(rig, PORT, inputs.MULTIPART, inputs.part_head(DESTINATION), tail)
 
     amount = quantity(size, "bytes")
-    rounds = 3 * runner.rounds  # In a virtual machine, a new page's cost varies twofold.
+    rounds = runner.disk_rounds
     with runner.rigs[0].server(SINK_PORT, DRIVER, "sink", SINK_PORT, DESTINATION):
         row = Row(f"Raw upload, {amount}", "bytes/s", at_least=0.85, baseline="plain loop")
         runner.compare_transfer(row, raw, lambda rig: raw(rig, SINK_PORT), rounds)
