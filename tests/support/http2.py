@@ -104,7 +104,8 @@ class Http2:
         if body is not None:
             self.send(number, body)
         stream = self.wait(number)
-        assert not stream.was_reset
+        if stream.was_reset:
+            raise ConnectionResetError(f"the daemon reset the stream of {method} {target}")
         fields = http.client.HTTPMessage()
         for name, value in (stream.headers | stream.trailers).items():
             fields[name] = value
