@@ -174,8 +174,12 @@ path_call_move(struct rpc_call *call, const void *message)
 }
 
 static int
-list_entry(struct job *job, struct walk *walk, const struct walk_entry *entry, struct error *error)
+list_entry(void *context, struct walk *walk, const struct walk_entry *entry, struct error *error)
 {
+	struct job *job = context;
+
+	if (entry->leaving)
+		return 0;
 	if (rpc_is_canceled(job->call))
 		return error_set(
 		    error, ERROR_CANCELED, "the listing of '%s' was canceled", job->path);
@@ -194,15 +198,7 @@ list_entry(struct job *job, struct walk *walk, const struct walk_entry *entry, s
 static int
 perform_list_dir(struct job *job, struct error *error)
 {
-	struct walk *walk = walk_open(job->path, error);
-	int result = 0;
-
-	if (walk == NULL)
-		return -1;
-	for (const struct walk_entry *entry; result == 0 && (entry = walk_next(walk)) != NULL;)
-		if (!entry->leaving)
-			result = list_entry(job, walk, entry, error);
-	return walk_close(walk, error) != 0 ? -1 : result;
+	return walk_each(job->path, list_entry, job, error);
 }
 
 static void

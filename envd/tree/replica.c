@@ -198,9 +198,9 @@ begin_directory(struct replica *replica, const char *name, const struct stat *st
 }
 
 static int
-copy_entry(
-    struct replica *replica, struct walk *walk, const struct walk_entry *entry, struct error *error)
+copy_entry(void *context, struct walk *walk, const struct walk_entry *entry, struct error *error)
 {
+	struct replica *replica = context;
 	struct place from = {entry->directory, entry->name};
 	struct stat status;
 	int errnum = 0;
@@ -231,19 +231,6 @@ copy_entry(
 }
 
 static int
-copy_entries(struct replica *replica, const char *source, struct error *error)
-{
-	struct walk *walk = walk_open(source, error);
-	int result = 0;
-
-	if (walk == NULL)
-		return -1;
-	for (const struct walk_entry *entry; result == 0 && (entry = walk_next(walk)) != NULL;)
-		result = copy_entry(replica, walk, entry, error);
-	return walk_close(walk, error) != 0 ? -1 : result;
-}
-
-static int
 copy_tree(const char *source, struct place to, struct error *error)
 {
 	struct replica replica = {.top = -1, .current = -1, .depth = 1};
@@ -255,7 +242,7 @@ copy_tree(const char *source, struct place to, struct error *error)
 	    fstat(replica.top, &replica.top_status) != 0)
 		result = error_sys(error, errno, "cannot copy '%s'", source);
 	else
-		result = copy_entries(&replica, source, error);
+		result = walk_each(source, copy_entry, &replica, error);
 	fd_close(&replica.top);
 	fd_close(&replica.current);
 	table_free(&replica.links, free);

@@ -40,32 +40,19 @@ note(struct survey *survey, int directory, const char *name, const struct stat *
 }
 
 static int
-note_entry(
-    struct survey *survey, struct walk *walk, const struct walk_entry *entry, struct error *error)
+note_entry(void *survey, struct walk *walk, const struct walk_entry *entry, struct error *error)
 {
 	struct stat status;
 	int errnum;
 
+	if (entry->leaving)
+		return 0;
 	if (fstatat(entry->directory, entry->name, &status, AT_SYMLINK_NOFOLLOW) != 0)
 		errnum = errno == ENOENT ? 0 : errno;
 	else if ((errnum = note(survey, entry->directory, entry->name, &status)) == 0 &&
 	    S_ISDIR(status.st_mode))
 		return walk_enter(walk, error) < 0 ? -1 : 0;
 	return errnum != 0 ? error_sys(error, errnum, "cannot move '%s'", entry->path) : 0;
-}
-
-static int
-note_contents(struct survey *survey, const char *path, struct error *error)
-{
-	struct walk *walk = walk_open(path, error);
-	int result = 0;
-
-	if (walk == NULL)
-		return -1;
-	for (const struct walk_entry *entry; result == 0 && (entry = walk_next(walk)) != NULL;)
-		if (!entry->leaving)
-			result = note_entry(survey, walk, entry, error);
-	return walk_close(walk, error) != 0 ? -1 : result;
 }
 
 int
@@ -80,7 +67,7 @@ survey_take(const char *path, uint64_t *digest, struct error *error)
 	int errnum = note(&survey, AT_FDCWD, path, &status);
 	if (errnum != 0)
 		return error_sys(error, errnum, "cannot move '%s'", path);
-	if (S_ISDIR(status.st_mode) && note_contents(&survey, path, error) != 0)
+	if (S_ISDIR(status.st_mode) && walk_each(path, note_entry, &survey, error) != 0)
 		return -1;
 	*digest = survey.digest;
 	return 0;

@@ -336,3 +336,16 @@ walk_next(struct walk *walk)
 	};
 	return &walk->entry;
 }
+
+int
+walk_each(const char *path, walk_fn *visit, void *context, struct error *error)
+{
+	struct walk *walk = walk_open(path, error);
+	int result = 0;
+
+	if (walk == NULL)
+		return -1;
+	for (const struct walk_entry *entry; result == 0 && (entry = walk_next(walk)) != NULL;)
+		result = visit(context, walk, entry, error);
+	return walk_close(walk, error) != 0 ? -1 : result;
+}

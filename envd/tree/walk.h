@@ -42,6 +42,10 @@ int walk_enter(struct walk *, struct error *);
 /* The same, for a caller who has opened that directory. It becomes the walk's even on failure. */
 int walk_enter_fd(struct walk *, int fd, struct error *);
 
+typedef int walk_fn(void *context, struct walk *, const struct walk_entry *, struct error *);
+/* A whole walk, which stops at the first visit that fails. The visitor enters directories. */
+int walk_each(const char *path, walk_fn *visit, void *context, struct error *);
+
 /* Opens a root as walk_open does. A file is invalid_argument, and a path through one not_found. */
 int walk_open_root(const char *path, struct error *);
 /* Opens a directory for reading, but not through a link. Returns -1 with errno. */

@@ -18,10 +18,10 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
-#include <uv.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/loop.h"
 #include "host/pid1/pid1_system.h"
 
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -46,7 +46,7 @@ struct init {
 static int64_t
 now_ms(void)
 {
-	return (int64_t)(uv_hrtime() / 1000000);
+	return (int64_t)clock_ms();
 }
 
 /* Returns the signal, or -1 once the deadline has passed. */
