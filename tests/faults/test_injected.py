@@ -36,15 +36,20 @@ def plausible_errno(call):
 
 
 def attempt(scenario, client, sandbox):
-    """True for a checked success; False for a clear error or a broken connection."""
+    """Returns "success", once checked; "error", if that is clear; or "broken"."""
     try:
         scenario(client.using(timeout=10), sandbox)
     except RpcError as error:
         assert error.message or error.status == 500, error
-        return False
+        return "error"
     except (ConnectionError, http.client.HTTPException):
-        return False
-    return True
+        return "broken"
+    return "success"
+
+
+def files_have_settled(sandbox):
+    with contextlib.suppress(FileNotFoundError):
+        return files_are_whole(sandbox)
 
 
 def held(daemon):
@@ -65,10 +70,10 @@ def exhaust(supervisor, sandbox, scenario, errno_of, recover):
     for count in itertools.count(1):
         prepare(sandbox)
         fault = supervisor.verdict = NthFault(count, errno_of)
-        has_succeeded = attempt(scenario, daemon.client, sandbox)
+        outcome = attempt(scenario, daemon.client, sandbox)
         supervisor.verdict = lambda call: 0
         if fault.victim is None:
-            assert has_succeeded
+            assert outcome == "success"
             assert count > 2, "the scenario makes too few calls to be a test"
             return
         if not recover(fault):
@@ -76,7 +81,12 @@ def exhaust(supervisor, sandbox, scenario, errno_of, recover):
         end_stranded_processes(daemon.client)
         wait_until(lambda: held(daemon) <= before, f"no leak after {fault.victim}")
         # A device that fails under the last, in-place step of an overwrite can tear the file.
-        if f"{HOME}/old" not in fault.files:
+        if f"{HOME}/old" in fault.files:
+            continue
+        # An answer comes after the work is taken back, but a broken connection does not wait.
+        if outcome == "broken":
+            wait_until(lambda: files_have_settled(sandbox), f"whole files after {fault.victim}")
+        else:
             assert files_are_whole(sandbox), fault.victim
 
 
