@@ -7,7 +7,7 @@ DEB_ARCH := $(subst x86_64,amd64,$(subst aarch64,arm64,$(ARCH)))
 CROSS_ARCH := $(filter-out $(ARCH),x86_64 aarch64)
 CROSS_DEB_ARCH := $(filter-out $(DEB_ARCH),amd64 arm64)
 COMMIT := $(or $(shell git rev-parse HEAD 2>/dev/null | cut -c 1-7),0000000)
-SOURCES := $(filter-out envd/host/seccomp/%,$(sort $(wildcard envd/*/*.c envd/*/*/*.c)))
+SOURCES := $(filter-out envd/daemon/seccomp/%,$(sort $(wildcard envd/*/*.c envd/*/*/*.c)))
 
 CPPFLAGS = -D_GNU_SOURCE -Ienvd -isystem build/gen $(H2O_CPPFLAGS)
 CFLAGS = -std=gnu17 -g -pthread -ffunction-sections -fdata-sections

@@ -1,8 +1,8 @@
 #include "filesystem/service.h"
 
-#include "filesystem/path_calls.h"
-#include "filesystem/watch_stream.h"
-#include "filesystem/watcher.h"
+#include "filesystem/entries/path_calls.h"
+#include "filesystem/watch/polling.h"
+#include "filesystem/watch/watch_stream.h"
 
 static const struct rpc_method methods[] = {
     {"Stat", RPC_UNARY, path_call_stat},

@@ -2,13 +2,13 @@
 
 #include "base/alloc.h"
 #include "base/json_writer.h"
-#include "host/init/ca.h"
-#include "host/init/cpus.h"
+#include "host/ca/ca.h"
+#include "host/cpus/cpus.h"
+#include "host/logs/log_export.h"
 #include "host/metrics/metrics.h"
 #include "host/metrics/oom.h"
-#include "host/outbound/identity.h"
-#include "host/outbound/log_export.h"
-#include "host/outbound/mmds.h"
+#include "host/mmds/identity.h"
+#include "host/mmds/mmds.h"
 #include "sandbox/defaults.h"
 
 void

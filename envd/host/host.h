@@ -1,7 +1,7 @@
 /* Starts the parts that serve the host, and answers its two simplest routes. */
 #pragma once
 
-#include "host/options.h"
+#include "daemon/options.h"
 #include "http/http.h"
 
 /* The options must last. */

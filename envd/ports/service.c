@@ -9,7 +9,7 @@
 #include "base/alloc.h"
 #include "base/utf8.h"
 #include "base/worker.h"
-#include "ports/census.h"
+#include "ports/listener_set.h"
 #include "ports/ports.pb-c.h"
 #include "ports/scanner.h"
 

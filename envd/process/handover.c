@@ -6,8 +6,8 @@
 #include "process/messages.h"
 #include "process/registry.h"
 #include "rpc/codec.h"
-#include "sandbox/gate.h"
-#include "sandbox/spawn.h"
+#include "spawn/spawn.h"
+#include "spawn/start_gate.h"
 
 bool
 process_service_is_starting(void)

@@ -10,7 +10,7 @@
 
 #include "base/loop.h"
 #include "process/backlog.h"
-#include "process/source.h"
+#include "process/output_reader.h"
 
 struct follower;
 

@@ -7,9 +7,9 @@
 #pragma once
 
 #include "base/buf.h"
-#include "process/input.h"
+#include "process/input_writer.h"
 #include "process/output.h"
-#include "sandbox/child.h"
+#include "spawn/child.h"
 
 /* A process with this tag stays in the daemon's cgroup, out of reach of freezes and limits. */
 #define PROCESS_SYSTEM_TAG "_system"

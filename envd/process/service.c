@@ -2,12 +2,12 @@
 
 #include <inttypes.h>
 
-#include "process/feed.h"
+#include "process/input_calls.h"
 #include "process/messages.h"
+#include "process/output_stream.h"
 #include "process/registry.h"
 #include "process/start.h"
-#include "process/stream.h"
-#include "sandbox/spawner.h"
+#include "spawn/spawner.h"
 
 static int
 list_process(struct rpc_call *call, const struct process *process, struct error *error)

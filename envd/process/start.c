@@ -14,12 +14,12 @@
 #include "base/log.h"
 #include "process/environment.h"
 #include "process/messages.h"
-#include "process/stream.h"
+#include "process/output_stream.h"
 #include "rpc/codec.h"
 #include "sandbox/activity.h"
-#include "sandbox/cgroup.h"
-#include "sandbox/gate.h"
-#include "sandbox/spawn.h"
+#include "spawn/cgroup.h"
+#include "spawn/spawn.h"
+#include "spawn/start_gate.h"
 
 /* The most that Linux lets arguments and variables take, whatever the stack's limit. */
 #define EXEC_MAX_BYTES (6 * MIB)

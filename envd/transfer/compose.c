@@ -15,10 +15,10 @@
 #include "base/limits.h"
 #include "base/log.h"
 #include "base/worker.h"
+#include "fsutil/overwrite.h"
 #include "sandbox/caller.h"
-#include "transfer/receipt.h"
 #include "transfer/transfer.h"
-#include "tree/overwrite.h"
+#include "transfer/upload_reply.h"
 
 struct compose {
 	struct work work;

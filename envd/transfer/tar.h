@@ -3,7 +3,7 @@
 
 #include <sys/stat.h>
 
-#include "tree/metadata.h"
+#include "fsutil/metadata.h"
 
 struct tar_entry {
 	const char *name; /* a directory's gets its slash here */

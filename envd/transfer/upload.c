@@ -8,10 +8,10 @@
  */
 #include "base/alloc.h"
 #include "base/worker.h"
-#include "transfer/intake.h"
 #include "transfer/media_type.h"
 #include "transfer/parameters.h"
 #include "transfer/transfer.h"
+#include "transfer/upload_writer.h"
 
 #define METADATA_HEADER "x-metadata-"
 

@@ -2,7 +2,7 @@
 
 PREFIX ?= /usr/local
 ARCHES := amd64 arm64
-VERSION := $(shell sed -n 's/^#define ENVD_VERSION "\(.*\)"/\1/p' envd/host/version.h)
+VERSION := $(shell sed -n 's/^#define ENVD_VERSION "\(.*\)"/\1/p' envd/base/version.h)
 SOURCE_DATE_EPOCH ?= $(or $(shell git log -1 --format=%ct 2>/dev/null),0)
 
 INSTALLED := build/licences docs/envd.8 rootfs/envd.service scripts/install

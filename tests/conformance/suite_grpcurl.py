@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from api.every_method import TOKEN, CallError, call_every_method, service_methods
+from api.protocols.every_method import TOKEN, CallError, call_every_method, service_methods
 from conformance.tools import tool
 
 

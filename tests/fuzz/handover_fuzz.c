@@ -1,6 +1,6 @@
 /* The handover file: whatever is restored from it can be saved again. */
 #include "filesystem/service.h"
-#include "filesystem/watcher.h"
+#include "filesystem/watch/polling.h"
 #include "fuzz.h"
 #include "process/handover.h"
 #include "process/registry.h"

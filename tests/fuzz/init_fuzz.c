@@ -1,9 +1,9 @@
 /* What the host sends: the body of /init, and the answers of its metadata service. */
 #include "fuzz.h"
 #include "host/init/init_request.h"
-#include "host/outbound/fetch_response.h"
-#include "host/outbound/mmds_lookup.h"
-#include "host/outbound/url.h"
+#include "host/mmds/mmds_lookup.h"
+#include "http/client/fetch_response.h"
+#include "http/client/url.h"
 
 static void
 read_init(struct span input)

@@ -1,6 +1,6 @@
 /* Certificates, as PEM and as DER. What is accepted must be accepted again once re-encoded. */
 #include "fuzz.h"
-#include "host/init/ca_state.h"
+#include "host/ca/ca_state.h"
 
 static void
 read_set(struct span text, bool is_valid)

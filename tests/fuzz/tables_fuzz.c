@@ -1,6 +1,6 @@
 /* The kernel's tables and log, and the system files that a user of the sandbox can write. */
 #include "fuzz.h"
-#include "host/init/cpu_list.h"
+#include "host/cpus/cpu_list.h"
 #include "host/init/hosts_file.h"
 #include "host/metrics/oom.h"
 #include "host/metrics/usage.h"

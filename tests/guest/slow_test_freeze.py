@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from api.upgrading import init_after_upgrade, upgrade
+from api.upgrade.helpers import init_after_upgrade, upgrade
 from guest.cgroups import requested, settled, system
 from support import paths
 from support.waiting import wait_until

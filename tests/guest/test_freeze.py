@@ -6,7 +6,7 @@ import json
 
 import pytest
 
-from api.upgrading import answers, init_after_upgrade, upgrade
+from api.upgrade.helpers import answers, init_after_upgrade, upgrade
 from guest.cgroups import populate, requested, settled, system
 from support.connect import RpcError
 from support.waiting import wait_until

@@ -6,7 +6,7 @@ import itertools
 
 import pytest
 
-from api.upgrading import init_after_upgrade, post_upgrade, upgrade
+from api.upgrade.helpers import init_after_upgrade, post_upgrade, upgrade
 from guest.cgroups import requested, system
 from support import paths
 from support.connect import RpcError

@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from api.upgrading import NOTHING_CARRIED, init_after_upgrade, post_upgrade, upgrade
+from api.upgrade.helpers import NOTHING_CARRIED, init_after_upgrade, post_upgrade, upgrade
 from guest.cgroups import requested, settled, system
 from guest.machine import now
 from support import paths

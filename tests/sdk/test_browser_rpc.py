@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from api.every_method import TOKEN, CallError, call_every_method, proto_files
+from api.protocols.every_method import TOKEN, CallError, call_every_method, proto_files
 from support import paths
 
 DRIVER = Path(__file__).parent / "browser/driver.mjs"

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from api.port_helpers import wait_for_a_scan
+from api.ports.helpers import wait_for_a_scan
 from sdk import host_proxy
 
 CHAT_SERVER = Path(__file__).parent / "servers/chat.mjs"

@@ -8,7 +8,7 @@ import random
 import socket
 import tarfile
 
-from api.port_helpers import listen, read_to_end
+from api.ports.helpers import listen, read_to_end
 from support.connect import Process, envelope
 from support.http2 import Http2
 

@@ -14,9 +14,9 @@
 #include <unistd.h>
 
 #include "base/loop.h"
-#include "sandbox/child.h"
-#include "sandbox/command.h"
-#include "sandbox/spawner.h"
+#include "spawn/child.h"
+#include "spawn/command.h"
+#include "spawn/spawner.h"
 
 #define REFUSE(call) \
 	BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1), \

@@ -1,6 +1,6 @@
 #include <check.h>
 
-#include "host/init/cpu_list.h"
+#include "host/cpus/cpu_list.h"
 
 static const struct {
 	const char *text;

@@ -2,7 +2,7 @@
 
 #include "base/budget.h"
 #include "base/limits.h"
-#include "filesystem/event_queue.h"
+#include "filesystem/watch/event_queue.h"
 
 #define CREATE FILESYSTEM__EVENT_TYPE__EVENT_TYPE_CREATE
 #define WRITE FILESYSTEM__EVENT_TYPE__EVENT_TYPE_WRITE

@@ -1,7 +1,7 @@
 #include <check.h>
 
 #include "base/limits.h"
-#include "host/outbound/fetch_response.h"
+#include "http/client/fetch_response.h"
 
 #define OK "HTTP/1.1 200 OK\r\n"
 

@@ -6,7 +6,7 @@
 
 #include "base/limits.h"
 #include "base/log.h"
-#include "host/outbound/log_export.h"
+#include "host/logs/log_export.h"
 
 /* So large that what a record has besides its message makes no difference to how many fit. */
 #define MESSAGE_BYTES (100 * KIB)

@@ -1,6 +1,6 @@
 #include <check.h>
 
-#include "host/outbound/mmds_lookup.h"
+#include "host/mmds/mmds_lookup.h"
 
 START_TEST(reads_a_document)
 {

@@ -2,7 +2,7 @@
 
 #include "base/loop.h"
 #include "base/worker.h"
-#include "host/init/mount_point.h"
+#include "host/volumes/mount_point.h"
 
 static void
 keep(void *result, uint64_t value, const struct error *failure)

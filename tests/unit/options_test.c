@@ -1,7 +1,7 @@
 #include <check.h>
 #include <stdlib.h>
 
-#include "host/options.h"
+#include "daemon/options.h"
 
 #define ARGV(...) ((char *const[]){"envd", __VA_ARGS__, NULL})
 

@@ -1,6 +1,6 @@
 #include <check.h>
 
-#include "host/init/pem.h"
+#include "host/ca/pem.h"
 
 #define BEGIN "-----BEGIN CERTIFICATE-----"
 #define END "-----END CERTIFICATE-----"

@@ -21,7 +21,7 @@ $(foreach name,$(UNIT_TESTS),$(eval $(call program,$(UNIT_FLAVOUR),$(UNIT_BUILD)
 
 # User-mode emulation has no seccomp or mount ids, and renames the process. make test-dist runs
 # these in a guest instead.
-NEED_A_KERNEL := command mount_point seccomp tree
+NEED_A_KERNEL := command fsutil mount_point seccomp
 UNIT_DEFAULT := $(filter-out $(if $($(UNIT_FLAVOUR).run),$(NEED_A_KERNEL)),$(UNIT_TESTS))
 
 .PHONY: unit $(UNIT_TESTS:%=unit-%)

@@ -11,7 +11,7 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
-#include "host/seccomp.h"
+#include "daemon/seccomp.h"
 
 /* The arguments are such that the kernel would do nothing even if it saw them. */
 static const struct probe {

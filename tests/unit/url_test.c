@@ -1,6 +1,6 @@
 #include <check.h>
 
-#include "host/outbound/url.h"
+#include "http/client/url.h"
 
 static const struct {
 	const char *text, *ip;

@@ -8,8 +8,8 @@
 
 #include "base/alloc.h"
 #include "base/limits.h"
-#include "host/freeze/own_cgroup.h"
-#include "sandbox/cgroup.h"
+#include "spawn/cgroup.h"
+#include "spawn/own_cgroup.h"
 
 #define SERVICES "system.slice"
 

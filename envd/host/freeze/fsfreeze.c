@@ -7,10 +7,10 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/async_lock.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "base/worker.h"
-#include "host/turns.h"
 
 struct action {
 	const char *verb;

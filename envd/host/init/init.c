@@ -14,14 +14,14 @@
 #include "base/limits.h"
 #include "base/log.h"
 #include "base/loop.h"
-#include "host/freeze/freeze.h"
-#include "host/init/ca.h"
-#include "host/init/cpus.h"
+#include "host/ca/ca.h"
+#include "host/cpus/cpus.h"
+#include "host/freeze/init_thaw.h"
 #include "host/init/hosts_file.h"
 #include "host/init/init_headers.h"
 #include "host/init/init_request.h"
 #include "host/init/wall_clock.h"
-#include "host/outbound/mmds.h"
+#include "host/mmds/mmds.h"
 #include "sandbox/token.h"
 
 #define NS_PER_MS 1000000

@@ -1,11 +1,11 @@
 #include "host/init/init_headers.h"
 
 #include "base/json_writer.h"
-#include "host/freeze/own_cgroup.h"
-#include "host/init/cpus.h"
+#include "base/version.h"
+#include "host/cpus/cpus.h"
 #include "host/upgrade/resume.h"
-#include "host/version.h"
 #include "sandbox/defaults.h"
+#include "spawn/own_cgroup.h"
 
 /* The host reads 512 bytes of X-Envd-Cpus. */
 #define REFUSAL_BYTES 200

@@ -4,7 +4,7 @@
 #include <time.h>
 
 #include "base/error.h"
-#include "host/init/volumes.h"
+#include "host/volumes/volumes.h"
 #include "sandbox/defaults.h"
 
 /* A string is NULL if its field is absent or null. */

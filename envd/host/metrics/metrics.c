@@ -6,7 +6,7 @@
 #include "base/alloc.h"
 #include "base/log.h"
 #include "base/worker.h"
-#include "host/init/cpus.h"
+#include "host/cpus/cpus.h"
 #include "host/metrics/oom.h"
 #include "host/metrics/usage.h"
 

@@ -5,12 +5,12 @@
 
 #include "base/file.h"
 #include "base/utf8.h"
+#include "base/version.h"
 #include "filesystem/service.h"
 #include "handover/handover.pb-c.h"
-#include "host/freeze/freezer.h"
-#include "host/init/cpus.h"
-#include "host/init/volumes.h"
-#include "host/version.h"
+#include "host/cpus/cpus.h"
+#include "host/freeze/freeze_state.h"
+#include "host/volumes/volumes.h"
 #include "process/handover.h"
 #include "sandbox/defaults.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/arena.h"
-#include "sandbox/spawner.h"
+#include "spawn/spawner.h"
 
 #define HANDOVER_DIRECTORY "/run/e2b"
 #define HANDOVER_PATH HANDOVER_DIRECTORY "/envd-handover.pb"

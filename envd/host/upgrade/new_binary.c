@@ -12,7 +12,7 @@
 #include "base/limits.h"
 #include "base/log.h"
 #include "base/worker.h"
-#include "sandbox/command.h"
+#include "spawn/command.h"
 
 #define OWN_EXECUTABLE "/proc/self/exe"
 

@@ -1,7 +1,7 @@
 /* The binary that an upgrade will execute: received, stored and tried while all else runs on. */
 #pragma once
 
-#include "host/options.h"
+#include "daemon/options.h"
 #include "http/http.h"
 
 #define NEW_BINARY_PATH "/usr/bin/envd.next"

@@ -12,15 +12,15 @@
 #include "base/log.h"
 #include "filesystem/service.h"
 #include "handover/handover.pb-c.h"
-#include "host/freeze/freezer.h"
-#include "host/init/cpus.h"
+#include "host/cpus/cpus.h"
+#include "host/freeze/freeze_state.h"
 #include "host/init/init.h"
-#include "host/init/volumes.h"
 #include "host/upgrade/handover.h"
+#include "host/volumes/volumes.h"
 #include "process/handover.h"
-#include "sandbox/child.h"
 #include "sandbox/defaults.h"
 #include "sandbox/token.h"
+#include "spawn/child.h"
 
 struct tally {
 	size_t carried, lost;

@@ -11,12 +11,12 @@
 #include "base/limits.h"
 #include "base/log.h"
 #include "base/worker.h"
-#include "host/freeze/freezer.h"
+#include "fsutil/overwrite_target.h"
+#include "host/freeze/freeze_state.h"
 #include "host/init/init.h"
 #include "host/upgrade/handover.h"
 #include "host/upgrade/new_binary.h"
 #include "process/handover.h"
-#include "tree/overwrite_target.h"
 
 #define IDLE_POLL_MS 2
 

@@ -1,7 +1,7 @@
 /* POST /upgrade: replaces the daemon's image, while the processes that it started run on. */
 #pragma once
 
-#include "host/options.h"
+#include "daemon/options.h"
 #include "http/http.h"
 
 /* The options must last. */

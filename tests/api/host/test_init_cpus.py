@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from api.upgrading import upgrade
+from api.upgrade.helpers import upgrade
 from support.waiting import wait_until
 
 CPUS = "/sys/devices/system/cpu"

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from api.upgrading import upgrade
+from api.upgrade.helpers import upgrade
 from support.hanging_mount import HangingMount
 from support.waiting import wait_until
 

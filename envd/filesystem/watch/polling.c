@@ -1,0 +1,290 @@
+/*
+ * A poll marks the present, waits until the watch has caught up with it, and then takes the whole
+ * queue. A long one is encoded on a worker, by which time the watcher may have been removed; so
+ * from then on the poll stands alone, and looks its watcher up again if it has events to give back.
+ */
+#include "filesystem/watch/polling.h"
+
+#include <sys/random.h>
+#include <time.h>
+
+#include "base/limits.h"
+#include "base/loop.h"
+#include "base/table.h"
+#include "base/worker.h"
+#include "filesystem/entries/legacy.h"
+
+#define ID_LENGTH 21
+
+struct poll {
+	struct list link;
+	struct rpc_call *call;
+	const char *id;
+	uint64_t mark;
+
+	struct work work;
+	struct event_queue events;
+	bool is_legacy;
+	int result;
+	struct error error;
+};
+
+static struct list all = LIST_INIT(all);
+static struct table by_id;
+
+struct list *
+watchers(void)
+{
+	return &all;
+}
+
+static struct watcher *
+find(const char *id)
+{
+	return table_get(&by_id, id, strlen(id));
+}
+
+struct watcher *
+watcher_new(const char *id)
+{
+	if (find(id) != NULL)
+		return NULL;
+	struct watcher *watcher = xcalloc(1, sizeof *watcher);
+	watcher->id = xstrdup(id);
+	list_init(&watcher->polls);
+	list_append(&all, &watcher->link);
+	table_put(&by_id, id, strlen(id), watcher);
+	return watcher;
+}
+
+static void
+fail_unknown(struct rpc_call *call, const char *id)
+{
+	rpc_failf(call, ERROR_NOT_FOUND, "there is no watcher '%s'", id);
+}
+
+static void
+fail_departed(struct rpc_call *call)
+{
+	rpc_failf(call, ERROR_CANCELED, "the client has closed its side of the connection");
+}
+
+void
+watcher_free(struct watcher *watcher)
+{
+	for (struct list *link; (link = list_shift(&watcher->polls)) != NULL;) {
+		struct poll *poll = container_of(link, struct poll, link);
+
+		fail_unknown(poll->call, watcher->id);
+		free(poll);
+	}
+	if (watcher->creator != NULL)
+		fail_unknown(watcher->creator, watcher->id);
+	watch_free(watcher->watch);
+	table_remove(&by_id, watcher->id, strlen(watcher->id));
+	list_remove(&watcher->link);
+	free(watcher->id);
+	free(watcher);
+}
+
+static void
+encode_events(struct work *work)
+{
+	struct poll *poll = container_of(work, struct poll, work);
+	Filesystem__FilesystemEvent *event;
+	struct arena arena = {0};
+	size_t cursor = 0;
+
+	while (poll->result == 0 && (event = event_queue_read(&poll->events, &cursor, &arena))) {
+		if (poll->is_legacy)
+			event->has_entry_case = FILESYSTEM__FILESYSTEM_EVENT__HAS_ENTRY__NOT_SET;
+		poll->result = rpc_list_add(poll->call, &event->base, &poll->error);
+		arena_free(&arena);
+	}
+}
+
+static void
+finish_poll(struct work *work)
+{
+	struct poll *poll = container_of(work, struct poll, work);
+	struct watcher *watcher = find(poll->id);
+
+	if (watcher != NULL && (poll->result != 0 || rpc_client_has_left(poll->call)))
+		watch_put_back(watcher->watch, &poll->events);
+	event_queue_free(&poll->events);
+	if (poll->result != 0)
+		rpc_fail(poll->call, &poll->error);
+	else
+		rpc_reply_list(poll->call);
+	free(poll);
+}
+
+static void
+answer_poll(struct poll *poll, struct watch *watch)
+{
+	static const struct rpc_events no_events;
+
+	list_remove(&poll->link);
+	rpc_watch(poll->call, &no_events, NULL);
+	if (rpc_client_has_left(poll->call)) {
+		fail_departed(poll->call);
+		free(poll);
+		return;
+	}
+	poll->events = event_queue_take(watch_queue(watch));
+	if (poll->events.count == 0 && watch_error(watch) != NULL) {
+		rpc_fail(poll->call, watch_error(watch));
+		free(poll);
+	} else if (poll->events.weight > RPC_LARGE_BYTES) {
+		work_submit(&poll->work, encode_events, finish_poll);
+	} else {
+		encode_events(&poll->work);
+		finish_poll(&poll->work);
+	}
+}
+
+static void
+answer_polls(struct watcher *watcher)
+{
+	list_each_safe (link, &watcher->polls) {
+		struct poll *poll = container_of(link, struct poll, link);
+
+		if (!watch_has_reached(watcher->watch, poll->mark))
+			break;
+		answer_poll(poll, watcher->watch);
+	}
+}
+
+static void
+answer_creator(struct watcher *watcher)
+{
+	Filesystem__CreateWatcherResponse response = FILESYSTEM__CREATE_WATCHER_RESPONSE__INIT;
+	struct rpc_call *call = watcher->creator;
+
+	watcher->creator = NULL;
+	if (watch_state(watcher->watch) == WATCH_REFUSED) {
+		rpc_fail(call, watch_error(watcher->watch));
+		watcher_free(watcher);
+	} else if (rpc_client_has_left(call)) {
+		fail_departed(call);
+		watcher_free(watcher);
+	} else {
+		response.watcher_id = watcher->id;
+		rpc_reply(call, &response.base);
+	}
+}
+
+void
+watcher_on_change(void *context)
+{
+	struct watcher *watcher = context;
+
+	if (watcher->creator == NULL)
+		answer_polls(watcher);
+	else if (watch_state(watcher->watch) != WATCH_STARTING)
+		answer_creator(watcher);
+}
+
+/* Nobody will learn its id. */
+static void
+on_create_canceled(void *watcher)
+{
+	watcher_free(watcher);
+}
+
+/* Ids must not repeat across restarts, but need not be secret, so early randomness will do. */
+static struct watcher *
+watcher_with_fresh_id(void)
+{
+	static const char alphabet[] = "abcdefghijklmnopqrstuvwxyz234567";
+	struct watcher *watcher;
+	uint64_t bits[2];
+
+	do {
+		char id[ID_LENGTH + 1] = "w";
+
+		if (getrandom(bits, sizeof bits, GRND_NONBLOCK) != sizeof bits) {
+			bits[0] = uv_hrtime();
+			bits[1] = (uint64_t)time(NULL);
+		}
+		for (size_t i = 1; i < ID_LENGTH; i++) {
+			id[i] = alphabet[bits[i % 2] % 32];
+			bits[i % 2] /= 32;
+		}
+		watcher = watcher_new(id);
+	} while (watcher == NULL);
+	return watcher;
+}
+
+void
+watcher_serve_create(struct rpc_call *call, const void *message)
+{
+	static const struct rpc_events events = {.on_cancel = on_create_canceled};
+	const Filesystem__CreateWatcherRequest *request = message;
+	struct error error;
+	char *path = caller_resolve(rpc_caller(call), request->path, &error);
+
+	legacy_acknowledge(call);
+	if (path == NULL) {
+		rpc_fail(call, &error);
+		return;
+	}
+	const struct watch_options options = {
+	    .path = path,
+	    .recursive = request->recursive,
+	    .include_entry = request->include_entry,
+	    .allow_network_mounts = request->allow_network_mounts,
+	};
+	struct watcher *watcher = watcher_with_fresh_id();
+	watcher->creator = call;
+	watcher->watch = watch_start(&options, watcher_on_change, watcher);
+	rpc_watch(call, &events, watcher);
+	free(path);
+}
+
+static void
+on_poll_canceled(void *context)
+{
+	struct poll *poll = context;
+
+	list_remove(&poll->link);
+	rpc_finish(poll->call);
+	free(poll);
+}
+
+void
+watcher_serve_poll(struct rpc_call *call, const void *message)
+{
+	static const struct rpc_events events = {.on_cancel = on_poll_canceled};
+	const Filesystem__GetWatcherEventsRequest *request = message;
+	struct watcher *watcher = find(request->watcher_id);
+	bool is_legacy = legacy_acknowledge(call);
+
+	if (watcher == NULL) {
+		fail_unknown(call, request->watcher_id);
+		return;
+	}
+	struct poll *poll = xcalloc(1, sizeof *poll);
+	poll->call = call;
+	poll->id = request->watcher_id;
+	poll->is_legacy = is_legacy;
+	poll->mark = watch_mark(watcher->watch);
+	list_append(&watcher->polls, &poll->link);
+	rpc_watch(call, &events, poll);
+	answer_polls(watcher);
+}
+
+void
+watcher_serve_remove(struct rpc_call *call, const void *message)
+{
+	const Filesystem__RemoveWatcherRequest *request = message;
+	struct watcher *watcher = find(request->watcher_id);
+
+	legacy_acknowledge(call);
+	if (watcher == NULL) {
+		fail_unknown(call, request->watcher_id);
+		return;
+	}
+	watcher_free(watcher);
+	rpc_reply(call, NULL);
+}

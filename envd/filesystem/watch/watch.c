@@ -1,0 +1,401 @@
+/*
+ * The mailbox is emptied one batch at a time. A batch is handled on the loop, for the sake of
+ * latency, up to the first event that needs the filesystem; the rest goes to a worker, and later
+ * events wait in the mailbox. So events stay in order, and a dead mount holds up only its own
+ * watch.
+ *
+ * While a worker has the watch, the tracker and the fields of `shift` are that worker's alone.
+ */
+#include "filesystem/watch/watch.h"
+
+#include <fcntl.h>
+
+#include "base/budget.h"
+#include "base/limits.h"
+#include "base/worker.h"
+#include "filesystem/entries/entry_info.h"
+#include "filesystem/watch/translator.h"
+
+struct watch {
+	struct watch_options options;
+	enum watch_state state;
+	struct error error;
+	struct event_queue queue;
+	struct mailbox mailbox;
+	struct tracker *tracker;
+	uint64_t batches_begun, batches_done;
+	size_t charge;
+
+	void (*on_change)(void *context);
+	void *context;
+	struct task notice;
+
+	struct work work;
+	bool is_on_worker;
+	atomic_bool is_abandoned;
+	struct {
+		struct buf batch;
+		size_t at;
+		struct accounts *accounts; /* for entries, once one is needed */
+		struct event_queue events;
+		int result; /* as from tracker_handle */
+		struct error error;
+	} shift;
+};
+
+static void advance(struct watch *);
+
+static bool
+is_final(const struct watch *watch)
+{
+	return watch->state != WATCH_STARTING && watch->state != WATCH_RUNNING;
+}
+
+static void
+on_notice(struct task *task)
+{
+	struct watch *watch = container_of(task, struct watch, notice);
+
+	watch->on_change(watch->context);
+}
+
+static void
+notify_owner(struct watch *watch)
+{
+	if (!watch->is_abandoned && watch->on_change != NULL)
+		task_schedule(&watch->notice, on_notice);
+}
+
+/* The first final state stands. */
+static void
+set_state(struct watch *watch, enum watch_state state, const struct error *error)
+{
+	if (is_final(watch))
+		return;
+	watch->state = state;
+	if (error != NULL)
+		watch->error = *error;
+	notify_owner(watch);
+}
+
+static void
+submit(struct watch *watch, work_fn *run, work_fn *done)
+{
+	watch->is_on_worker = true;
+	work_submit(&watch->work, run, done);
+}
+
+static struct watch *
+take_back(struct work *work)
+{
+	struct watch *watch = container_of(work, struct watch, work);
+
+	watch->is_on_worker = false;
+	return watch;
+}
+
+/* Returns the path that the entry borrows, for the caller to free. */
+static char *
+attach_entry(struct watch *watch, Filesystem__FilesystemEvent *event, const char *name,
+    struct entry_info *info)
+{
+	const char *root = watch->options.path;
+	char *path = strcmp(name, ".") == 0
+	    ? xstrdup(root)
+	    : xasprintf("%s%s%s", root, root[strlen(root) - 1] == '/' ? "" : "/", name);
+
+	if (watch->shift.accounts == NULL)
+		watch->shift.accounts = accounts_get();
+	struct entry_style style = {.accounts = watch->shift.accounts};
+	if (entry_info_read(info, AT_FDCWD, path, path, style) == 0) {
+		event->has_entry_case = FILESYSTEM__FILESYSTEM_EVENT__HAS_ENTRY_ENTRY;
+		event->entry = &info->message;
+	}
+	return path;
+}
+
+static int
+on_report(void *context, enum change change, const char *name, struct error *error)
+{
+	Filesystem__FilesystemEvent event = FILESYSTEM__FILESYSTEM_EVENT__INIT;
+	struct watch *watch = context;
+	struct entry_info info = {0};
+	struct arena arena = {0};
+	char *path = NULL;
+
+	event.name = entry_info_text(name, &arena);
+	event.type = (Filesystem__EventType)change;
+	if (watch->options.include_entry && change != CHANGE_REMOVE && change != CHANGE_RENAME)
+		path = attach_entry(watch, &event, name, &info);
+	int result = event_queue_add(&watch->shift.events, &event, error);
+	entry_info_free(&info);
+	arena_free(&arena);
+	free(path);
+	return result;
+}
+
+/* Returns false if it stopped short at an event that may block. */
+static bool
+handle_batch(struct watch *watch, bool may_block)
+{
+	const struct buf *batch = &watch->shift.batch;
+
+	while (watch->shift.result == 0 && watch->shift.at < batch->len && !watch->is_abandoned) {
+		const struct inotify_event *event = (const void *)(batch->data + watch->shift.at);
+
+		if (!may_block &&
+		    (watch->options.include_entry || tracker_may_block(watch->tracker, event)))
+			return false;
+		watch->shift.result = tracker_handle(watch->tracker, event, &watch->shift.error);
+		watch->shift.at += sizeof *event + event->len;
+	}
+	return true;
+}
+
+static void
+publish_events(struct watch *watch)
+{
+	struct error error;
+
+	if (is_final(watch) || watch->is_abandoned)
+		event_queue_free(&watch->shift.events);
+	else if (event_queue_append(&watch->queue, &watch->shift.events, &error) != 0)
+		set_state(watch, WATCH_FAILED, &error);
+	notify_owner(watch);
+}
+
+static void
+finish_batch(struct watch *watch)
+{
+	publish_events(watch);
+	if (watch->shift.result > 0)
+		set_state(watch, WATCH_ENDED, NULL);
+	else if (watch->shift.result < 0)
+		set_state(watch, WATCH_FAILED, &watch->shift.error);
+	buf_free(&watch->shift.batch);
+	watch->shift.at = 0;
+	watch->batches_done++;
+}
+
+static void
+run_batch(struct work *work)
+{
+	struct watch *watch = container_of(work, struct watch, work);
+
+	handle_batch(watch, true);
+	tracker_tidy(watch->tracker);
+	accounts_release(watch->shift.accounts);
+	watch->shift.accounts = NULL;
+}
+
+static void
+on_batch_done(struct work *work)
+{
+	struct watch *watch = take_back(work);
+
+	finish_batch(watch);
+	advance(watch);
+}
+
+static void
+begin_batch(struct watch *watch)
+{
+	watch->shift.batch = buf_take(&watch->mailbox.events);
+	watch->batches_begun++;
+	if (handle_batch(watch, false)) {
+		finish_batch(watch);
+	} else {
+		publish_events(watch);
+		submit(watch, run_batch, on_batch_done);
+	}
+}
+
+static void
+run_close(struct work *work)
+{
+	struct watch *watch = container_of(work, struct watch, work);
+
+	tracker_close(watch->tracker);
+	watch->tracker = NULL;
+}
+
+static void
+on_closed(struct work *work)
+{
+	advance(take_back(work));
+}
+
+/* Takes whatever step is next. The last, for an abandoned watch, frees it. */
+static void
+advance(struct watch *watch)
+{
+	struct error error;
+
+	if (!watch->is_on_worker && !is_final(watch) && watch->mailbox.events.len > 0)
+		begin_batch(watch);
+	if (watch->is_on_worker)
+		return;
+	if (watch->mailbox.has_overflowed && !is_final(watch)) {
+		error_set(&error, ERROR_RESOURCE_EXHAUSTED,
+		    "events were lost: changes under '%s' overflowed the inotify queue",
+		    watch->options.path);
+		set_state(watch, WATCH_FAILED, &error);
+	}
+	if (!is_final(watch))
+		return;
+	if (watch->tracker != NULL) {
+		submit(watch, run_close, on_closed);
+		return;
+	}
+	mailbox_close(&watch->mailbox);
+	if (watch->is_abandoned) {
+		budget_give(watch->charge);
+		free((char *)watch->options.path);
+		free(watch);
+	}
+}
+
+static void
+on_mailbox_events(struct mailbox *mailbox)
+{
+	advance(container_of(mailbox, struct watch, mailbox));
+}
+
+static void
+run_open(struct work *work)
+{
+	struct watch *watch = container_of(work, struct watch, work);
+	const struct tracker_settings settings = {
+	    .path = watch->options.path,
+	    .recursive = watch->options.recursive,
+	    .allow_network_mounts = watch->options.allow_network_mounts,
+	    .report = on_report,
+	    .context = watch,
+	    .stop = &watch->is_abandoned,
+	};
+
+	watch->tracker = tracker_open(&watch->mailbox, &settings, &watch->shift.error);
+}
+
+static void
+on_opened(struct work *work)
+{
+	struct watch *watch = take_back(work);
+
+	if (watch->tracker != NULL)
+		set_state(watch, WATCH_RUNNING, NULL);
+	else
+		set_state(watch, WATCH_REFUSED, &watch->shift.error);
+	watch->batches_done++;
+	advance(watch);
+}
+
+static struct watch *
+watch_new(const struct watch_options *options)
+{
+	struct watch *watch = xcalloc(1, sizeof *watch);
+
+	watch->options = *options;
+	watch->options.path = xstrdup(options->path);
+	return watch;
+}
+
+struct watch *
+watch_start(const struct watch_options *options, void (*on_change)(void *), void *context)
+{
+	struct watch *watch = watch_new(options);
+	size_t charge = sizeof *watch + strlen(options->path) + WATCH_EXEMPT_BYTES;
+	struct error error;
+
+	watch->on_change = on_change;
+	watch->context = context;
+	if (!budget_take(charge)) {
+		error_set(&error, ERROR_RESOURCE_EXHAUSTED,
+		    "cannot watch '%s': all requests and queues together are limited to %zu bytes",
+		    options->path, budget_total());
+		set_state(watch, WATCH_REFUSED, &error);
+		return watch;
+	}
+	watch->charge = charge;
+	if (mailbox_open(&watch->mailbox, on_mailbox_events, &error) != 0) {
+		set_state(watch, WATCH_REFUSED, &error);
+		return watch;
+	}
+	/* The first scan counts as a batch, so that a mark waits for it. */
+	watch->batches_begun++;
+	submit(watch, run_open, on_opened);
+	return watch;
+}
+
+struct watch *
+watch_finished(
+    const struct watch_options *options, enum watch_state state, const struct error *error)
+{
+	struct watch *watch = watch_new(options);
+
+	set_state(watch, state, error);
+	return watch;
+}
+
+void
+watch_free(struct watch *watch)
+{
+	watch->is_abandoned = true;
+	task_cancel(&watch->notice);
+	event_queue_free(&watch->queue);
+	set_state(watch, WATCH_ENDED, NULL);
+	advance(watch);
+}
+
+const struct watch_options *
+watch_options(const struct watch *watch)
+{
+	return &watch->options;
+}
+
+enum watch_state
+watch_state(const struct watch *watch)
+{
+	return watch->state;
+}
+
+const struct error *
+watch_error(const struct watch *watch)
+{
+	return watch->state == WATCH_FAILED || watch->state == WATCH_REFUSED ? &watch->error : NULL;
+}
+
+struct event_queue *
+watch_queue(struct watch *watch)
+{
+	return &watch->queue;
+}
+
+void
+watch_put_back(struct watch *watch, struct event_queue *events)
+{
+	struct error error;
+
+	if (event_queue_append(events, &watch->queue, &error) != 0) {
+		/* A loss outranks a clean end. */
+		watch->state = WATCH_RUNNING;
+		set_state(watch, WATCH_FAILED, &error);
+	}
+	watch->queue = event_queue_take(events);
+	advance(watch);
+}
+
+uint64_t
+watch_mark(struct watch *watch)
+{
+	mailbox_collect(&watch->mailbox);
+	uint64_t mark = watch->batches_begun + (watch->mailbox.events.len > 0);
+	advance(watch);
+	return mark;
+}
+
+bool
+watch_has_reached(const struct watch *watch, uint64_t mark)
+{
+	return is_final(watch) || watch->batches_done >= mark;
+}

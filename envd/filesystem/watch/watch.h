@@ -1,0 +1,42 @@
+/* One watch on a directory, and its queue of events, whichever way they are sent. For the loop. */
+#pragma once
+
+#include "filesystem/watch/event_queue.h"
+
+struct watch_options {
+	const char *path; /* absolute */
+	bool recursive, include_entry, allow_network_mounts;
+};
+
+enum watch_state {
+	WATCH_STARTING,
+	WATCH_RUNNING,
+	/* The last three are final, but events may still be queued, and those come first. */
+	WATCH_ENDED,   /* the root has gone */
+	WATCH_FAILED,  /* events were lost */
+	WATCH_REFUSED, /* it never ran */
+};
+
+/*
+ * on_change follows a new state, new events or progress towards a mark. It is never called from
+ * inside one of these functions, and may free the watch.
+ */
+struct watch *watch_start(
+    const struct watch_options *, void (*on_change)(void *context), void *context);
+/* A watch that is in a final state from the start. The error is for those that need one. */
+struct watch *watch_finished(const struct watch_options *, enum watch_state, const struct error *);
+/* At once, as far as the owner can tell. */
+void watch_free(struct watch *);
+
+const struct watch_options *watch_options(const struct watch *);
+enum watch_state watch_state(const struct watch *);
+/* Why it failed or was refused; otherwise NULL. */
+const struct error *watch_error(const struct watch *);
+/* The owner removes what it has sent. */
+struct event_queue *watch_queue(struct watch *);
+/* Puts events that could not be sent back at the front. */
+void watch_put_back(struct watch *, struct event_queue *);
+
+/* Stands for every change made so far. Once it is reached, all their events have been queued. */
+uint64_t watch_mark(struct watch *);
+bool watch_has_reached(const struct watch *, uint64_t mark);

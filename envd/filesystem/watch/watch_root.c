@@ -1,0 +1,132 @@
+#include "filesystem/watch/watch_root.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/budget.h"
+#include "fsutil/walk.h"
+
+/* Roughly what a lookout costs, with its place in the notifier's table. */
+#define LOOKOUT_BYTES 128
+
+/* inotify hears nothing of what other machines do to these. */
+static bool
+is_network_mount(int fd)
+{
+	static const uint32_t kinds[] = {
+	    NFS_SUPER_MAGIC, SMB_SUPER_MAGIC, CIFS_SUPER_MAGIC, SMB2_SUPER_MAGIC, FUSE_SUPER_MAGIC};
+	struct statfs filesystem;
+
+	if (fstatfs(fd, &filesystem) == 0)
+		for (size_t i = 0; i < countof(kinds); i++)
+			if ((uint32_t)filesystem.f_type == kinds[i])
+				return true;
+	return false;
+}
+
+/* An ancestor that the daemon may not read goes without. Returns -1 with errno. */
+static int
+post_lookouts(struct watch_root *root, struct mailbox *mailbox)
+{
+	const char *path = root->path;
+	size_t count = 0;
+
+	for (const char *at = path; path[1] != '\0' && *at != '\0'; at++)
+		count += *at == '/';
+	if (!budget_take(count * LOOKOUT_BYTES)) {
+		errno = ENOMEM;
+		return -1;
+	}
+	root->charge = count * LOOKOUT_BYTES;
+	root->lookouts = xcalloc(max_size(count, 1), sizeof *root->lookouts);
+
+	for (const char *slash = path; count-- > 0; slash = strchrnul(slash + 1, '/')) {
+		struct subscription *lookout = &root->lookouts[root->lookout_count];
+		char *ancestor = xstrndup(path, (size_t)(slash + 1 - path));
+
+		*lookout = (struct subscription){.is_lookout = true, .mask = IN_MOVE_SELF};
+		if (count == 0) {
+			lookout->mask |= IN_DELETE | IN_MOVED_FROM | IN_MOVED_TO;
+			lookout->name = slash + 1;
+		}
+		int errnum = mailbox_subscribe(mailbox, ancestor, lookout) != NULL ? 0 : errno;
+		free(ancestor);
+		if (errnum == 0) {
+			root->lookout_count++;
+		} else if (errnum != EACCES && errnum != EPERM) {
+			errno = errnum;
+			return -1;
+		}
+	}
+	return 0;
+}
+
+static int
+guard(
+    struct watch_root *root, struct mailbox *mailbox, int fd, const char *path, struct error *error)
+{
+	struct stat opened, named;
+
+	if ((root->path = realpath(path, NULL)) == NULL || post_lookouts(root, mailbox) != 0 ||
+	    fstat(fd, &opened) != 0 || stat(root->path, &named) != 0)
+		return notifier_fail(errno, path, error);
+	/* It went before the lookouts could see it go. */
+	if (opened.st_dev != named.st_dev || opened.st_ino != named.st_ino)
+		return notifier_fail(ENOENT, path, error);
+	return 0;
+}
+
+int
+watch_root_open(struct watch_root *root, struct mailbox *mailbox, const char *path,
+    bool allow_network_mounts, struct error *error)
+{
+	int fd = walk_open_root(path, error);
+
+	if (fd < 0)
+		return -1;
+	if (!allow_network_mounts && is_network_mount(fd))
+		error_set(error, ERROR_INVALID_ARGUMENT,
+		    "cannot watch '%s': it is on a network mount, and allow_network_mounts is not "
+		    "set",
+		    path);
+	else if (guard(root, mailbox, fd, path, error) == 0)
+		return fd;
+	close(fd);
+	return -1;
+}
+
+void
+watch_root_free(struct watch_root *root)
+{
+	for (size_t i = 0; i < root->lookout_count; i++)
+		mailbox_unsubscribe(&root->lookouts[i]);
+	budget_give(root->charge);
+	free(root->lookouts);
+	free(root->path);
+}
+
+int
+watch_root_open_below(const struct watch_root *root, const char *name, int flags)
+{
+	char *copy = xstrdup(name), *rest = copy;
+	int fd = open(root->path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	int errnum = errno;
+
+	while (fd >= 0 && rest != NULL) {
+		const char *component = strsep(&rest, "/");
+		int parent = fd;
+
+		fd = openat(
+		    parent, component, (rest != NULL ? O_PATH : flags) | O_NOFOLLOW | O_CLOEXEC);
+		errnum = errno;
+		close(parent);
+	}
+	free(copy);
+	errno = errnum;
+	return fd;
+}

@@ -1,0 +1,269 @@
+#include "fsutil/copy_tree.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/limits.h>
+#include <sys/stat.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/budget.h"
+#include "base/file.h"
+#include "base/table.h"
+#include "fsutil/copy.h"
+#include "fsutil/walk.h"
+
+/* Roughly what the table spends on remembering a file, besides its path. */
+#define LINK_OVERHEAD_BYTES 96
+
+struct place {
+	int directory;
+	const char *name;
+};
+
+struct replica {
+	int top;     /* the copy of the source directory */
+	int current; /* the directory being filled */
+	size_t depth;
+	struct stat top_status;
+	struct table
+	    links; /* from a source inode with several names to its copy's path below top */
+	size_t charge;
+};
+
+/* The helpers return 0 or an errno. */
+
+static bool
+is_unsupported(int errnum)
+{
+	return errnum == EPERM || errnum == ENOTSUP || errnum == ENOSYS;
+}
+
+static int
+copy_attributes(int from, int to)
+{
+	ssize_t len = flistxattr(from, NULL, 0);
+
+	if (len <= 0)
+		return len == 0 || is_unsupported(errno) ? 0 : errno;
+	char *names = xmalloc(XATTR_LIST_MAX), *value = xmalloc(XATTR_SIZE_MAX);
+	len = flistxattr(from, names, XATTR_LIST_MAX);
+	int errnum = len < 0 ? errno : 0;
+
+	for (char *name = names; errnum == 0 && name - names < len; name += strlen(name) + 1) {
+		ssize_t size = fgetxattr(from, name, value, XATTR_SIZE_MAX);
+
+		if ((size < 0 || fsetxattr(to, name, value, (size_t)size, 0) != 0) &&
+		    errno != ENODATA && !is_unsupported(errno))
+			errnum = errno;
+	}
+	free(names);
+	free(value);
+	return errnum;
+}
+
+/* Also gives the mode that suits the owner that the copy ends up with. */
+static int
+copy_owner(const struct stat *status, struct place to, mode_t *mode)
+{
+	*mode = status->st_mode & 07777;
+	if (fchownat(to.directory, to.name, status->st_uid, status->st_gid, AT_SYMLINK_NOFOLLOW) ==
+	    0)
+		return 0;
+	*mode &= ~(mode_t)(S_ISUID | S_ISGID);
+	return is_unsupported(errno) ? 0 : errno;
+}
+
+static int
+copy_mode_and_times(const struct stat *status, struct place to, mode_t mode)
+{
+	const struct timespec times[] = {status->st_atim, status->st_mtim};
+
+	if (!S_ISLNK(status->st_mode) && fchmodat(to.directory, to.name, mode, 0) != 0 &&
+	    !is_unsupported(errno))
+		return errno;
+	if (utimensat(to.directory, to.name, times, AT_SYMLINK_NOFOLLOW) != 0 &&
+	    !is_unsupported(errno))
+		return errno;
+	return 0;
+}
+
+static int
+copy_contents(int from, int to, const struct stat *status)
+{
+	off_t start, end = 0;
+
+	if (status->st_blocks * 512 >= status->st_size)
+		return copy_bytes(from, to, COPY_TO_END) < 0 ? errno : 0;
+	while ((start = lseek(from, end, SEEK_DATA)) >= 0)
+		if ((end = lseek(from, start, SEEK_HOLE)) < 0 || lseek(from, start, SEEK_SET) < 0 ||
+		    lseek(to, start, SEEK_SET) < 0 ||
+		    copy_bytes(from, to, (uint64_t)(end - start)) < 0)
+			return errno;
+	return errno != ENXIO || ftruncate(to, status->st_size) != 0 ? errno : 0;
+}
+
+/* Fills a new regular file, or finishes a directory whose contents are there. */
+static int
+copy_through_descriptors(struct place from, const struct stat *status, struct place to)
+{
+	bool is_file = S_ISREG(status->st_mode);
+	mode_t mode = 0;
+	int source =
+	    openat(from.directory, from.name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+
+	if (source < 0)
+		return errno;
+	int flags = is_file ? O_WRONLY | O_CREAT | O_EXCL : O_RDONLY | O_DIRECTORY;
+	int copy = openat(to.directory, to.name, flags | O_CLOEXEC, 0600);
+	int errnum = copy < 0 ? errno : is_file ? copy_contents(source, copy, status) : 0;
+
+	/* The owner comes before the attributes, since changing it drops a file's capabilities. */
+	if (errnum == 0)
+		errnum = copy_owner(status, to, &mode);
+	if (errnum == 0)
+		errnum = copy_attributes(source, copy);
+	if (copy >= 0 && close(copy) != 0 && errnum == 0)
+		errnum = errno;
+	close(source);
+	return errnum != 0 ? errnum : copy_mode_and_times(status, to, mode);
+}
+
+/* Anything but a directory. */
+static int
+copy_leaf(struct place from, const struct stat *status, struct place to)
+{
+	char target[PATH_MAX + 1];
+	mode_t mode;
+
+	if (S_ISREG(status->st_mode))
+		return copy_through_descriptors(from, status, to);
+	if (S_ISLNK(status->st_mode)) {
+		ssize_t len = readlinkat(from.directory, from.name, target, PATH_MAX);
+
+		if (len < 0)
+			return errno;
+		target[len] = '\0';
+		if (symlinkat(target, to.directory, to.name) != 0)
+			return errno;
+	} else if (mknodat(to.directory, to.name, status->st_mode, status->st_rdev) != 0) {
+		return errno;
+	}
+	int errnum = copy_owner(status, to, &mode);
+	return errnum != 0 ? errnum : copy_mode_and_times(status, to, mode);
+}
+
+/* False if this is the inode's first name, or cannot be linked, and so has to be copied. */
+static bool
+link_to_earlier_copy(
+    struct replica *replica, const struct walk_entry *entry, const struct stat *status)
+{
+	const uint64_t key[] = {status->st_dev, status->st_ino};
+	const char *earlier = table_get(&replica->links, key, sizeof key);
+	size_t charge = strlen(entry->relative) + LINK_OVERHEAD_BYTES;
+
+	if (earlier != NULL)
+		return linkat(replica->top, earlier, replica->current, entry->name, 0) == 0;
+	if (budget_take(charge)) {
+		replica->charge += charge;
+		table_put(&replica->links, key, sizeof key, xstrdup(entry->relative));
+	}
+	return false;
+}
+
+static int
+change_directory(struct replica *replica, const char *name)
+{
+	int fd = walk_open_directory(replica->current, name);
+
+	if (fd < 0)
+		return errno;
+	close(replica->current);
+	replica->current = fd;
+	return 0;
+}
+
+static int
+begin_directory(struct replica *replica, const char *name, const struct stat *status)
+{
+	if (status->st_dev == replica->top_status.st_dev &&
+	    status->st_ino == replica->top_status.st_ino)
+		return EINVAL; /* the copy itself, by way of a bind mount */
+	if (mkdirat(replica->current, name, 0700) != 0)
+		return errno;
+	replica->depth++;
+	return change_directory(replica, name);
+}
+
+static int
+copy_entry(void *context, struct walk *walk, const struct walk_entry *entry, struct error *error)
+{
+	struct replica *replica = context;
+	struct place from = {entry->directory, entry->name};
+	struct stat status;
+	int errnum = 0;
+
+	if (entry->leaving) {
+		replica->depth--;
+		errnum = change_directory(replica, "..");
+	}
+	/* The walk has gone past a directory that vanished or was moved. */
+	if (entry->depth != replica->depth)
+		return error_set(
+		    error, ERROR_ABORTED, "'%s' changed while it was copied", entry->path);
+	if (errnum != 0)
+		return error_sys(error, errnum, "cannot copy '%s'", entry->path);
+
+	struct place to = {replica->current, entry->name};
+	if (fstatat(from.directory, from.name, &status, AT_SYMLINK_NOFOLLOW) != 0)
+		errnum = errno == ENOENT ? 0 : errno;
+	else if (entry->leaving)
+		errnum = copy_through_descriptors(from, &status, to);
+	else if (!S_ISDIR(status.st_mode))
+		errnum = status.st_nlink > 1 && link_to_earlier_copy(replica, entry, &status)
+		    ? 0
+		    : copy_leaf(from, &status, to);
+	else if ((errnum = begin_directory(replica, entry->name, &status)) == 0)
+		return walk_enter(walk, error) < 0 ? -1 : 0;
+	return errnum != 0 ? error_sys(error, errnum, "cannot copy '%s'", entry->path) : 0;
+}
+
+static int
+copy_tree(const char *source, struct place to, struct error *error)
+{
+	struct replica replica = {.top = -1, .current = -1, .depth = 1};
+	int result;
+
+	if (mkdirat(to.directory, to.name, 0700) != 0 ||
+	    (replica.top = walk_open_directory(to.directory, to.name)) < 0 ||
+	    (replica.current = walk_open_directory(to.directory, to.name)) < 0 ||
+	    fstat(replica.top, &replica.top_status) != 0)
+		result = error_sys(error, errno, "cannot copy '%s'", source);
+	else
+		result = walk_each(source, copy_entry, &replica, error);
+	fd_close(&replica.top);
+	fd_close(&replica.current);
+	table_free(&replica.links, free);
+	budget_give(replica.charge);
+	return result;
+}
+
+int
+replica_make(const char *source, int directory, const char *name, struct error *error)
+{
+	struct place from = {AT_FDCWD, source}, to = {directory, name};
+	struct stat status;
+	int errnum;
+
+	if (lstat(source, &status) != 0)
+		errnum = errno;
+	else if (!S_ISDIR(status.st_mode))
+		errnum = copy_leaf(from, &status, to);
+	else if (copy_tree(source, to, error) != 0)
+		return -1;
+	else
+		errnum = copy_through_descriptors(from, &status, to);
+	return errnum != 0 ? error_sys(error, errnum, "cannot copy '%s'", source) : 0;
+}

@@ -1,0 +1,33 @@
+/*
+ * Gives a path new content, so that a failure leaves things as they were. All of it blocks, and
+ * successive calls may come from different threads.
+ *
+ * A new file is written where it belongs, with any missing parents, and removed on failure. An
+ * existing one keeps its inode, and so its mode and links: the content is staged, and copied in
+ * only when it is whole and there is room. Devices and the kernel's own files are written directly,
+ * and so is a file whose declared length fits only in the space of the old content.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "fsutil/metadata.h"
+
+struct overwrite_options {
+	uid_t uid;
+	gid_t gid;
+	const struct metadata *metadata; /* replaces the file's; must last until the end */
+	uint64_t declared_length;        /* the most that is to come, or 0 if that is not known */
+};
+
+/* The path is absolute. A directory, pipe or socket is invalid_argument. */
+struct overwrite *overwrite_begin(
+    const char *path, const struct overwrite_options *, struct error *);
+int overwrite_add(struct overwrite *, struct span content, struct error *);
+/* Adds the rest of an open file, without bringing it into memory. */
+int overwrite_add_file(struct overwrite *, int fd, struct error *);
+
+/* Either ends the overwrite and frees it. has_metadata is false if the file can hold none. */
+int overwrite_commit(struct overwrite *, bool *has_metadata, struct error *);
+/* Ignores NULL. */
+void overwrite_abandon(struct overwrite *);

@@ -1,0 +1,86 @@
+#include "fsutil/remove.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/path.h"
+#include "fsutil/walk.h"
+
+static int
+remove_name(int directory, const char *name, int flags, const char *path, struct error *error)
+{
+	if (unlinkat(directory, name, flags) == 0 || errno == ENOENT)
+		return 0;
+	return error_sys(error, errno, "cannot remove '%s'", path);
+}
+
+static int
+remove_entry(struct walk *walk, const struct walk_entry *entry, struct error *error)
+{
+	if (entry->type != DT_DIR || entry->leaving)
+		return remove_name(entry->directory, entry->name, entry->leaving ? AT_REMOVEDIR : 0,
+		    entry->path, error);
+	/* An empty directory need not be readable. */
+	if (unlinkat(entry->directory, entry->name, AT_REMOVEDIR) == 0)
+		return 0;
+	return walk_enter(walk, error) < 0 ? -1 : 0;
+}
+
+/* Reports the first failure, which is the cause of the later ones. */
+static int
+remove_contents(const char *path, struct error *error)
+{
+	int fd = walk_open_directory(AT_FDCWD, path);
+	struct error later;
+	bool failed = false;
+
+	if (fd < 0)
+		return errno == ENOENT ? 0 : error_sys(error, errno, "cannot open '%s'", path);
+	struct walk *walk = walk_open_fd(fd, path, error);
+	if (walk == NULL)
+		return -1;
+	for (const struct walk_entry *entry; (entry = walk_next(walk)) != NULL;)
+		failed |= remove_entry(walk, entry, failed ? &later : error) != 0;
+	failed |= walk_close(walk, failed ? &later : error) != 0;
+	return failed ? -1 : 0;
+}
+
+static int
+remove_path(const char *path, struct error *error)
+{
+	struct stat status;
+
+	if (lstat(path, &status) != 0) {
+		if (errno == ENOENT || errno == ENOTDIR)
+			return 0;
+		return error_sys(error, errno, "cannot remove '%s'", path);
+	}
+	if (!S_ISDIR(status.st_mode))
+		return remove_name(AT_FDCWD, path, 0, path, error);
+	if (rmdir(path) == 0)
+		return 0;
+	if (remove_contents(path, error) != 0)
+		return -1;
+	return remove_name(AT_FDCWD, path, AT_REMOVEDIR, path, error);
+}
+
+int
+remove_tree(const char *path, struct error *error)
+{
+	struct span base = path_base(path);
+
+	if (span_is(base, "/"))
+		return error_set(error, ERROR_INVALID_ARGUMENT, "cannot remove the root directory");
+	if (base.len == 0 || span_is(base, ".") || span_is(base, ".."))
+		return error_set(error, ERROR_INVALID_ARGUMENT,
+		    "cannot remove '%s': the path does not end in a name", path);
+
+	/* A slash at the end would make the kernel follow a link. */
+	char *bare = xstrndup(path, (size_t)(base.data + base.len - path));
+	int result = remove_path(bare, error);
+	free(bare);
+	return result;
+}

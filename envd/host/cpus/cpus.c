@@ -1,0 +1,246 @@
+/*
+ * An attempt switches one CPU after another until the count matches. Each write is made by a child,
+ * because it can block for ever. A failed attempt is repeated, ever more slowly, and given up when
+ * many in a row have changed nothing.
+ */
+#include "host/cpus/cpus.h"
+
+#include <inttypes.h>
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "base/loop.h"
+#include "base/worker.h"
+#include "host/cpus/cpu_list.h"
+#include "host/mmds/identity.h"
+#include "spawn/command.h"
+
+#define TARGET_PATH RUN_DIRECTORY "/cpu-target"
+#define FIRST_RETRY_MS ((size_t)1000)
+#define LONGEST_RETRY_MS 30000
+#define FRUITLESS_ATTEMPTS_MAX 10
+
+/* A child that is writing. There is one at most, unless an earlier image left more. */
+struct writer {
+	struct list link;
+	struct command *command;
+	uint64_t started_at;
+	unsigned cpu; /* 0 if it was adopted */
+	bool was_online;
+};
+
+static struct {
+	bool is_enabled;
+	unsigned target;
+	uint64_t attempts;
+	unsigned fruitless; /* attempts in a row that changed nothing */
+	bool has_changed;   /* in this attempt */
+	struct list writers;
+	struct timer next;
+} cpus = {.writers = LIST_INIT(cpus.writers)};
+
+static struct {
+	struct work work;
+	struct task task;
+	unsigned count;
+	struct error error;
+	void (*done)(void *context, const struct error *);
+	void *context;
+} offer;
+
+static void switch_next(void);
+
+static void
+on_due(struct timer *timer)
+{
+	(void)timer;
+	switch_next();
+}
+
+static void
+end_attempt(const struct error *failure)
+{
+	cpus.attempts++;
+	cpus.fruitless = failure == NULL || cpus.has_changed ? 0 : cpus.fruitless + 1;
+	cpus.has_changed = false;
+	if (failure == NULL)
+		return;
+	if (cpus.fruitless == FRUITLESS_ATTEMPTS_MAX) {
+		log_failure(LOG_LEVEL_ERROR, "envd", "gave up changing the CPU count", failure);
+		return;
+	}
+	log_failure(LOG_LEVEL_WARN, "envd", "cannot change the CPU count", failure);
+	size_t doublings = cpus.fruitless > 0 ? cpus.fruitless - 1 : 0;
+	timer_start(&cpus.next, min_size(FIRST_RETRY_MS << doublings, LONGEST_RETRY_MS), on_due);
+}
+
+static void
+on_written(void *context, const struct command_result *result)
+{
+	struct writer writer = *(struct writer *)context;
+	struct cpu_list online;
+	struct error error;
+
+	list_remove(&((struct writer *)context)->link);
+	free(context);
+	cpu_list_read(&online, "online");
+	if (writer.cpu == 0) {
+		switch_next();
+	} else if (cpu_list_has(&online, writer.cpu) != writer.was_online) {
+		cpus.has_changed = true;
+		switch_next();
+	} else {
+		error_set(&error, ERROR_INTERNAL, "CPU %u did not change", writer.cpu);
+		end_attempt(result->failure != NULL ? result->failure : &error);
+	}
+}
+
+static struct writer *
+writer_new(unsigned cpu, bool was_online)
+{
+	struct writer *writer = xmalloc(sizeof *writer);
+
+	*writer = (struct writer){.started_at = clock_ms(), .cpu = cpu, .was_online = was_online};
+	list_append(&cpus.writers, &writer->link);
+	return writer;
+}
+
+static void
+switch_next(void)
+{
+	struct cpu_list online, possible;
+	struct error error;
+
+	if (cpus.target == 0 || !list_is_empty(&cpus.writers))
+		return;
+	timer_stop(&cpus.next);
+	cpu_list_read(&online, "online");
+	cpu_list_read(&possible, "possible");
+
+	unsigned cpu = online.count > 0 ? cpu_list_next(&online, &possible, cpus.target) : 0;
+	if (cpu == 0) {
+		error_set(&error, ERROR_INTERNAL, "%u CPUs are online, and none can be switched",
+		    online.count);
+		end_attempt(online.count == cpus.target ? NULL : &error);
+		return;
+	}
+	struct writer *writer = writer_new(cpu, cpu_list_has(&online, cpu));
+	char *path = xasprintf(CPU_DIRECTORY "/cpu%u/online", cpu);
+	writer->command = command_write(path, writer->was_online ? "0" : "1", on_written, writer);
+	free(path);
+}
+
+static void
+aim_at(unsigned target)
+{
+	cpus.target = target;
+	cpus.attempts = 0;
+	cpus.fruitless = 0;
+	timer_start(&cpus.next, 0, on_due);
+}
+
+static int
+check_count(int64_t count, struct error *error)
+{
+	struct cpu_list possible;
+
+	cpu_list_read(&possible, "possible");
+	if (count >= 1 && count <= possible.count)
+		return 0;
+	return error_set(error, ERROR_OUT_OF_RANGE,
+	    "the CPU count must be from 1 to %u, not %" PRId64, possible.count, count);
+}
+
+static void
+save_target(struct work *work)
+{
+	struct buf text = {0};
+
+	(void)work;
+	buf_add_u64(&text, offer.count);
+	file_replace(TARGET_PATH, buf_span(&text), 0644, &offer.error);
+	buf_free(&text);
+}
+
+static void
+answer_offer(struct task *task)
+{
+	bool is_refused = offer.error.code != ERROR_NONE;
+
+	(void)task;
+	if (cpus.is_enabled && !is_refused)
+		aim_at(offer.count);
+	offer.done(offer.context, is_refused ? &offer.error : NULL);
+}
+
+static void
+on_target_saved(struct work *work)
+{
+	(void)work;
+	answer_offer(NULL);
+}
+
+void
+cpus_set_target(int64_t count, void (*done)(void *, const struct error *), void *context)
+{
+	offer.count = (unsigned)count;
+	offer.error.code = ERROR_NONE;
+	offer.done = done;
+	offer.context = context;
+	if (cpus.is_enabled && check_count(count, &offer.error) == 0 && count != cpus.target)
+		work_submit_urgent(&offer.work, save_target, on_target_saved);
+	else
+		task_schedule(&offer.task, answer_offer);
+}
+
+void
+cpus_start(void)
+{
+	struct buf text = {.max = 64};
+	struct error ignored;
+	int64_t count;
+
+	cpus.is_enabled = true;
+	if (file_read(TARGET_PATH, &text, &ignored) == 0 &&
+	    span_to_i64(span_trim(buf_span(&text)), &count) && check_count(count, &ignored) == 0)
+		aim_at((unsigned)count);
+	buf_free(&text);
+}
+
+struct cpus_status
+cpus_status(void)
+{
+	struct cpus_status status = {.target = cpus.target, .attempts = cpus.attempts};
+	struct cpu_list list;
+
+	if (!cpus.is_enabled)
+		return status;
+	cpu_list_read(&list, "online");
+	status.online = list.count;
+	cpu_list_read(&list, "possible");
+	status.possible = list.count;
+	if (!list_is_empty(&cpus.writers))
+		status.pending_ms =
+		    clock_ms() - container_of(cpus.writers.next, struct writer, link)->started_at;
+	return status;
+}
+
+void
+cpus_save(void (*visit)(void *, pid_t), void *context)
+{
+	list_each (link, &cpus.writers) {
+		pid_t pid = command_pid(container_of(link, struct writer, link)->command);
+
+		if (pid > 0)
+			visit(context, pid);
+	}
+}
+
+void
+cpus_restore(pid_t pid)
+{
+	struct writer *writer = writer_new(0, false);
+
+	writer->command = command_adopt(pid, on_written, writer);
+}

@@ -1,0 +1,202 @@
+#include "host/freeze/freeze_state.h"
+
+#include "base/limits.h"
+#include "base/log.h"
+#include "base/worker.h"
+#include "spawn/cgroup.h"
+#include "spawn/start_gate.h"
+
+/* What the host is told of "user" and "ptys" when neither could be tried. */
+#define WORKLOAD_CGROUPS 2
+
+struct turns freezer_lock = TURNS_INIT(freezer_lock);
+
+static struct {
+	uint64_t count, hierarchy_freeze;
+	bool stands; /* a freeze has written something, and no clean thaw has followed */
+	struct cgroup_list record;
+	struct timer watchdog;
+} freezer;
+
+/* The lock allows one of these at a time. */
+
+static struct freezing {
+	struct work work;
+	const struct sweep_plan *plan;
+	struct sweep_result result;
+	void (*done)(void *, const struct sweep_result *);
+	void *context;
+} freezing;
+
+static struct thawing {
+	struct work work;
+	bool is_clean, can_start;
+	struct error error;
+	void (*done)(void *, const struct error *);
+	void *context;
+} thawing;
+
+static struct {
+	struct turn turn;
+	uint64_t count;
+	const char *reason;
+} rescue;
+
+static void
+on_watchdog(struct timer *timer)
+{
+	(void)timer;
+	freezer_rescue("the workload has been frozen for too long");
+}
+
+static void
+hold_frozen(void)
+{
+	freezer.stands = true;
+	timer_start(&freezer.watchdog, FREEZE_WATCHDOG_MS, on_watchdog);
+}
+
+static void
+run_freeze(struct work *work)
+{
+	(void)work;
+	sweep_freeze(freezing.plan, freezer.stands, &freezer.record, &freezing.result);
+}
+
+static void
+on_frozen(struct work *work)
+{
+	(void)work;
+	if (freezing.result.requested > 0)
+		hold_frozen();
+	else if (!freezer.stands)
+		gate_open();
+	if (freezing.result.failed > 0 || freezing.result.not_frozen > 0)
+		log_message(LOG_LEVEL_WARN, "envd",
+		    "the freeze was incomplete: %zu cgroups failed and %zu did not stop in time",
+		    freezing.result.failed, freezing.result.not_frozen);
+	if (freezing.result.is_hierarchy)
+		freezer.hierarchy_freeze = freezer.count;
+	freezing.done(freezing.context, &freezing.result);
+}
+
+static void
+on_gate_closed(bool is_closed)
+{
+	if (!is_closed) {
+		log_message(LOG_LEVEL_WARN, "envd", "cannot freeze: a process is still starting");
+		freezing.result.is_hierarchy = freezing.plan->is_hierarchy;
+		freezing.result.failed = WORKLOAD_CGROUPS;
+		freezing.done(freezing.context, &freezing.result);
+	} else if (cgroup_root() < 0) {
+		freezing.result.requested = freezing.result.unobservable = WORKLOAD_CGROUPS;
+		on_frozen(&freezing.work);
+	} else {
+		work_submit_urgent(&freezing.work, run_freeze, on_frozen);
+	}
+}
+
+void
+freezer_freeze(
+    const struct sweep_plan *plan, void (*done)(void *, const struct sweep_result *), void *context)
+{
+	freezing = (struct freezing){.plan = plan, .done = done, .context = context};
+	freezer.count++;
+	freezer.hierarchy_freeze = 0;
+	gate_close(on_gate_closed);
+}
+
+static void
+run_thaw(struct work *work)
+{
+	(void)work;
+	thawing.is_clean =
+	    sweep_thaw(freezer.stands, &freezer.record, &thawing.can_start, &thawing.error) == 0;
+}
+
+static void
+on_thawed(struct work *work)
+{
+	(void)work;
+	if (thawing.is_clean) {
+		freezer.stands = false;
+		timer_stop(&freezer.watchdog);
+	} else {
+		log_failure(LOG_LEVEL_ERROR, "envd", "the thaw was incomplete", &thawing.error);
+	}
+	if (thawing.can_start)
+		gate_open();
+	thawing.done(thawing.context, thawing.is_clean ? NULL : &thawing.error);
+}
+
+void
+freezer_thaw(void (*done)(void *, const struct error *), void *context)
+{
+	thawing = (struct thawing){.done = done, .context = context};
+	freezer.hierarchy_freeze = 0;
+	if (cgroup_root() >= 0) {
+		work_submit_urgent(&thawing.work, run_thaw, on_thawed);
+		return;
+	}
+	thawing.is_clean = thawing.can_start = true;
+	on_thawed(&thawing.work);
+}
+
+static void
+on_rescued(void *context, const struct error *error)
+{
+	(void)context;
+	if (error != NULL)
+		timer_start(&freezer.watchdog, FREEZE_WATCHDOG_MS, on_watchdog);
+	turn_end(&freezer_lock);
+}
+
+static void
+begin_rescue(struct turn *turn)
+{
+	(void)turn;
+	/* A newer freeze that wrote anything has a watchdog of its own. */
+	if (rescue.count != freezer.count && timer_is_running(&freezer.watchdog)) {
+		turn_end(&freezer_lock);
+		return;
+	}
+	log_message(LOG_LEVEL_WARN, "envd", "thawing, because %s", rescue.reason);
+	freezer_thaw(on_rescued, NULL);
+}
+
+void
+freezer_rescue(const char *reason)
+{
+	turn_withdraw(&rescue.turn);
+	rescue.count = freezer.count;
+	rescue.reason = reason;
+	turn_request(&freezer_lock, &rescue.turn, begin_rescue);
+}
+
+uint64_t
+freezer_count(void)
+{
+	return freezer.count;
+}
+
+uint64_t
+freezer_hierarchy_freeze(void)
+{
+	return freezer.hierarchy_freeze;
+}
+
+const struct cgroup_list *
+freezer_record(void)
+{
+	return &freezer.record;
+}
+
+void
+freezer_adopt(char *const *record, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		cgroup_list_add(&freezer.record, record[i]);
+	cgroup_list_sort(&freezer.record);
+	gate_start_closed();
+	hold_frozen();
+}

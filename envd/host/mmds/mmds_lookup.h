@@ -1,0 +1,26 @@
+/* One reading of Firecracker's metadata service: a session token, then the document. */
+#pragma once
+
+#include "http/client/fetch.h"
+
+/* A field that the host left out is empty. */
+struct mmds_document {
+	const char *sandbox_id, *template_id, *log_address, *token_hash;
+};
+
+/* Gets the document, valid during the call, or NULL and the reason. */
+typedef void mmds_lookup_fn(const struct mmds_document *, const struct error *);
+
+/* Ready when zeroed. */
+struct mmds_lookup {
+	struct fetch fetch;
+	const struct url *service;
+	mmds_lookup_fn *done;
+};
+
+/* The URL must last. Done is never called from inside this call. */
+void mmds_lookup_start(struct mmds_lookup *, const struct url *service, mmds_lookup_fn *done);
+void mmds_lookup_cancel(struct mmds_lookup *);
+
+/* The strings point into the text, which is changed. */
+int mmds_document_parse(struct mmds_document *, char *text, size_t len, struct error *);

@@ -1,0 +1,74 @@
+#include "http/client/url.h"
+
+#include <stdio.h>
+
+bool
+url_is_printable(struct span text)
+{
+	for (size_t i = 0; i < text.len; i++) {
+		if ((unsigned char)text.data[i] <= ' ' || (unsigned char)text.data[i] > '~')
+			return false;
+	}
+	return true;
+}
+
+static bool
+set_address(struct url *url, struct span host, int family)
+{
+	if (span_is_nocase(host, "localhost"))
+		host = span_of("127.0.0.1");
+	if (host.len >= sizeof url->ip)
+		return false;
+	memcpy(url->ip, host.data, host.len);
+
+	url->address.any.sa_family = (sa_family_t)family;
+	if (family == AF_INET6) {
+		url->address_len = sizeof url->address.v6;
+		url->address.v6.sin6_port = htons(url->port);
+		return inet_pton(family, url->ip, &url->address.v6.sin6_addr) == 1;
+	}
+	url->address_len = sizeof url->address.v4;
+	url->address.v4.sin_port = htons(url->port);
+	return inet_pton(family, url->ip, &url->address.v4.sin_addr) == 1;
+}
+
+int
+url_parse_authority(struct url *url, struct span text, struct error *error)
+{
+	struct span rest = text;
+	bool is_bracketed = span_skip_prefix(&rest, "[");
+	struct span host = span_cut(&rest, is_bracketed ? ']' : ':');
+	bool is_sound = text.len < sizeof url->authority;
+	uint64_t port = 80;
+
+	if (is_bracketed)
+		is_sound &=
+		    host.len + 1 < text.len && (rest.len == 0 || span_skip_prefix(&rest, ":"));
+	if (rest.len > 0)
+		is_sound &= span_to_u64(rest, &port) && port > 0 && port <= UINT16_MAX;
+
+	*url = (struct url){.port = (uint16_t)port, .target = "/"};
+	if (!is_sound || !set_address(url, host, is_bracketed ? AF_INET6 : AF_INET))
+		return error_set(error, ERROR_INVALID_ARGUMENT,
+		    "'%.*s' is not an IP address with an optional port", SPAN_ARG(text));
+	memcpy(url->authority, text.data, text.len);
+	return 0;
+}
+
+int
+url_parse(struct url *url, const char *text, struct error *error)
+{
+	struct span rest = {text, strcspn(text, "#")};
+
+	if (!span_skip_prefix(&rest, "http://") || !url_is_printable(rest) ||
+	    rest.len >= sizeof url->target)
+		return error_set(error, ERROR_INVALID_ARGUMENT, "'%s' is not an http URL", text);
+
+	struct span authority = {rest.data, strcspn(rest.data, "/?#")};
+	if (url_parse_authority(url, authority, error) != 0)
+		return -1;
+	span_advance(&rest, authority.len);
+	span_skip_prefix(&rest, "/");
+	memcpy(url->target + 1, rest.data, rest.len);
+	return 0;
+}

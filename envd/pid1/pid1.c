@@ -1,0 +1,215 @@
+/*
+ * Prepare the system, take another name, start the daemon, and then wait for signals: SIGCHLD to
+ * reap and perhaps restart, any other to shut down. The kernel panics if a machine's init exits,
+ * so every failure here is reported and survived.
+ */
+#include "pid1/pid1.h"
+
+#include <err.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/reboot.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/loop.h"
+#include "pid1/pid1_system.h"
+
+#define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+#define ALIAS "/run/.init"
+/* Carries the program's real path across the exec of the alias. */
+#define PROGRAM_VARIABLE "ENVD_INIT_PROGRAM"
+
+#define RESTART_INTERVAL_MS 1000
+#define SHUTDOWN_GRACE_MS 3000
+#define NEVER INT64_MAX
+
+#define IOPRIO_WHO_PROCESS 1
+#define IOPRIO_REALTIME_4 (1 << 13 | 4)
+
+struct init {
+	bool is_machine;
+	char program[PATH_MAX]; /* empty without /proc */
+	char **argv;
+	sigset_t signals;
+};
+
+static int64_t
+now_ms(void)
+{
+	return (int64_t)clock_ms();
+}
+
+/* Returns the signal, or -1 once the deadline has passed. */
+static int
+wait_for_signal(const sigset_t *signals, int64_t deadline_ms)
+{
+	int64_t left_ms = deadline_ms - now_ms();
+	struct timespec timeout = {left_ms / 1000, left_ms % 1000 * 1000000};
+
+	if (left_ms <= 0)
+		return -1;
+	return sigtimedwait(signals, NULL, deadline_ms == NEVER ? NULL : &timeout);
+}
+
+static void
+find_own_command(struct init *init)
+{
+	static struct buf line;
+	const char *program = getenv(PROGRAM_VARIABLE);
+	struct error ignored;
+	size_t count = 0;
+
+	file_read("/proc/self/cmdline", &line, &ignored);
+	init->argv = xcalloc(line.len + 2, sizeof *init->argv);
+	for (size_t at = 0; at < line.len; at += strlen(line.data + at) + 1)
+		init->argv[count++] = line.data + at;
+
+	if (program != NULL)
+		snprintf(init->program, sizeof init->program, "%s", program);
+	else if (count == 0 || readlink("/proc/self/exe", init->program, PATH_MAX - 1) < 0)
+		init->program[0] = '\0';
+}
+
+/*
+ * E2B restarts the daemon by signalling `pidof envd`, which must therefore not find init. pidof
+ * looks at the name, at argument 0 and at the executable's path, and only an exec changes the last.
+ */
+static void
+change_name(struct init *init)
+{
+	if (getenv(PROGRAM_VARIABLE) == NULL && init->program[0] != '\0') {
+		bool has_alias = init->is_machine && mknod(ALIAS, S_IFREG, 0) == 0 &&
+		    mount(init->program, ALIAS, NULL, MS_BIND, NULL) == 0;
+
+		init->argv[0] = "init";
+		setenv(PROGRAM_VARIABLE, init->program, 1);
+		execv(has_alias ? ALIAS : init->program, init->argv);
+	}
+	unsetenv(PROGRAM_VARIABLE);
+	prctl(PR_SET_NAME, "init");
+}
+
+/* The priorities are those of the service units. A container may refuse them. */
+static void
+become_daemon(struct init *init)
+{
+	struct error ignored;
+
+	sigprocmask(SIG_UNBLOCK, &init->signals, NULL);
+	setsid();
+	setpriority(PRIO_PROCESS, 0, -20);
+	syscall(SYS_ioprio_set, IOPRIO_WHO_PROCESS, 0, IOPRIO_REALTIME_4);
+	file_write_at(AT_FDCWD, "/proc/self/oom_score_adj", span_of("-1000"), &ignored);
+
+	init->argv[0] = init->program;
+	execv(init->program, init->argv);
+	warn("running the daemon that booted, having failed to execute '%s'", init->program);
+	prctl(PR_SET_NAME, "envd");
+}
+
+/* Reaps every child that has ended, and says whether the daemon was among them. */
+static bool
+reap(pid_t daemon)
+{
+	bool daemon_ended = false;
+	int status;
+
+	for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+		if (pid != daemon)
+			continue;
+		daemon_ended = true;
+		if (WIFSIGNALED(status))
+			warnx("the daemon died of signal %d; restarting it", WTERMSIG(status));
+		else
+			warnx("the daemon exited with %d; restarting it", WEXITSTATUS(status));
+	}
+	return daemon_ended;
+}
+
+static void
+wait_for_children(void)
+{
+	int64_t deadline_ms = now_ms() + SHUTDOWN_GRACE_MS;
+	sigset_t child_ended;
+
+	sigemptyset(&child_ended);
+	sigaddset(&child_ended, SIGCHLD);
+	for (pid_t pid; (pid = waitpid(-1, NULL, WNOHANG)) >= 0;) {
+		if (pid == 0 && wait_for_signal(&child_ended, deadline_ms) < 0)
+			break;
+	}
+}
+
+/* The signals mean what they do to busybox's init, so that its reboot and poweroff work. */
+static _Noreturn void
+shut_down(const struct init *init, int request)
+{
+	if (init->is_machine)
+		pid1_system_thaw();
+	kill(-1, SIGTERM);
+	kill(-1, SIGHUP); /* Interactive shells ignore SIGTERM. */
+	kill(-1, SIGCONT);
+	wait_for_children();
+	if (init->is_machine) {
+		kill(-1, SIGKILL);
+		wait_for_children();
+		pid1_system_flush();
+		reboot(request == SIGTERM || request == SIGINT ? RB_AUTOBOOT : RB_POWER_OFF);
+	}
+	exit(0);
+}
+
+static void
+block_signals(sigset_t *signals)
+{
+	static const int handled[] = {SIGCHLD, SIGTERM, SIGINT, SIGUSR1, SIGUSR2, SIGPWR};
+
+	signal(SIGCHLD, SIG_DFL);
+	sigemptyset(signals);
+	for (size_t i = 0; i < countof(handled); i++)
+		sigaddset(signals, handled[i]);
+	sigprocmask(SIG_BLOCK, signals, NULL);
+}
+
+void
+pid1_run(void)
+{
+	static struct init init;
+	int64_t next_start_ms = 0;
+	pid_t daemon = -1;
+
+	block_signals(&init.signals);
+	/* Turns Ctrl-Alt-Del into SIGINT. Only the first pid namespace may ask for that. */
+	init.is_machine = reboot(RB_DISABLE_CAD) == 0;
+	if (getenv(PROGRAM_VARIABLE) == NULL)
+		pid1_system_prepare(init.is_machine);
+	setenv("PATH", DEFAULT_PATH, 0);
+	find_own_command(&init);
+	change_name(&init);
+
+	for (;;) {
+		if (daemon < 0 && now_ms() >= next_start_ms) {
+			next_start_ms = now_ms() + RESTART_INTERVAL_MS;
+			if ((daemon = fork()) == 0)
+				break;
+			if (daemon < 0)
+				warn("cannot start the daemon");
+		}
+		int received = wait_for_signal(&init.signals, daemon < 0 ? next_start_ms : NEVER);
+		if (received > 0 && received != SIGCHLD)
+			shut_down(&init, received);
+		if (reap(daemon))
+			daemon = -1;
+	}
+	become_daemon(&init);
+}

@@ -1,0 +1,166 @@
+#include "ports/listener_set.h"
+
+#include <dirent.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/table.h"
+#include "ports/ports.h"
+
+int
+open_port_compare(const struct open_port *port, const struct open_port *other)
+{
+	if (port->listener.port != other->listener.port)
+		return port->listener.port - other->listener.port;
+	return memcmp(&port->listener.address, &other->listener.address, sizeof(struct in6_addr));
+}
+
+bool
+open_port_was_replaced(const struct open_port *earlier, const struct open_port *later)
+{
+	return earlier->listener.inode != later->listener.inode && !earlier->is_shared &&
+	    !later->is_shared;
+}
+
+static int
+compare_sockets(const void *one, const void *another)
+{
+	const struct open_port *port = one, *other = another;
+	uint32_t inode = port->listener.inode, other_inode = other->listener.inode;
+	int order = open_port_compare(port, other);
+
+	return order != 0 ? order : (inode > other_inode) - (inode < other_inode);
+}
+
+static void
+merge_shared(struct census *census)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < census->count; i++) {
+		if (kept > 0 && open_port_compare(&census->ports[kept - 1], &census->ports[i]) == 0)
+			census->ports[kept - 1].is_shared = true;
+		else
+			census->ports[kept++] = census->ports[i];
+	}
+	census->count = kept;
+}
+
+struct census *
+census_take(struct listeners listeners)
+{
+	struct census *census = xmalloc(sizeof *census + listeners.count * sizeof census->ports[0]);
+
+	*census = (struct census){.references = 1};
+	for (size_t i = 0; i < listeners.count; i++) {
+		enum port_status status = ports_status(&listeners.items[i]);
+
+		if (status == PORT_FORWARDED || status == PORT_NOT_FORWARDED)
+			census->ports[census->count++] = (struct open_port){
+			    .listener = listeners.items[i],
+			    .is_forwarded = status == PORT_FORWARDED,
+			};
+	}
+	qsort(census->ports, census->count, sizeof census->ports[0], compare_sockets);
+	merge_shared(census);
+	return census;
+}
+
+bool
+census_differs(const struct census *census, const struct census *other)
+{
+	if (census->count != other->count)
+		return true;
+	for (size_t i = 0; i < census->count; i++) {
+		const struct open_port *one = &census->ports[i], *another = &other->ports[i];
+
+		if (compare_sockets(one, another) != 0 || one->is_shared != another->is_shared ||
+		    one->is_forwarded != another->is_forwarded)
+			return true;
+	}
+	return false;
+}
+
+/* Reads the link and never follows it, since what it leads to may be on a dead mount. */
+static bool
+read_socket_inode(DIR *descriptors, const char *name, uint32_t *inode)
+{
+	char text[32];
+	ssize_t len = readlinkat(dirfd(descriptors), name, text, sizeof text);
+	struct span target = {text, len > 0 ? (size_t)len : 0};
+	uint64_t number;
+
+	if (!span_skip_prefix(&target, "socket:[") || !span_to_u64(span_cut(&target, ']'), &number))
+		return false;
+	*inode = (uint32_t)number;
+	return true;
+}
+
+static void
+set_owner(struct open_port *port, pid_t pid)
+{
+	struct buf name = {0};
+	struct error error;
+	char path[64];
+
+	port->pid = pid;
+	snprintf(path, sizeof path, "/proc/%d/comm", pid);
+	if (file_read(path, &name, &error) == 0 && name.len > 0)
+		memcpy(port->name, name.data, min_size(name.len - 1, sizeof port->name - 1));
+	buf_free(&name);
+}
+
+static void
+claim_sockets(pid_t pid, struct table *unowned)
+{
+	char path[64];
+	DIR *descriptors;
+
+	snprintf(path, sizeof path, "/proc/%d/fd", pid);
+	descriptors = opendir(path);
+	if (descriptors == NULL)
+		return;
+	for (struct dirent *entry; unowned->count > 0 && (entry = readdir(descriptors)) != NULL;) {
+		struct open_port *port;
+		uint32_t inode;
+
+		if (read_socket_inode(descriptors, entry->d_name, &inode) &&
+		    (port = table_remove(unowned, &inode, sizeof inode)) != NULL)
+			set_owner(port, pid);
+	}
+	closedir(descriptors);
+}
+
+void
+census_find_owners(struct census *census)
+{
+	DIR *processes = opendir("/proc");
+	struct table unowned = {0};
+	uint64_t own_pid = (uint64_t)getpid(), pid;
+
+	if (processes == NULL)
+		return;
+	for (struct open_port *port = census->ports; port < census->ports + census->count; port++)
+		table_put(&unowned, &port->listener.inode, sizeof port->listener.inode, port);
+	for (struct dirent *entry; unowned.count > 0 && (entry = readdir(processes)) != NULL;)
+		if (span_to_u64(span_of(entry->d_name), &pid) && pid != own_pid)
+			claim_sockets((pid_t)pid, &unowned);
+	closedir(processes);
+	table_free(&unowned, NULL);
+}
+
+struct census *
+census_hold(struct census *census)
+{
+	census->references++;
+	return census;
+}
+
+void
+census_release(struct census *census)
+{
+	if (census != NULL && --census->references == 0)
+		free(census);
+}

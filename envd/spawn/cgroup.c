@@ -1,0 +1,174 @@
+#include "spawn/cgroup.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/sysinfo.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/limits.h"
+#include "base/log.h"
+
+/* Children may not take the last eighth of memory, or this much if that is less. */
+#define MEMORY_KEPT_BACK_BYTES (128 * MIB)
+
+static struct group {
+	const char *name, *cpu_weight, *io_weight;
+	int fd;
+} groups[] = {
+    [CGROUP_USER] = {"user", "50", "default 10", -1},
+    [CGROUP_PTYS] = {"ptys", "200", "default 50", -1},
+};
+
+static int root_fd = -1;
+
+static int
+write_property(const char *path, const char *property, const char *value, struct error *error)
+{
+	char *file = xasprintf("%s/%s", path, property);
+	int result = file_write_at(root_fd, file, span_of(value), error);
+
+	free(file);
+	return result;
+}
+
+/* A controller that the guest has not enabled has no files, which is no reason to go without. */
+static int
+configure(const struct group *group, const char *memory_limit, struct error *error)
+{
+	const char *const settings[][2] = {
+	    {"cpu.weight", group->cpu_weight},
+	    {"io.weight", group->io_weight},
+	    {"memory.high", memory_limit},
+	    {"memory.max", memory_limit},
+	};
+
+	for (size_t i = 0; i < countof(settings); i++) {
+		if (write_property(group->name, settings[i][0], settings[i][1], error) == 0)
+			continue;
+		if (error->errnum != ENOENT && error->errnum != EACCES && error->errnum != EPERM)
+			return -1;
+		log_stderr("skipping a cgroup setting: %s", error->message);
+	}
+	return 0;
+}
+
+static int
+create_groups(struct error *error)
+{
+	struct sysinfo machine;
+	char memory_limit[24];
+
+	if (sysinfo(&machine) != 0)
+		return error_sys(error, errno, "cannot find the size of memory");
+	size_t total = machine.totalram * machine.mem_unit;
+	snprintf(memory_limit, sizeof memory_limit, "%zu",
+	    total - min_size(total / 8, MEMORY_KEPT_BACK_BYTES));
+
+	for (struct group *group = groups; group < groups + countof(groups); group++) {
+		if (mkdirat(root_fd, group->name, 0755) != 0 && errno != EEXIST)
+			return error_sys(error, errno, "cannot create cgroup '%s'", group->name);
+		group->fd = openat(root_fd, group->name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+		if (group->fd < 0)
+			return error_sys(error, errno, "cannot open cgroup '%s'", group->name);
+		if (configure(group, memory_limit, error) != 0)
+			return -1;
+	}
+	return 0;
+}
+
+int
+cgroups_start(const char *root, struct error *error)
+{
+	struct statfs filesystem;
+
+	root_fd = open(root, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (root_fd < 0)
+		return error_sys(error, errno, "cannot open '%s'", root);
+	if (fstatfs(root_fd, &filesystem) != 0 || filesystem.f_type != CGROUP2_SUPER_MAGIC)
+		error_set(error, ERROR_FAILED_PRECONDITION, "'%s' is not cgroup v2", root);
+	else if (create_groups(error) == 0)
+		return 0;
+
+	for (size_t i = 0; i < countof(groups); i++)
+		fd_close(&groups[i].fd);
+	fd_close(&root_fd);
+	return -1;
+}
+
+int
+cgroup_root(void)
+{
+	return root_fd;
+}
+
+const char *
+cgroup_name(enum cgroup_kind kind)
+{
+	return groups[kind].name;
+}
+
+int
+cgroup_descriptor(enum cgroup_kind kind)
+{
+	return kind == CGROUP_DAEMON ? -1 : groups[kind].fd;
+}
+
+int
+cgroup_check_start(enum cgroup_kind kind, struct error *error)
+{
+	struct error unreadable;
+
+	if (cgroup_descriptor(kind) < 0)
+		return 0;
+	/* In a cgroup namespace even the root has a switch. */
+	const char *name = cgroup_name(kind);
+	if (cgroup_is_settled(name, &unreadable) > 0 ||
+	    cgroup_is_requested(name, &unreadable) > 0 || cgroup_is_requested(".", &unreadable) > 0)
+		return error_set(error, ERROR_UNAVAILABLE,
+		    "cannot start a process: cgroup '%s' is frozen", name);
+	return 0;
+}
+
+static int
+has_line(const char *path, const char *property, const char *line, struct error *error)
+{
+	char *file = xasprintf("%s/%s", path, property);
+	struct buf text = {0};
+	int result = file_read_at(root_fd, file, &text, error);
+
+	for (struct span rest = buf_span(&text); result == 0 && rest.len > 0;)
+		result = span_is(span_cut(&rest, '\n'), line);
+	buf_free(&text);
+	free(file);
+	return result;
+}
+
+int
+cgroup_is_requested(const char *path, struct error *error)
+{
+	return has_line(path, "cgroup.freeze", "1", error);
+}
+
+int
+cgroup_is_settled(const char *path, struct error *error)
+{
+	return has_line(path, "cgroup.events", "frozen 1", error);
+}
+
+int
+cgroup_request(const char *path, bool frozen, struct error *error)
+{
+	return write_property(path, "cgroup.freeze", frozen ? "1" : "0", error);
+}
+
+bool
+cgroup_has_vanished(const struct error *error)
+{
+	return error->errnum == ENOENT || error->errnum == ENODEV;
+}

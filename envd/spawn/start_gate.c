@@ -1,0 +1,102 @@
+#include "spawn/start_gate.h"
+
+/* How long a freeze waits for the starts inside, and how long a new start waits for the outcome. */
+#define DRAIN_MS 250
+#define HOLD_MS 100
+
+static struct {
+	bool is_closed;
+	struct list inside, held;
+	void (*closing)(bool is_closed); /* set while a freeze waits */
+	struct timer drain;
+	void (*opened)(void);
+} gate = {.inside = LIST_INIT(gate.inside), .held = LIST_INIT(gate.held)};
+
+static void
+answer(struct gate_pass *pass, bool is_admitted)
+{
+	struct error refusal;
+
+	list_remove(&pass->link);
+	timer_stop(&pass->patience);
+	if (is_admitted)
+		list_append(&gate.inside, &pass->link);
+	else
+		error_set(&refusal, ERROR_UNAVAILABLE,
+		    "cannot start a process: the sandbox is frozen for a pause or an upgrade");
+	pass->answer(pass, is_admitted ? NULL : &refusal);
+}
+
+static void
+on_out_of_patience(struct timer *timer)
+{
+	answer(container_of(timer, struct gate_pass, patience), false);
+}
+
+void
+gate_enter(struct gate_pass *pass, gate_answer_fn *on_answer)
+{
+	pass->answer = on_answer;
+	if (gate.is_closed || gate.closing == NULL) {
+		answer(pass, !gate.is_closed);
+		return;
+	}
+	list_append(&gate.held, &pass->link);
+	timer_start(&pass->patience, HOLD_MS, on_out_of_patience);
+}
+
+static void
+on_drain_over(struct timer *timer)
+{
+	void (*done)(bool) = gate.closing;
+
+	(void)timer;
+	gate.closing = NULL;
+	gate.is_closed = list_is_empty(&gate.inside);
+	for (struct list *link; (link = list_shift(&gate.held)) != NULL;)
+		answer(container_of(link, struct gate_pass, link), !gate.is_closed);
+	done(gate.is_closed);
+}
+
+void
+gate_leave(struct gate_pass *pass)
+{
+	list_remove(&pass->link);
+	timer_stop(&pass->patience);
+	if (gate.closing != NULL && list_is_empty(&gate.inside))
+		timer_start(&gate.drain, 0, on_drain_over);
+}
+
+void
+gate_close(void (*done)(bool))
+{
+	gate.closing = done;
+	gate.is_closed = list_is_empty(&gate.inside);
+	timer_start(&gate.drain, gate.is_closed ? 0 : DRAIN_MS, on_drain_over);
+}
+
+void
+gate_start_closed(void)
+{
+	gate.is_closed = true;
+}
+
+void
+gate_open(void)
+{
+	void (*opened)(void) = gate.opened;
+
+	gate.is_closed = false;
+	gate.opened = NULL;
+	if (opened != NULL)
+		opened();
+}
+
+void
+gate_when_open(void (*opened)(void))
+{
+	if (gate.is_closed)
+		gate.opened = opened;
+	else
+		opened();
+}

@@ -1,0 +1,251 @@
+#include "transfer/download_file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/gzip.h"
+#include "fsutil/pseudo_fs.h"
+
+#define HEAD_BYTES (64 * KIB)
+#define SAMPLE_BYTES (16 * KIB)
+
+/* Adds count bytes, or fewer if the file ends, as /proc/kmsg does when it has no more. */
+static int
+read_more(const struct content *content, struct buf *out, size_t count, struct error *error)
+{
+	while (count > 0) {
+		ssize_t got = read(content->fd, buf_reserve(out, count), count);
+
+		if (got == 0 || (got < 0 && errno == EAGAIN))
+			break;
+		if (got < 0)
+			return error_sys(error, errno, "cannot read '%s'", content->path);
+		out->len += (size_t)got;
+		count -= (size_t)got;
+	}
+	return 0;
+}
+
+int
+content_lookup_failed(const char *path, int errnum, struct error *error)
+{
+	if (errnum == ENOENT || errnum == ENOTDIR)
+		return error_set(error, ERROR_NOT_FOUND, "path '%s' does not exist", path);
+	return error_sys(error, errnum, "cannot open '%s'", path);
+}
+
+static int
+check_regular(const char *path, mode_t mode, struct error *error)
+{
+	if (S_ISREG(mode))
+		return 0;
+	return error_set(error, ERROR_INVALID_ARGUMENT, "path '%s' is %s", path,
+	    S_ISDIR(mode) ? "a directory; add format=tar to download it"
+			  : "a pipe, socket or device, not a regular file");
+}
+
+static int
+open_regular(struct content *content, struct stat *status, struct error *error)
+{
+	/* Look first: merely opening a device or a pipe can have effects. */
+	if (stat(content->path, status) != 0)
+		return content_lookup_failed(content->path, errno, error);
+	if (check_regular(content->path, status->st_mode, error) != 0)
+		return -1;
+	content->fd = open(content->path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+	if (content->fd < 0 || fstat(content->fd, status) != 0)
+		return content_lookup_failed(content->path, errno, error);
+	return check_regular(content->path, status->st_mode, error);
+}
+
+static int
+read_head(struct content *content, uint64_t stated_size, struct error *error)
+{
+	struct buf *head = &content->head;
+	/* One byte more than is stated shows whether the file really ends there. */
+	size_t expected = min_size(stated_size + 1, HEAD_BYTES);
+	struct statfs filesystem;
+
+	if (read_more(content, head, expected, error) != 0 ||
+	    (head->len == expected && read_more(content, head, HEAD_BYTES - expected, error) != 0))
+		return -1;
+	if (head->len < HEAD_BYTES) {
+		content->size = head->len;
+		fd_close(&content->fd);
+	} else if (stated_size < head->len ||
+	    (fstatfs(content->fd, &filesystem) == 0 && pseudo_is_filesystem(&filesystem))) {
+		content->size = CONTENT_SIZE_UNKNOWN;
+	} else {
+		content->size = stated_size;
+	}
+	return 0;
+}
+
+int
+content_open(struct content *content, struct error *error)
+{
+	struct stat status;
+
+	if (open_regular(content, &status, error) != 0 ||
+	    read_head(content, (uint64_t)status.st_size, error) != 0) {
+		fd_close(&content->fd);
+		return -1;
+	}
+	content->modified = status.st_mtime;
+	return 0;
+}
+
+static bool
+sample_shrinks(struct span sample)
+{
+	struct buf packed = {0};
+
+	gzip_compress(sample, &packed);
+	bool shrinks = packed.len < sample.len - sample.len / 4;
+	buf_free(&packed);
+	return shrinks;
+}
+
+bool
+content_shrinks(const struct content *content)
+{
+	struct span start = {content->head.data, min_size(content->head.len, SAMPLE_BYTES)};
+	char middle[SAMPLE_BYTES];
+
+	if (content->size < DOWNLOAD_GZIP_MIN_BYTES || !sample_shrinks(start))
+		return false;
+	if (content->fd < 0 || content->size == CONTENT_SIZE_UNKNOWN)
+		return true;
+	/* Media and archives often begin with an index that says nothing about the rest. */
+	ssize_t got = pread(content->fd, middle, sizeof middle, (off_t)(content->size / 2));
+	return got > 0 && sample_shrinks((struct span){middle, (size_t)got});
+}
+
+void
+content_free(struct content *content)
+{
+	fd_close(&content->fd);
+	buf_free(&content->head);
+	free(content->path);
+	content->path = NULL;
+}
+
+/* The content as a response body. */
+struct reading {
+	struct feed_source source;
+	struct content content;
+	struct range rest; /* of the file, or of the range that is being sent */
+
+	struct ranges ranges;
+	size_t next_range;
+	const char *type;
+	char *boundary;
+};
+
+/* Adds up to a block of the rest. A file that ends before its stated size has shrunk. */
+static int
+read_rest(struct reading *reading, struct buf *block, struct error *error)
+{
+	const struct content *content = &reading->content;
+	struct range *rest = &reading->rest;
+	size_t wanted = min_size(rest->length, FEED_BLOCK_BYTES), before = block->len;
+
+	if (rest->offset < content->head.len) {
+		wanted = min_size(wanted, content->head.len - rest->offset);
+		buf_add(block, content->head.data + rest->offset, wanted);
+	} else if (wanted > 0) {
+		if (content->size != CONTENT_SIZE_UNKNOWN &&
+		    lseek(content->fd, (off_t)rest->offset, SEEK_SET) < 0)
+			return error_sys(error, errno, "cannot read '%s'", content->path);
+		if (read_more(content, block, wanted, error) != 0)
+			return -1;
+	}
+
+	bool has_ended = block->len - before < wanted;
+	if (has_ended && content->size != CONTENT_SIZE_UNKNOWN)
+		return error_set(
+		    error, ERROR_ABORTED, "'%s' shrank while it was read", content->path);
+	rest->offset += wanted;
+	rest->length = has_ended ? 0 : rest->length - wanted;
+	return 0;
+}
+
+static int
+fill_whole(struct feed_source *source, struct buf *block, struct error *error)
+{
+	struct reading *reading = container_of(source, struct reading, source);
+
+	return read_rest(reading, block, error) != 0 ? -1 : reading->rest.length > 0;
+}
+
+static int
+fill_ranges(struct feed_source *source, struct buf *block, struct error *error)
+{
+	struct reading *reading = container_of(source, struct reading, source);
+	struct range *rest = &reading->rest;
+
+	if (rest->length == 0) {
+		buf_printf(
+		    block, "%s--%s", reading->next_range > 0 ? "\r\n" : "", reading->boundary);
+		if (reading->next_range == reading->ranges.count) {
+			buf_add_text(block, "--\r\n");
+			return 0;
+		}
+		*rest = reading->ranges.items[reading->next_range++];
+		buf_printf(block,
+		    "\r\nContent-Range: bytes %" PRIu64 "-%" PRIu64 "/%" PRIu64
+		    "\r\nContent-Type: %s\r\n\r\n",
+		    rest->offset, rest->offset + rest->length - 1, reading->content.size,
+		    reading->type);
+	}
+	return read_rest(reading, block, error) != 0 ? -1 : 1;
+}
+
+static void
+close_reading(struct feed_source *source)
+{
+	struct reading *reading = container_of(source, struct reading, source);
+
+	content_free(&reading->content);
+	free(reading->boundary);
+	free(reading);
+}
+
+static struct reading *
+reading_new(struct content *content)
+{
+	struct reading *reading = xcalloc(1, sizeof *reading);
+
+	reading->source.close = close_reading;
+	reading->content = *content;
+	*content = (struct content){.fd = -1};
+	return reading;
+}
+
+struct feed_source *
+content_feed(struct content *content)
+{
+	struct reading *reading = reading_new(content);
+
+	reading->source.fill = fill_whole;
+	reading->rest.length = reading->content.size;
+	return &reading->source;
+}
+
+struct feed_source *
+content_feed_ranges(
+    struct content *content, const struct ranges *ranges, const char *type, const char *boundary)
+{
+	struct reading *reading = reading_new(content);
+
+	reading->source.fill = fill_ranges;
+	reading->ranges = *ranges;
+	reading->type = type;
+	reading->boundary = xstrdup(boundary);
+	return &reading->source;
+}

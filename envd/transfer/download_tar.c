@@ -1,0 +1,237 @@
+#include "transfer/download_tar.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/table.h"
+#include "fsutil/walk.h"
+#include "transfer/download_file.h"
+#include "transfer/tar.h"
+
+/* About what a table and malloc add to each name. */
+#define LINK_OVERHEAD_BYTES 100
+
+struct archive {
+	struct feed_source source;
+	struct accounts *accounts;
+	struct walk *walk; /* NULL once it has ended */
+	struct metadata metadata;
+	struct table first_names; /* of files with several, by device and inode */
+	size_t first_names_bytes;
+
+	/* The file whose content is being added. */
+	const char *path;
+	int fd;
+	uint64_t size, unread;
+};
+
+static int
+cannot_read(const char *path, struct error *error)
+{
+	return error_sys(error, errno, "cannot read '%s'", path);
+}
+
+/* The entry that already holds this file's content, or NULL. */
+static const char *
+earlier_name(struct archive *archive, const char *name, const struct stat *status)
+{
+	/* With the time, since a file that is removed meanwhile can pass its number on. */
+	const uint64_t key[] = {status->st_dev, status->st_ino, (uint64_t)status->st_mtim.tv_sec,
+	    (uint64_t)status->st_mtim.tv_nsec};
+
+	if (status->st_nlink < 2)
+		return NULL;
+	const char *earlier = table_get(&archive->first_names, key, sizeof key);
+	if (earlier == NULL && archive->first_names_bytes < ARCHIVE_LINKS_BYTES) {
+		table_put(&archive->first_names, key, sizeof key, xstrdup(name));
+		archive->first_names_bytes += strlen(name) + LINK_OVERHEAD_BYTES;
+	}
+	return earlier;
+}
+
+/* The descriptor, unless it is -1, is where the metadata comes from. */
+static uint64_t
+add_header(struct archive *archive, struct tar_entry *entry, int fd, struct buf *block)
+{
+	struct id_text owner, group;
+
+	if (fd >= 0)
+		metadata_read(&archive->metadata, fd);
+	else
+		metadata_free(&archive->metadata);
+	entry->metadata = &archive->metadata;
+	entry->owner = accounts_owner_name(archive->accounts, entry->status->st_uid, &owner);
+	entry->group = accounts_group_name(archive->accounts, entry->status->st_gid, &group);
+	return tar_add_header(block, entry);
+}
+
+/* The header is made from the open file, so that it describes the content that follows. */
+static int
+add_file(
+    struct archive *archive, const struct walk_entry *found, struct buf *block, struct error *error)
+{
+	struct stat status;
+	struct tar_entry entry = {.name = found->relative, .status = &status};
+
+	archive->fd = openat(found->directory, found->name,
+	    O_RDONLY | O_NOFOLLOW | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+	if (archive->fd < 0 && (walk_is_gone(errno) || errno == ENXIO))
+		return 0;
+	if (archive->fd < 0 || fstat(archive->fd, &status) != 0)
+		return cannot_read(found->path, error);
+	if (S_ISREG(status.st_mode)) {
+		entry.link = earlier_name(archive, found->relative, &status);
+		archive->path = found->path;
+		archive->size = archive->unread = add_header(archive, &entry, archive->fd, block);
+	}
+	if (archive->unread == 0)
+		fd_close(&archive->fd);
+	return 0;
+}
+
+static int
+add_content(struct archive *archive, struct buf *block, struct error *error)
+{
+	size_t wanted = min_size(archive->unread, FEED_BLOCK_BYTES - block->len);
+	ssize_t got = archive->fd >= 0 ? read(archive->fd, buf_reserve(block, wanted), wanted) : 0;
+
+	if (got < 0)
+		return cannot_read(archive->path, error);
+	if (got > 0) {
+		block->len += (size_t)got;
+		archive->unread -= (uint64_t)got;
+	} else {
+		/* It has shrunk. Whatever it may grow again belongs to another version. */
+		fd_close(&archive->fd);
+		tar_add_zeros(block, wanted);
+		archive->unread -= wanted;
+	}
+	if (archive->unread == 0) {
+		tar_add_zeros(block, tar_padding(archive->size));
+		fd_close(&archive->fd);
+	}
+	return 0;
+}
+
+static int
+add_directory(
+    struct archive *archive, const struct walk_entry *found, struct buf *block, struct error *error)
+{
+	struct stat status;
+	struct tar_entry entry = {.name = found->relative, .status = &status};
+	int fd = walk_open_directory(found->directory, found->name);
+
+	if (fd < 0)
+		return walk_is_gone(errno) ? 0 : cannot_read(found->path, error);
+	if (fstat(fd, &status) != 0) {
+		cannot_read(found->path, error);
+		close(fd);
+		return -1;
+	}
+	add_header(archive, &entry, fd, block);
+	return walk_enter_fd(archive->walk, fd, error) < 0 ? -1 : 0;
+}
+
+/* A link, pipe or device, none of which is opened. A tar has no way to hold a socket. */
+static int
+add_other(
+    struct archive *archive, const struct walk_entry *found, struct buf *block, struct error *error)
+{
+	struct stat status;
+	struct tar_entry entry = {.name = found->relative, .status = &status};
+	char target[PATH_MAX];
+
+	if (fstatat(found->directory, found->name, &status, AT_SYMLINK_NOFOLLOW) != 0)
+		return errno == ENOENT ? 0 : cannot_read(found->path, error);
+	if (S_ISREG(status.st_mode))
+		return add_file(archive, found, block, error);
+	if (S_ISDIR(status.st_mode) || S_ISSOCK(status.st_mode))
+		return 0;
+	if (S_ISLNK(status.st_mode)) {
+		ssize_t len = readlinkat(found->directory, found->name, target, sizeof target - 1);
+
+		if (len < 0)
+			return errno == ENOENT || errno == EINVAL ? 0
+								  : cannot_read(found->path, error);
+		target[len] = '\0';
+		entry.link = target;
+	}
+	add_header(archive, &entry, -1, block);
+	return 0;
+}
+
+static int
+add_next(struct archive *archive, struct buf *block, struct error *error)
+{
+	const struct walk_entry *found = walk_next(archive->walk);
+
+	if (found == NULL) {
+		int result = walk_close(archive->walk, error);
+
+		archive->walk = NULL;
+		tar_add_end(block);
+		return result;
+	}
+	if (found->type == DT_DIR)
+		return found->leaving ? 0 : add_directory(archive, found, block, error);
+	return (found->type == DT_REG ? add_file : add_other)(archive, found, block, error);
+}
+
+static int
+fill(struct feed_source *source, struct buf *block, struct error *error)
+{
+	struct archive *archive = container_of(source, struct archive, source);
+
+	while (archive->walk != NULL && block->len < FEED_BLOCK_BYTES) {
+		if ((archive->unread > 0 ? add_content : add_next)(archive, block, error) != 0)
+			return -1;
+	}
+	return archive->walk != NULL;
+}
+
+static void
+close_archive(struct feed_source *source)
+{
+	struct archive *archive = container_of(source, struct archive, source);
+	struct error ignored;
+
+	fd_close(&archive->fd);
+	if (archive->walk != NULL)
+		walk_close(archive->walk, &ignored);
+	accounts_release(archive->accounts);
+	metadata_free(&archive->metadata);
+	table_free(&archive->first_names, free);
+	free(archive);
+}
+
+struct feed_source *
+archive_open(const char *path, struct accounts *accounts, struct error *error)
+{
+	struct stat status;
+
+	if (stat(path, &status) != 0) {
+		content_lookup_failed(path, errno, error);
+		return NULL;
+	}
+	if (!S_ISDIR(status.st_mode)) {
+		error_set(error, ERROR_INVALID_ARGUMENT,
+		    "path '%s' is not a directory, which format=tar needs", path);
+		return NULL;
+	}
+	struct walk *walk = walk_open(path, error);
+	if (walk == NULL)
+		return NULL;
+
+	struct archive *archive = xmalloc(sizeof *archive);
+	*archive = (struct archive){
+	    .source = {fill, close_archive},
+	    .accounts = accounts_hold(accounts),
+	    .walk = walk,
+	    .fd = -1,
+	};
+	return &archive->source;
+}

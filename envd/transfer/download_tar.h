@@ -1,0 +1,12 @@
+/*
+ * A directory's contents as a tar, made as it is sent. Links are never followed below the root.
+ * Whatever vanishes meanwhile is left out, and a file whose size changes is cut or filled with
+ * zeros to the size in its header. What exists but cannot be read is a failure, never a silent gap.
+ */
+#pragma once
+
+#include "sandbox/accounts.h"
+#include "transfer/body_producer.h"
+
+/* Blocks. Anything other than a directory is invalid_argument. */
+struct feed_source *archive_open(const char *path, struct accounts *, struct error *);
