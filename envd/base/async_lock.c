@@ -3,35 +3,37 @@
 static void
 grant(struct task *task)
 {
-	struct turns *turns = container_of(task, struct turns, grant);
+	struct async_lock *lock = container_of(task, struct async_lock, grant);
 
-	if (turns->is_taken || list_is_empty(&turns->waiting))
+	if (lock->is_taken || list_is_empty(&lock->waiting))
 		return;
-	struct turn *turn = container_of(list_shift(&turns->waiting), struct turn, link);
-	turns->is_taken = true;
-	turn->begin(turn);
+	struct async_lock_waiter *waiter =
+	    container_of(list_shift(&lock->waiting), struct async_lock_waiter, link);
+	lock->is_taken = true;
+	waiter->begin(waiter);
 }
 
 void
-turn_request(struct turns *turns, struct turn *turn, void (*begin)(struct turn *))
+async_lock_acquire(struct async_lock *lock, struct async_lock_waiter *waiter,
+    void (*begin)(struct async_lock_waiter *))
 {
-	turn->begin = begin;
-	list_append(&turns->waiting, &turn->link);
-	task_schedule(&turns->grant, grant);
+	waiter->begin = begin;
+	list_append(&lock->waiting, &waiter->link);
+	task_schedule(&lock->grant, grant);
 }
 
 bool
-turn_withdraw(struct turn *turn)
+async_lock_cancel(struct async_lock_waiter *waiter)
 {
-	bool was_waiting = list_is_linked(&turn->link);
+	bool was_waiting = list_is_linked(&waiter->link);
 
-	list_remove(&turn->link);
+	list_remove(&waiter->link);
 	return was_waiting;
 }
 
 void
-turn_end(struct turns *turns)
+async_lock_release(struct async_lock *lock)
 {
-	turns->is_taken = false;
-	task_schedule(&turns->grant, grant);
+	lock->is_taken = false;
+	task_schedule(&lock->grant, grant);
 }

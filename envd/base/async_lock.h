@@ -3,25 +3,26 @@
 
 #include "base/loop.h"
 
-struct turns {
+struct async_lock {
 	struct list waiting;
 	bool is_taken;
 	struct task grant;
 };
 
-#define TURNS_INIT(turns) \
+#define ASYNC_LOCK_INIT(lock) \
 	{ \
-		.waiting = LIST_INIT((turns).waiting) \
+		.waiting = LIST_INIT((lock).waiting) \
 	}
 
 /* Goes inside its owner. */
-struct turn {
+struct async_lock_waiter {
 	struct list link;
-	void (*begin)(struct turn *);
+	void (*begin)(struct async_lock_waiter *);
 };
 
 /* Calls begin with the lock held, and never from inside this call. */
-void turn_request(struct turns *, struct turn *, void (*begin)(struct turn *));
-/* Leaves the queue. False if the turn has already begun. */
-bool turn_withdraw(struct turn *);
-void turn_end(struct turns *);
+void async_lock_acquire(
+    struct async_lock *, struct async_lock_waiter *, void (*begin)(struct async_lock_waiter *));
+/* Leaves the queue. False if the waiter has already begun. */
+bool async_lock_cancel(struct async_lock_waiter *);
+void async_lock_release(struct async_lock *);

@@ -16,7 +16,7 @@
 #define RETRY_MS 100
 
 /* A sleeping thread. The newest is woken first, so that the surplus stays idle and leaves. */
-struct sleeper {
+struct idle_thread {
 	struct list link;
 	sem_t woken;
 };
@@ -32,22 +32,22 @@ struct lane {
 static struct {
 	pthread_mutex_t lock;
 	struct lane lanes[WORK_LANES];
-	struct list sleepers, finished;
-	int bell; /* an eventfd that wakes the loop */
-	bool is_bell_rung;
+	struct list idle, finished;
+	int wakeup; /* an eventfd that wakes the loop */
+	bool is_wakeup_sent;
 	atomic_bool is_check_due; /* the loop will look in a moment, rung or not */
 
 	/* The loop's alone. */
 	bool started;
 	size_t pending;
-	struct poller bell_poller;
+	struct poller wakeup_poller;
 	struct task dispatching;
 	struct timer overdue;
 } pool = {
     .lock = PTHREAD_MUTEX_INITIALIZER,
     .lanes = {LANE(WORK_LANE_HOST, WORKERS_URGENT_MAX), LANE(WORK_LANE_PIPES, WORKERS_MAX),
 	LANE(WORK_LANE_FILES, WORKERS_MAX)},
-    .sleepers = LIST_INIT(pool.sleepers),
+    .idle = LIST_INIT(pool.idle),
     .finished = LIST_INIT(pool.finished),
 };
 
@@ -79,7 +79,7 @@ take_work(void)
 
 /* Called and returns without the lock. False if nobody wanted the thread in time. */
 static bool
-wait_to_be_woken(struct sleeper *self)
+wait_to_be_woken(struct idle_thread *self)
 {
 	struct timespec until;
 
@@ -100,7 +100,7 @@ wait_to_be_woken(struct sleeper *self)
 static void *
 worker_main(void *unused)
 {
-	struct sleeper self = {0};
+	struct idle_thread self = {0};
 	struct work *work = NULL;
 
 	(void)unused;
@@ -108,7 +108,7 @@ worker_main(void *unused)
 	do {
 		struct work *finished = work;
 
-		/* Be listed as a sleeper before waking the loop, which may have more work. */
+		/* Be listed as idle before waking the loop, which may have more work. */
 		pthread_mutex_lock(&pool.lock);
 		if (finished != NULL) {
 			lane_of(finished)->running--;
@@ -116,14 +116,14 @@ worker_main(void *unused)
 		}
 		work = take_work();
 		if (work == NULL)
-			list_append(pool.sleepers.next, &self.link);
-		bool rings = !list_is_empty(&pool.finished) && !pool.is_bell_rung &&
+			list_append(pool.idle.next, &self.link);
+		bool wakes = !list_is_empty(&pool.finished) && !pool.is_wakeup_sent &&
 		    (work == NULL || !pool.is_check_due);
-		pool.is_bell_rung |= rings;
+		pool.is_wakeup_sent |= wakes;
 		pthread_mutex_unlock(&pool.lock);
 
-		if (rings)
-			eventfd_write(pool.bell, 1);
+		if (wakes)
+			eventfd_write(pool.wakeup, 1);
 		if (work != NULL)
 			work->run(work);
 	} while (work != NULL || wait_to_be_woken(&self));
@@ -165,15 +165,15 @@ threads_wanted(void)
 
 /* False if there is no thread to be had: after a fork bomb has used up the process ids, say. */
 static bool
-summon(void)
+wake_or_start_thread(void)
 {
 	pthread_mutex_lock(&pool.lock);
-	struct list *sleeper = list_shift(&pool.sleepers);
+	struct list *thread = list_shift(&pool.idle);
 	pthread_mutex_unlock(&pool.lock);
 
-	if (sleeper == NULL)
+	if (thread == NULL)
 		return start_thread();
-	sem_post(&container_of(sleeper, struct sleeper, link)->woken);
+	sem_post(&container_of(thread, struct idle_thread, link)->woken);
 	return true;
 }
 
@@ -186,26 +186,26 @@ collect_finished(void)
 	pthread_mutex_lock(&pool.lock);
 	while ((link = list_shift(&pool.finished)) != NULL)
 		list_append(&finished, link);
-	pool.is_bell_rung = false;
+	pool.is_wakeup_sent = false;
 	pthread_mutex_unlock(&pool.lock);
 
 	while ((link = list_shift(&finished)) != NULL) {
 		struct work *work = container_of(link, struct work, link);
 
 		if (--pool.pending == 0)
-			uv_unref((uv_handle_t *)pool.bell_poller.handle);
+			uv_unref((uv_handle_t *)pool.wakeup_poller.handle);
 		work->done(work);
 	}
 }
 
 static void
-on_bell(struct poller *poller, int events)
+on_wakeup(struct poller *poller, int events)
 {
-	eventfd_t rings;
+	eventfd_t wakes;
 
 	(void)poller;
 	(void)events;
-	eventfd_read(pool.bell, &rings);
+	eventfd_read(pool.wakeup, &wakes);
 	collect_finished();
 }
 
@@ -215,7 +215,7 @@ on_overdue(struct timer *timer)
 	pool.is_check_due = false;
 	collect_finished();
 	for (size_t wanted = threads_wanted(); wanted > 0; wanted--) {
-		if (!summon()) {
+		if (!wake_or_start_thread()) {
 			timer_start(timer, RETRY_MS, on_overdue);
 			return;
 		}
@@ -237,7 +237,7 @@ dispatch(struct task *task)
 		pool.is_check_due = true;
 		timer_start(&pool.overdue, PATIENCE_MS, on_overdue);
 	}
-	if (wanted > 0 && !summon() && !timer_is_running(&pool.overdue))
+	if (wanted > 0 && !wake_or_start_thread() && !timer_is_running(&pool.overdue))
 		timer_start(&pool.overdue, RETRY_MS, on_overdue);
 }
 
@@ -246,13 +246,13 @@ workers_start(void)
 {
 	if (pool.started)
 		return;
-	pool.bell = eventfd(0, EFD_CLOEXEC);
-	if (pool.bell < 0 || poller_open(&pool.bell_poller, pool.bell, on_bell) != 0)
+	pool.wakeup = eventfd(0, EFD_CLOEXEC);
+	if (pool.wakeup < 0 || poller_open(&pool.wakeup_poller, pool.wakeup, on_wakeup) != 0)
 		fatal("cannot create an event descriptor");
-	poller_set(&pool.bell_poller, UV_READABLE);
+	poller_set(&pool.wakeup_poller, UV_READABLE);
 	/* Only pending work keeps the loop running. */
 	if (pool.pending == 0)
-		uv_unref((uv_handle_t *)pool.bell_poller.handle);
+		uv_unref((uv_handle_t *)pool.wakeup_poller.handle);
 	pool.started = true;
 	task_schedule(&pool.dispatching, dispatch);
 }
@@ -274,7 +274,7 @@ work_submit_in(enum work_lane lane, struct work *work, work_fn *run, work_fn *do
 
 	pool.pending++;
 	if (pool.started) {
-		uv_ref((uv_handle_t *)pool.bell_poller.handle);
+		uv_ref((uv_handle_t *)pool.wakeup_poller.handle);
 		task_schedule(&pool.dispatching, dispatch);
 	}
 }

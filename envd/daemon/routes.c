@@ -20,8 +20,8 @@ const struct http_route routes[] = {
     {"GET", "/envs", HTTP_NEEDS_TOKEN, .serve = host_serve_envs},
     {"GET", "/metrics", HTTP_NEEDS_TOKEN, .is_vital = true, .serve = metrics_serve},
 
-    {"POST", "/freeze", HTTP_NEEDS_TOKEN, .is_vital = true, .serve = pause_serve_freeze},
-    {"POST", "/unfreeze", HTTP_NEEDS_TOKEN, .is_vital = true, .serve = pause_serve_unfreeze},
+    {"POST", "/freeze", HTTP_NEEDS_TOKEN, .is_vital = true, .serve = freeze_routes_freeze},
+    {"POST", "/unfreeze", HTTP_NEEDS_TOKEN, .is_vital = true, .serve = freeze_routes_unfreeze},
     {"POST", "/fsfreeze", HTTP_NEEDS_TOKEN, .is_vital = true, .serve = fsfreeze_serve_freeze},
     {"POST", "/fsthaw", HTTP_NEEDS_TOKEN, .is_vital = true, .serve = fsfreeze_serve_thaw},
     {"POST", "/collapse", HTTP_NEEDS_TOKEN, .serve = collapse_serve},

@@ -5,15 +5,15 @@
 #include "filesystem/watch/watch_stream.h"
 
 static const struct rpc_method methods[] = {
-    {"Stat", RPC_UNARY, path_call_stat},
-    {"MakeDir", RPC_UNARY, path_call_make_dir},
-    {"Move", RPC_UNARY, path_call_move},
-    {"ListDir", RPC_UNARY, path_call_list_dir},
-    {"Remove", RPC_UNARY, path_call_remove},
+    {"Stat", RPC_UNARY, path_calls_stat},
+    {"MakeDir", RPC_UNARY, path_calls_make_dir},
+    {"Move", RPC_UNARY, path_calls_move},
+    {"ListDir", RPC_UNARY, path_calls_list_dir},
+    {"Remove", RPC_UNARY, path_calls_remove},
     {"WatchDir", RPC_SERVER_STREAM, watch_stream_serve},
-    {"CreateWatcher", RPC_UNARY, watcher_serve_create},
-    {"GetWatcherEvents", RPC_UNARY, watcher_serve_poll},
-    {"RemoveWatcher", RPC_UNARY, watcher_serve_remove},
+    {"CreateWatcher", RPC_UNARY, polling_serve_create},
+    {"GetWatcherEvents", RPC_UNARY, polling_serve_poll},
+    {"RemoveWatcher", RPC_UNARY, polling_serve_remove},
 };
 
 const struct rpc_service filesystem_service = {

@@ -10,14 +10,14 @@
 #define STEP_BYTES (1024 * MIB)
 
 /* Best first: the first can share blocks, and only the last works on every kind of file. */
-enum method {
+enum copy_method {
 	COPY_FILE_RANGE,
 	SENDFILE,
 	READ_AND_WRITE,
 };
 
 static ssize_t
-copy_step(enum method method, int from, int to, size_t length)
+copy_step(enum copy_method method, int from, int to, size_t length)
 {
 	char block[32 * KIB];
 
@@ -39,7 +39,7 @@ is_unsupported(int errnum)
 int64_t
 copy_bytes(int from, int to, uint64_t length)
 {
-	enum method method = COPY_FILE_RANGE;
+	enum copy_method method = COPY_FILE_RANGE;
 	uint64_t copied = 0;
 
 	while (copied < length) {

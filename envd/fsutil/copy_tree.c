@@ -23,7 +23,7 @@ struct place {
 	const char *name;
 };
 
-struct replica {
+struct tree_copy {
 	int top;     /* the copy of the source directory */
 	int current; /* the directory being filled */
 	size_t depth;
@@ -158,100 +158,99 @@ copy_leaf(struct place from, const struct stat *status, struct place to)
 /* False if this is the inode's first name, or cannot be linked, and so has to be copied. */
 static bool
 link_to_earlier_copy(
-    struct replica *replica, const struct walk_entry *entry, const struct stat *status)
+    struct tree_copy *tree, const struct walk_entry *entry, const struct stat *status)
 {
 	const uint64_t key[] = {status->st_dev, status->st_ino};
-	const char *earlier = table_get(&replica->links, key, sizeof key);
+	const char *earlier = table_get(&tree->links, key, sizeof key);
 	size_t charge = strlen(entry->relative) + LINK_OVERHEAD_BYTES;
 
 	if (earlier != NULL)
-		return linkat(replica->top, earlier, replica->current, entry->name, 0) == 0;
+		return linkat(tree->top, earlier, tree->current, entry->name, 0) == 0;
 	if (budget_take(charge)) {
-		replica->charge += charge;
-		table_put(&replica->links, key, sizeof key, xstrdup(entry->relative));
+		tree->charge += charge;
+		table_put(&tree->links, key, sizeof key, xstrdup(entry->relative));
 	}
 	return false;
 }
 
 static int
-change_directory(struct replica *replica, const char *name)
+change_directory(struct tree_copy *tree, const char *name)
 {
-	int fd = walk_open_directory(replica->current, name);
+	int fd = walk_open_directory(tree->current, name);
 
 	if (fd < 0)
 		return errno;
-	close(replica->current);
-	replica->current = fd;
+	close(tree->current);
+	tree->current = fd;
 	return 0;
 }
 
 static int
-begin_directory(struct replica *replica, const char *name, const struct stat *status)
+begin_directory(struct tree_copy *tree, const char *name, const struct stat *status)
 {
-	if (status->st_dev == replica->top_status.st_dev &&
-	    status->st_ino == replica->top_status.st_ino)
+	if (status->st_dev == tree->top_status.st_dev && status->st_ino == tree->top_status.st_ino)
 		return EINVAL; /* the copy itself, by way of a bind mount */
-	if (mkdirat(replica->current, name, 0700) != 0)
+	if (mkdirat(tree->current, name, 0700) != 0)
 		return errno;
-	replica->depth++;
-	return change_directory(replica, name);
+	tree->depth++;
+	return change_directory(tree, name);
 }
 
 static int
 copy_entry(void *context, struct walk *walk, const struct walk_entry *entry, struct error *error)
 {
-	struct replica *replica = context;
+	struct tree_copy *tree = context;
 	struct place from = {entry->directory, entry->name};
 	struct stat status;
 	int errnum = 0;
 
 	if (entry->leaving) {
-		replica->depth--;
-		errnum = change_directory(replica, "..");
+		tree->depth--;
+		errnum = change_directory(tree, "..");
 	}
 	/* The walk has gone past a directory that vanished or was moved. */
-	if (entry->depth != replica->depth)
+	if (entry->depth != tree->depth)
 		return error_set(
 		    error, ERROR_ABORTED, "'%s' changed while it was copied", entry->path);
 	if (errnum != 0)
 		return error_sys(error, errnum, "cannot copy '%s'", entry->path);
 
-	struct place to = {replica->current, entry->name};
+	struct place to = {tree->current, entry->name};
 	if (fstatat(from.directory, from.name, &status, AT_SYMLINK_NOFOLLOW) != 0)
 		errnum = errno == ENOENT ? 0 : errno;
 	else if (entry->leaving)
 		errnum = copy_through_descriptors(from, &status, to);
 	else if (!S_ISDIR(status.st_mode))
-		errnum = status.st_nlink > 1 && link_to_earlier_copy(replica, entry, &status)
+		errnum = status.st_nlink > 1 && link_to_earlier_copy(tree, entry, &status)
 		    ? 0
 		    : copy_leaf(from, &status, to);
-	else if ((errnum = begin_directory(replica, entry->name, &status)) == 0)
+	else if ((errnum = begin_directory(tree, entry->name, &status)) == 0)
 		return walk_enter(walk, error) < 0 ? -1 : 0;
 	return errnum != 0 ? error_sys(error, errnum, "cannot copy '%s'", entry->path) : 0;
 }
 
 static int
-copy_tree(const char *source, struct place to, struct error *error)
+copy_directory_tree(const char *source, struct place to, struct error *error)
 {
-	struct replica replica = {.top = -1, .current = -1, .depth = 1};
+	struct tree_copy tree = {.top = -1, .current = -1, .depth = 1};
 	int result;
 
 	if (mkdirat(to.directory, to.name, 0700) != 0 ||
-	    (replica.top = walk_open_directory(to.directory, to.name)) < 0 ||
-	    (replica.current = walk_open_directory(to.directory, to.name)) < 0 ||
-	    fstat(replica.top, &replica.top_status) != 0)
+	    (tree.top = walk_open_directory(to.directory, to.name)) < 0 ||
+	    (tree.current = walk_open_directory(to.directory, to.name)) < 0 ||
+	    fstat(tree.top, &tree.top_status) != 0)
 		result = error_sys(error, errno, "cannot copy '%s'", source);
 	else
-		result = walk_each(source, copy_entry, &replica, error);
-	fd_close(&replica.top);
-	fd_close(&replica.current);
-	table_free(&replica.links, free);
-	budget_give(replica.charge);
+		result = walk_each(source, copy_entry, &tree, error);
+	fd_close(&tree.top);
+	fd_close(&tree.current);
+	table_free(&tree.links, free);
+	budget_give(tree.charge);
 	return result;
 }
 
 int
-replica_make(const char *source, int directory, const char *name, struct error *error)
+copy_tree(const char *source, int directory, const char *name, struct error *error)
 {
 	struct place from = {AT_FDCWD, source}, to = {directory, name};
 	struct stat status;
@@ -261,7 +260,7 @@ replica_make(const char *source, int directory, const char *name, struct error *
 		errnum = errno;
 	else if (!S_ISDIR(status.st_mode))
 		errnum = copy_leaf(from, &status, to);
-	else if (copy_tree(source, to, error) != 0)
+	else if (copy_directory_tree(source, to, error) != 0)
 		return -1;
 	else
 		errnum = copy_through_descriptors(from, &status, to);

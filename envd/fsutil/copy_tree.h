@@ -11,4 +11,4 @@
  * Makes the copy under a name in a directory that nobody else can enter. After a failure, the
  * caller removes whatever was made.
  */
-int replica_make(const char *source, int directory, const char *name, struct error *);
+int copy_tree(const char *source, int directory, const char *name, struct error *);

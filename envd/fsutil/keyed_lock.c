@@ -3,7 +3,7 @@
 #include <pthread.h>
 #include <string.h>
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t given = PTHREAD_COND_INITIALIZER;
 static struct list taken = LIST_INIT(taken);
 
@@ -11,30 +11,30 @@ static bool
 is_taken(const void *key, size_t len)
 {
 	list_each (link, &taken) {
-		const struct claim *claim = container_of(link, struct claim, link);
+		const struct keyed_lock *lock = container_of(link, struct keyed_lock, link);
 
-		if (claim->len == len && memcmp(claim->key, key, len) == 0)
+		if (lock->len == len && memcmp(lock->key, key, len) == 0)
 			return true;
 	}
 	return false;
 }
 
 void
-claim_take(struct claim *claim, const void *key, size_t len)
+keyed_lock_acquire(struct keyed_lock *lock, const void *key, size_t len)
 {
-	*claim = (struct claim){.key = key, .len = len};
-	pthread_mutex_lock(&lock);
+	*lock = (struct keyed_lock){.key = key, .len = len};
+	pthread_mutex_lock(&mutex);
 	while (is_taken(key, len))
-		pthread_cond_wait(&given, &lock);
-	list_append(&taken, &claim->link);
-	pthread_mutex_unlock(&lock);
+		pthread_cond_wait(&given, &mutex);
+	list_append(&taken, &lock->link);
+	pthread_mutex_unlock(&mutex);
 }
 
 void
-claim_release(struct claim *claim)
+keyed_lock_release(struct keyed_lock *lock)
 {
-	pthread_mutex_lock(&lock);
-	list_remove(&claim->link);
+	pthread_mutex_lock(&mutex);
+	list_remove(&lock->link);
 	pthread_cond_broadcast(&given);
-	pthread_mutex_unlock(&lock);
+	pthread_mutex_unlock(&mutex);
 }

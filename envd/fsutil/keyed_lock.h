@@ -3,12 +3,12 @@
 
 #include "base/list.h"
 
-struct claim {
+struct keyed_lock {
 	struct list link;
 	const void *key;
 	size_t len;
 };
 
-/* Blocks until nobody else has the key, which must last until the claim is released. */
-void claim_take(struct claim *, const void *key, size_t len);
-void claim_release(struct claim *);
+/* Blocks until nobody else has the key, which must last until the lock is released. */
+void keyed_lock_acquire(struct keyed_lock *, const void *key, size_t len);
+void keyed_lock_release(struct keyed_lock *);

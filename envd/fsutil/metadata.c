@@ -16,7 +16,7 @@
 #define FIRST_TRY_BYTES 256
 
 /* A descriptor, unless there is a path. */
-struct source {
+struct attribute_source {
 	int fd;
 	const char *path;
 	bool follow_link;
@@ -97,7 +97,7 @@ metadata_add(struct metadata *set, const char *key, const char *value, struct er
 
 /* One attribute's value, or with no name the list of names. */
 static ssize_t
-query(const struct source *file, const char *name, char *out, size_t size)
+query(const struct attribute_source *file, const char *name, char *out, size_t size)
 {
 	if (file->path == NULL)
 		return name != NULL ? fgetxattr(file->fd, name, out, size)
@@ -110,7 +110,7 @@ query(const struct source *file, const char *name, char *out, size_t size)
 }
 
 static int
-fetch(const struct source *file, const char *name, struct buf *out)
+fetch(const struct attribute_source *file, const char *name, struct buf *out)
 {
 	char small[FIRST_TRY_BYTES];
 	ssize_t len = query(file, name, small, sizeof small);
@@ -130,7 +130,7 @@ fetch(const struct source *file, const char *name, struct buf *out)
 
 /* Returns 0 or the errno of the listing. An attribute that cannot be read is left out. */
 static int
-read_set(struct metadata *set, const struct source *file, bool text_only)
+read_set(struct metadata *set, const struct attribute_source *file, bool text_only)
 {
 	struct buf names = {0}, value = {0};
 	int errnum = fetch(file, NULL, &names) != 0 ? errno : 0;
@@ -153,13 +153,13 @@ read_set(struct metadata *set, const struct source *file, bool text_only)
 void
 metadata_read(struct metadata *set, int fd)
 {
-	read_set(set, &(struct source){.fd = fd}, true);
+	read_set(set, &(struct attribute_source){.fd = fd}, true);
 }
 
 void
 metadata_read_path(struct metadata *set, const char *path, bool follow_link)
 {
-	read_set(set, &(struct source){.path = path, .follow_link = follow_link}, true);
+	read_set(set, &(struct attribute_source){.path = path, .follow_link = follow_link}, true);
 }
 
 static bool
@@ -196,7 +196,7 @@ int
 metadata_replace(const struct metadata *set, int fd, const char *path, struct error *error)
 {
 	struct metadata old = {0};
-	int errnum = read_set(&old, &(struct source){.fd = fd}, false);
+	int errnum = read_set(&old, &(struct attribute_source){.fd = fd}, false);
 
 	if (errnum == 0 && (errnum = change_set(fd, &old, set)) != 0)
 		change_set(fd, set, &old);

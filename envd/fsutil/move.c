@@ -52,7 +52,7 @@ check_unchanged(const struct move *move, uint64_t before, struct error *error)
 {
 	uint64_t after;
 
-	if (survey_take(move->source, &after, error) != 0)
+	if (tree_digest(move->source, &after, error) != 0)
 		return -1;
 	if (after != before)
 		return error_set(
@@ -69,7 +69,7 @@ copy_into_place(const struct move *move, struct error *error)
 
 	if (errnum != 0)
 		return fail(move, errnum, error);
-	if (survey_take(move->source, &digest, error) != 0)
+	if (tree_digest(move->source, &digest, error) != 0)
 		return -1;
 
 	char *staging =
@@ -81,7 +81,7 @@ copy_into_place(const struct move *move, struct error *error)
 	}
 	int fd = walk_open_directory(AT_FDCWD, staging);
 	int result =
-	    fd < 0 ? fail(move, errno, error) : replica_make(move->source, fd, STAGED_NAME, error);
+	    fd < 0 ? fail(move, errno, error) : copy_tree(move->source, fd, STAGED_NAME, error);
 	if (result == 0)
 		result = check_unchanged(move, digest, error);
 	if (result == 0 && renameat(fd, STAGED_NAME, AT_FDCWD, move->destination) != 0)

@@ -12,7 +12,7 @@
 #include "fsutil/pseudo_fs.h"
 #include "fsutil/stage.h"
 
-enum method {
+enum overwrite_method {
 	NEW_FILE,
 	STAGED,
 	IN_PLACE, /* for want of room to stage it */
@@ -21,8 +21,8 @@ enum method {
 
 struct overwrite {
 	struct overwrite_options options;
-	struct target target;
-	enum method method;
+	struct overwrite_target target;
+	enum overwrite_method method;
 	int fd; /* an existing file is opened only when it is about to change */
 	struct stage stage;
 	/* Until there is too much, content is held in memory, so that a small file is one write. */
@@ -112,7 +112,7 @@ choose_method(struct overwrite *file, struct error *error)
 
 	uint64_t blocks = geteuid() == 0 ? filesystem.f_bfree : filesystem.f_bavail;
 	uint64_t room = blocks * (uint64_t)filesystem.f_bsize;
-	if (pseudo_is_filesystem(&filesystem))
+	if (pseudo_fs_is(&filesystem))
 		file->method = SPECIAL;
 	else if (filesystem.f_blocks > 0 && length > room &&
 	    length - room <= (uint64_t)old->st_blocks * 512)
@@ -124,7 +124,7 @@ static void
 end(struct overwrite *file, bool succeeded)
 {
 	/* While the file is open, no other can have its inode number. */
-	target_end(&file->target, succeeded);
+	overwrite_target_end(&file->target, succeeded);
 	fd_close(&file->fd);
 	stage_free(&file->stage);
 	free(file);
@@ -143,7 +143,7 @@ overwrite_begin(const char *path, const struct overwrite_options *options, struc
 	    .stage = {.fd = -1},
 	};
 	memcpy(file->path, path, size);
-	if (target_find(&file->target, false, &file->fd, error) != 0 ||
+	if (overwrite_target_find(&file->target, false, &file->fd, error) != 0 ||
 	    (file->fd >= 0 ? set_new_attributes(file, error) : choose_method(file, error)) != 0) {
 		end(file, false);
 		return NULL;
@@ -227,14 +227,14 @@ replace_content(struct overwrite *file, struct error *error)
 static int
 commit_staged(struct overwrite *file, struct error *error)
 {
-	struct claim claim;
+	struct keyed_lock lock;
 
-	if (target_find(&file->target, true, &file->fd, error) != 0 ||
+	if (overwrite_target_find(&file->target, true, &file->fd, error) != 0 ||
 	    (file->fd < 0 && open_existing(file, 0, error) != 0))
 		return -1;
-	target_claim(&file->target, &claim);
+	overwrite_target_lock(&file->target, &lock);
 	int result = replace_content(file, error);
-	claim_release(&claim);
+	keyed_lock_release(&lock);
 	return result;
 }
 
@@ -248,11 +248,11 @@ commit(struct overwrite *file, struct error *error)
 		return -1;
 	if (file->method == IN_PLACE)
 		return replace_attributes(file, error);
-	if (file->method == SPECIAL || target_keep(&file->target))
+	if (file->method == SPECIAL || overwrite_target_keep(&file->target))
 		return 0;
 
 	/* Another writer took the name, which has left this file as good as a stage. */
-	target_end(&file->target, true);
+	overwrite_target_end(&file->target, true);
 	file->stage.fd = file->fd;
 	return commit_staged(file, error);
 }

@@ -13,24 +13,24 @@
 /* Enough for the longest chain of dangling links that the kernel follows, and a few lost races. */
 #define MOST_ATTEMPTS 48
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct list unfinished = LIST_INIT(unfinished);
 
 void
-target_claim(struct target *target, struct claim *claim)
+overwrite_target_lock(struct overwrite_target *target, struct keyed_lock *lock)
 {
-	claim_take(claim, &target->identity, sizeof target->identity);
+	keyed_lock_acquire(lock, &target->identity, sizeof target->identity);
 }
 
 static void
-identify(struct target *target)
+identify(struct overwrite_target *target)
 {
 	target->identity.device = target->status.st_dev;
 	target->identity.inode = target->status.st_ino;
 }
 
 static void
-unlink_if_same(const struct target *target, const char *path)
+unlink_if_same(const struct overwrite_target *target, const char *path)
 {
 	struct stat status;
 
@@ -41,15 +41,16 @@ unlink_if_same(const struct target *target, const char *path)
 
 /* If the file that was found is another writer's unfinished one, frees its name. */
 static bool
-displace_unfinished(struct target *target)
+displace_unfinished(struct overwrite_target *target)
 {
 	char *name = NULL;
-	struct claim claim;
+	struct keyed_lock lock;
 
-	target_claim(target, &claim);
-	pthread_mutex_lock(&lock);
+	overwrite_target_lock(target, &lock);
+	pthread_mutex_lock(&mutex);
 	list_each (link, &unfinished) {
-		struct target *other = container_of(link, struct target, unfinished);
+		struct overwrite_target *other =
+		    container_of(link, struct overwrite_target, unfinished);
 
 		if (memcmp(&other->identity, &target->identity, sizeof target->identity) == 0) {
 			name = xstrdup(other->created);
@@ -57,39 +58,39 @@ displace_unfinished(struct target *target)
 			break;
 		}
 	}
-	pthread_mutex_unlock(&lock);
+	pthread_mutex_unlock(&mutex);
 
 	bool was_unfinished = name != NULL;
 	if (was_unfinished)
 		unlink_if_same(target, name);
-	claim_release(&claim);
+	keyed_lock_release(&lock);
 	free(name);
 	return was_unfinished;
 }
 
 /* False if there is none. */
 static bool
-identify_any_unfinished(struct target *probe)
+identify_any_unfinished(struct overwrite_target *probe)
 {
-	pthread_mutex_lock(&lock);
+	pthread_mutex_lock(&mutex);
 	bool is_any = !list_is_empty(&unfinished);
 	if (is_any)
 		probe->identity =
-		    container_of(unfinished.next, struct target, unfinished)->identity;
-	pthread_mutex_unlock(&lock);
+		    container_of(unfinished.next, struct overwrite_target, unfinished)->identity;
+	pthread_mutex_unlock(&mutex);
 	return is_any;
 }
 
 bool
-targets_are_unfinished(void)
+overwrite_targets_are_unfinished(void)
 {
-	return identify_any_unfinished(&(struct target){0});
+	return identify_any_unfinished(&(struct overwrite_target){0});
 }
 
 void
-targets_withdraw_unfinished(void)
+overwrite_targets_withdraw_unfinished(void)
 {
-	for (struct target probe = {0}; identify_any_unfinished(&probe);)
+	for (struct overwrite_target probe = {0}; identify_any_unfinished(&probe);)
 		displace_unfinished(&probe);
 }
 
@@ -110,7 +111,7 @@ follow_link(char **path)
 }
 
 static int
-check_kind(const struct target *target, struct error *error)
+check_kind(const struct overwrite_target *target, struct error *error)
 {
 	mode_t mode = target->status.st_mode;
 
@@ -125,7 +126,7 @@ check_kind(const struct target *target, struct error *error)
 
 /* Leaves in *path the name at which the file was found or made. */
 static int
-find_or_create(struct target *target, char **path, int *fd, struct error *error)
+find_or_create(struct overwrite_target *target, char **path, int *fd, struct error *error)
 {
 	int errnum = 0;
 
@@ -155,13 +156,13 @@ find_or_create(struct target *target, char **path, int *fd, struct error *error)
 }
 
 int
-target_find(struct target *target, bool is_final, int *fd, struct error *error)
+overwrite_target_find(struct overwrite_target *target, bool is_final, int *fd, struct error *error)
 {
 	char *path = xstrdup(target->path);
-	struct claim claim;
+	struct keyed_lock lock;
 
 	/* So that nobody finds a new file before it is listed as unfinished. */
-	claim_take(&claim, target->path, strlen(target->path));
+	keyed_lock_acquire(&lock, target->path, strlen(target->path));
 	int result = find_or_create(target, &path, fd, error);
 	if (*fd >= 0 && fstat(*fd, &target->status) != 0) {
 		result = error_sys(error, errno, "cannot create '%s'", target->path);
@@ -171,49 +172,49 @@ target_find(struct target *target, bool is_final, int *fd, struct error *error)
 	if (*fd >= 0) {
 		identify(target);
 		target->created = path;
-		pthread_mutex_lock(&lock);
+		pthread_mutex_lock(&mutex);
 		if (!is_final)
 			list_append(&unfinished, &target->unfinished);
-		pthread_mutex_unlock(&lock);
+		pthread_mutex_unlock(&mutex);
 	} else {
 		free(path);
 	}
-	claim_release(&claim);
+	keyed_lock_release(&lock);
 	return result;
 }
 
 /* Takes the file off the list, and returns whether it was on it. */
 static bool
-delist(struct target *target)
+delist(struct overwrite_target *target)
 {
-	pthread_mutex_lock(&lock);
+	pthread_mutex_lock(&mutex);
 	bool was_listed = list_is_linked(&target->unfinished);
 	list_remove(&target->unfinished);
-	pthread_mutex_unlock(&lock);
+	pthread_mutex_unlock(&mutex);
 	return was_listed;
 }
 
 bool
-target_keep(struct target *target)
+overwrite_target_keep(struct overwrite_target *target)
 {
-	struct claim claim;
+	struct keyed_lock lock;
 
-	target_claim(target, &claim);
+	overwrite_target_lock(target, &lock);
 	bool has_name = delist(target);
-	claim_release(&claim);
+	keyed_lock_release(&lock);
 	return has_name;
 }
 
 void
-target_end(struct target *target, bool is_to_stay)
+overwrite_target_end(struct overwrite_target *target, bool is_to_stay)
 {
-	struct claim claim;
+	struct keyed_lock lock;
 
 	if (target->created != NULL && !is_to_stay) {
-		target_claim(target, &claim);
+		overwrite_target_lock(target, &lock);
 		delist(target);
 		unlink_if_same(target, target->created);
-		claim_release(&claim);
+		keyed_lock_release(&lock);
 	}
 	if (is_to_stay)
 		parents_keep(&target->parents);

@@ -12,7 +12,7 @@
 #include "fsutil/keyed_lock.h"
 #include "fsutil/parents.h"
 
-struct target {
+struct overwrite_target {
 	/* Set by the user of the struct, which is otherwise zeroed. */
 	const char *path;
 	uid_t uid;
@@ -32,17 +32,18 @@ struct target {
  * Sets *fd to a new, empty file open for reading and writing, or to -1 if there is a file already.
  * A directory, pipe or socket is invalid_argument. A new file is kept from the start if is_final.
  */
-int target_find(struct target *, bool is_final, int *fd, struct error *);
+int overwrite_target_find(struct overwrite_target *, bool is_final, int *fd, struct error *);
 /* Ends a new file's time as unfinished. False if another writer has taken its name. */
-bool target_keep(struct target *);
-/* Removes whatever target_find made, unless it is to stay. The target can then be used again. */
-void target_end(struct target *, bool is_to_stay);
+bool overwrite_target_keep(struct overwrite_target *);
+/* Removes whatever overwrite_target_find made, unless it is to stay. The target can then be used
+ * again. */
+void overwrite_target_end(struct overwrite_target *, bool is_to_stay);
 
 /* Waits for other writers of the same file, under whatever name. */
-void target_claim(struct target *, struct claim *);
+void overwrite_target_lock(struct overwrite_target *, struct keyed_lock *);
 
 /* This one does not block. */
-bool targets_are_unfinished(void);
+bool overwrite_targets_are_unfinished(void);
 /* Takes its name from each unfinished file, as a second writer would, so that an exec leaves none.
  */
-void targets_withdraw_unfinished(void);
+void overwrite_targets_withdraw_unfinished(void);

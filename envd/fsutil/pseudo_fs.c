@@ -7,7 +7,7 @@
 #define FUSECTL_TYPE 0x65735543
 
 bool
-pseudo_is_filesystem(const struct statfs *filesystem)
+pseudo_fs_is(const struct statfs *filesystem)
 {
 	static const uint32_t types[] = {PROC_SUPER_MAGIC, SYSFS_MAGIC, CGROUP_SUPER_MAGIC,
 	    CGROUP2_SUPER_MAGIC, DEBUGFS_MAGIC, TRACEFS_MAGIC, SECURITYFS_MAGIC, SELINUX_MAGIC,

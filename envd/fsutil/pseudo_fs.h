@@ -5,4 +5,4 @@
 
 #include "base/util.h"
 
-bool pseudo_is_filesystem(const struct statfs *);
+bool pseudo_fs_is(const struct statfs *);

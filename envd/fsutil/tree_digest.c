@@ -9,7 +9,7 @@
 
 #include "fsutil/walk.h"
 
-struct survey {
+struct digest_walk {
 	uint64_t digest;
 	dev_t device;
 };
@@ -26,21 +26,21 @@ is_mount(int directory, const char *name)
 
 /* A directory's change time covers the names in it. Returns 0 or an errno. */
 static int
-note(struct survey *survey, int directory, const char *name, const struct stat *status)
+note(struct digest_walk *state, int directory, const char *name, const struct stat *status)
 {
 	const uint64_t facts[] = {(uint64_t)status->st_size, (uint64_t)status->st_ctim.tv_sec,
 	    (uint64_t)status->st_ctim.tv_nsec};
 
-	if ((S_ISDIR(status->st_mode) && status->st_dev != survey->device) ||
+	if ((S_ISDIR(status->st_mode) && status->st_dev != state->device) ||
 	    is_mount(directory, name))
 		return EBUSY;
 	for (size_t i = 0; i < countof(facts); i++)
-		survey->digest = (survey->digest ^ facts[i]) * 0x9e3779b97f4a7c15U + 1;
+		state->digest = (state->digest ^ facts[i]) * 0x9e3779b97f4a7c15U + 1;
 	return 0;
 }
 
 static int
-note_entry(void *survey, struct walk *walk, const struct walk_entry *entry, struct error *error)
+note_entry(void *state, struct walk *walk, const struct walk_entry *entry, struct error *error)
 {
 	struct stat status;
 	int errnum;
@@ -49,26 +49,26 @@ note_entry(void *survey, struct walk *walk, const struct walk_entry *entry, stru
 		return 0;
 	if (fstatat(entry->directory, entry->name, &status, AT_SYMLINK_NOFOLLOW) != 0)
 		errnum = errno == ENOENT ? 0 : errno;
-	else if ((errnum = note(survey, entry->directory, entry->name, &status)) == 0 &&
+	else if ((errnum = note(state, entry->directory, entry->name, &status)) == 0 &&
 	    S_ISDIR(status.st_mode))
 		return walk_enter(walk, error) < 0 ? -1 : 0;
 	return errnum != 0 ? error_sys(error, errnum, "cannot move '%s'", entry->path) : 0;
 }
 
 int
-survey_take(const char *path, uint64_t *digest, struct error *error)
+tree_digest(const char *path, uint64_t *digest, struct error *error)
 {
 	struct stat status;
 
 	if (lstat(path, &status) != 0)
 		return error_sys(error, errno, "cannot move '%s'", path);
 
-	struct survey survey = {.device = status.st_dev};
-	int errnum = note(&survey, AT_FDCWD, path, &status);
+	struct digest_walk state = {.device = status.st_dev};
+	int errnum = note(&state, AT_FDCWD, path, &status);
 	if (errnum != 0)
 		return error_sys(error, errnum, "cannot move '%s'", path);
-	if (S_ISDIR(status.st_mode) && walk_each(path, note_entry, &survey, error) != 0)
+	if (S_ISDIR(status.st_mode) && walk_each(path, note_entry, &state, error) != 0)
 		return -1;
-	*digest = survey.digest;
+	*digest = state.digest;
 	return 0;
 }

@@ -7,4 +7,4 @@
  * Sets *digest to a number that changes if anything at or below the path does. A mount there, even
  * a bind mount of the same filesystem, is a failure. This blocks.
  */
-int survey_take(const char *path, uint64_t *digest, struct error *);
+int tree_digest(const char *path, uint64_t *digest, struct error *);

@@ -79,7 +79,7 @@ connection_fd(const struct connection *connection)
 }
 
 void
-connection_trust(struct connection *connection)
+connection_stop_limiting(struct connection *connection)
 {
 	if (!list_is_linked(&connection->stranger))
 		return;
@@ -163,7 +163,7 @@ connection_close(struct connection *connection)
 		h2o_socket_read_start(connection->socket, on_lingering_read);
 		return;
 	}
-	connection_trust(connection);
+	connection_stop_limiting(connection);
 	timer_stop(&connection->deadline);
 	h2o_socket_close(connection->socket);
 }

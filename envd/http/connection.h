@@ -28,7 +28,7 @@ struct connection *connection_new(int fd);
 struct connection *connection_of(const h2o_socket_t *);
 int connection_fd(const struct connection *);
 
-void connection_trust(struct connection *);
+void connection_stop_limiting(struct connection *);
 /* Says how much memory the connection's requests hold now. */
 void connection_hold(struct connection *, size_t bytes);
 /* Drops the connection after the delay, unless this is called again; 0 for never. */

@@ -35,7 +35,7 @@ struct session {
 	size_t held;
 };
 
-struct stream {
+struct http2_stream {
 	struct list link;
 	struct session *session;
 	int32_t id;
@@ -56,7 +56,7 @@ schedule_flush(struct session *session)
 }
 
 static void
-hold(struct stream *stream, size_t bytes)
+hold(struct http2_stream *stream, size_t bytes)
 {
 	stream->held += bytes;
 	stream->session->held += bytes;
@@ -64,7 +64,7 @@ hold(struct stream *stream, size_t bytes)
 }
 
 static void
-credit(struct stream *stream, size_t bytes)
+credit(struct http2_stream *stream, size_t bytes)
 {
 	stream->uncredited -= bytes;
 	nghttp2_session_consume_stream(stream->session->nghttp2, stream->id, bytes);
@@ -72,7 +72,7 @@ credit(struct stream *stream, size_t bytes)
 }
 
 static void
-release_request(struct stream *stream)
+release_request(struct http2_stream *stream)
 {
 	struct http_request *request = stream->request;
 
@@ -85,7 +85,7 @@ release_request(struct stream *stream)
 }
 
 static void
-stream_free(struct stream *stream)
+stream_free(struct http2_stream *stream)
 {
 	struct session *session = stream->session;
 
@@ -104,7 +104,7 @@ session_close(struct connection *connection)
 	struct session *session = connection->protocol;
 
 	list_each_safe (link, &session->streams)
-		stream_free(container_of(link, struct stream, link));
+		stream_free(container_of(link, struct http2_stream, link));
 	nghttp2_session_del(session->nghttp2);
 	task_cancel(&session->flush);
 	connection_close(connection);
@@ -132,7 +132,7 @@ fields_of(const struct header_list *list, size_t room)
 static void
 receive(struct http_request *request)
 {
-	struct stream *stream = request->stream;
+	struct http2_stream *stream = request->stream;
 	nghttp2_session *nghttp2 = stream->session->nghttp2;
 
 	if (!request->body.is_asked_for || request->body.is_complete ||
@@ -156,7 +156,7 @@ static ssize_t
 provide_data(nghttp2_session *nghttp2, int32_t id, uint8_t *out, size_t size, uint32_t *flags,
     nghttp2_data_source *source, void *session)
 {
-	struct stream *stream = source->ptr;
+	struct http2_stream *stream = source->ptr;
 	struct http_request *request = stream->request;
 	struct request_response *response = &request->response;
 
@@ -190,7 +190,7 @@ provide_data(nghttp2_session *nghttp2, int32_t id, uint8_t *out, size_t size, ui
 }
 
 static int
-submit_head(struct stream *stream)
+submit_head(struct http2_stream *stream)
 {
 	struct http_request *request = stream->request;
 	struct request_response *response = &request->response;
@@ -220,7 +220,7 @@ submit_head(struct stream *stream)
 static void
 send_response(struct http_request *request)
 {
-	struct stream *stream = request->stream;
+	struct http2_stream *stream = request->stream;
 	struct request_response *response = &request->response;
 	nghttp2_session *nghttp2 = stream->session->nghttp2;
 
@@ -238,7 +238,7 @@ send_response(struct http_request *request)
 static uint64_t
 progress(const struct http_request *request)
 {
-	return ((const struct stream *)request->stream)->progress;
+	return ((const struct http2_stream *)request->stream)->progress;
 }
 
 static const struct http_transport transport = {
@@ -247,7 +247,7 @@ static const struct http_transport transport = {
     .progress = progress,
 };
 
-static struct stream *
+static struct http2_stream *
 stream_of(nghttp2_session *nghttp2, int32_t id)
 {
 	return nghttp2_session_get_stream_user_data(nghttp2, id);
@@ -260,7 +260,7 @@ on_begin_headers(nghttp2_session *nghttp2, const nghttp2_frame *frame, void *con
 
 	if (frame->hd.type != NGHTTP2_HEADERS || frame->headers.cat != NGHTTP2_HCAT_REQUEST)
 		return 0;
-	struct stream *stream = xcalloc(1, sizeof *stream);
+	struct http2_stream *stream = xcalloc(1, sizeof *stream);
 	stream->session = session;
 	stream->id = frame->hd.stream_id;
 	stream->request = request_new(&transport, stream, session->connection);
@@ -271,7 +271,7 @@ on_begin_headers(nghttp2_session *nghttp2, const nghttp2_frame *frame, void *con
 }
 
 static bool
-is_head_too_large(const struct stream *stream)
+is_head_too_large(const struct http2_stream *stream)
 {
 	return stream->head_bytes > HTTP_HEAD_BYTES ||
 	    stream->request->headers.count > HTTP_MAX_HEADERS;
@@ -281,7 +281,7 @@ static int
 on_header(nghttp2_session *nghttp2, const nghttp2_frame *frame, const uint8_t *name_bytes,
     size_t name_len, const uint8_t *value_bytes, size_t value_len, uint8_t flags, void *session)
 {
-	struct stream *stream = stream_of(nghttp2, frame->hd.stream_id);
+	struct http2_stream *stream = stream_of(nghttp2, frame->hd.stream_id);
 	struct span name = {(const char *)name_bytes, name_len};
 	struct span value = {(const char *)value_bytes, value_len};
 
@@ -309,7 +309,7 @@ static int
 on_data(nghttp2_session *nghttp2, uint8_t flags, int32_t id, const uint8_t *data, size_t len,
     void *session)
 {
-	struct stream *stream = stream_of(nghttp2, id);
+	struct http2_stream *stream = stream_of(nghttp2, id);
 
 	(void)flags;
 	(void)session;
@@ -338,7 +338,7 @@ static int
 on_frame_received(nghttp2_session *nghttp2, const nghttp2_frame *frame, void *context)
 {
 	struct session *session = context;
-	struct stream *stream = stream_of(nghttp2, frame->hd.stream_id);
+	struct http2_stream *stream = stream_of(nghttp2, frame->hd.stream_id);
 
 	if (stream == NULL || stream->request == NULL)
 		return 0;
@@ -361,7 +361,7 @@ on_frame_received(nghttp2_session *nghttp2, const nghttp2_frame *frame, void *co
 static int
 on_frame_sent(nghttp2_session *nghttp2, const nghttp2_frame *frame, void *session)
 {
-	struct stream *stream = stream_of(nghttp2, frame->hd.stream_id);
+	struct http2_stream *stream = stream_of(nghttp2, frame->hd.stream_id);
 
 	(void)session;
 	if (stream != NULL && ends_stream(frame)) {
@@ -385,7 +385,7 @@ static int
 on_stream_closed(nghttp2_session *nghttp2, int32_t id, uint32_t code, void *context)
 {
 	struct session *session = context;
-	struct stream *stream = stream_of(nghttp2, id);
+	struct http2_stream *stream = stream_of(nghttp2, id);
 
 	(void)code;
 	if (stream == NULL)
@@ -398,7 +398,7 @@ on_stream_closed(nghttp2_session *nghttp2, int32_t id, uint32_t code, void *cont
 }
 
 static bool
-feed(struct session *session, const void *bytes, size_t len)
+receive_frames(struct session *session, const void *bytes, size_t len)
 {
 	return len == 0 || nghttp2_session_mem_recv(session->nghttp2, bytes, len) >= 0;
 }
@@ -409,7 +409,8 @@ on_read(h2o_socket_t *socket, const char *failure)
 	struct session *session = connection_of(socket)->protocol;
 	bool is_busy = socket->input->size >= socket->input->capacity / 2;
 
-	if (failure != NULL || !feed(session, socket->input->bytes, socket->input->size)) {
+	if (failure != NULL ||
+	    !receive_frames(session, socket->input->bytes, socket->input->size)) {
 		session_close(session->connection);
 		return;
 	}

@@ -103,7 +103,7 @@ check_credential(struct http_request *request, enum http_credential needed, stru
 	struct span token = span_of(http_header(request, "x-access-token"));
 
 	if (!token_is_required() || token_matches(token)) {
-		connection_trust(request->connection);
+		connection_stop_limiting(request->connection);
 		return 0;
 	}
 	if (needed == HTTP_NEEDS_NOTHING)
@@ -126,7 +126,7 @@ check_credential(struct http_request *request, enum http_credential needed, stru
 	};
 	if (token_check_signature(&url, error) != 0)
 		return -1;
-	connection_trust(request->connection);
+	connection_stop_limiting(request->connection);
 	return 0;
 }
 

@@ -36,7 +36,7 @@
 #define IOPRIO_WHO_PROCESS 1
 #define IOPRIO_REALTIME_4 (1 << 13 | 4)
 
-struct init {
+struct pid1 {
 	bool is_machine;
 	char program[PATH_MAX]; /* empty without /proc */
 	char **argv;
@@ -62,7 +62,7 @@ wait_for_signal(const sigset_t *signals, int64_t deadline_ms)
 }
 
 static void
-find_own_command(struct init *init)
+find_own_command(struct pid1 *init)
 {
 	static struct buf line;
 	const char *program = getenv(PROGRAM_VARIABLE);
@@ -85,7 +85,7 @@ find_own_command(struct init *init)
  * looks at the name, at argument 0 and at the executable's path, and only an exec changes the last.
  */
 static void
-change_name(struct init *init)
+change_name(struct pid1 *init)
 {
 	if (getenv(PROGRAM_VARIABLE) == NULL && init->program[0] != '\0') {
 		bool has_alias = init->is_machine && mknod(ALIAS, S_IFREG, 0) == 0 &&
@@ -101,7 +101,7 @@ change_name(struct init *init)
 
 /* The priorities are those of the service units. A container may refuse them. */
 static void
-become_daemon(struct init *init)
+become_daemon(struct pid1 *init)
 {
 	struct error ignored;
 
@@ -152,7 +152,7 @@ wait_for_children(void)
 
 /* The signals mean what they do to busybox's init, so that its reboot and poweroff work. */
 static _Noreturn void
-shut_down(const struct init *init, int request)
+shut_down(const struct pid1 *init, int request)
 {
 	if (init->is_machine)
 		pid1_system_thaw();
@@ -184,7 +184,7 @@ block_signals(sigset_t *signals)
 void
 pid1_run(void)
 {
-	static struct init init;
+	static struct pid1 init;
 	int64_t next_start_ms = 0;
 	pid_t daemon = -1;
 

@@ -35,46 +35,46 @@ compare_sockets(const void *one, const void *another)
 }
 
 static void
-merge_shared(struct census *census)
+merge_shared(struct listener_set *set)
 {
 	size_t kept = 0;
 
-	for (size_t i = 0; i < census->count; i++) {
-		if (kept > 0 && open_port_compare(&census->ports[kept - 1], &census->ports[i]) == 0)
-			census->ports[kept - 1].is_shared = true;
+	for (size_t i = 0; i < set->count; i++) {
+		if (kept > 0 && open_port_compare(&set->ports[kept - 1], &set->ports[i]) == 0)
+			set->ports[kept - 1].is_shared = true;
 		else
-			census->ports[kept++] = census->ports[i];
+			set->ports[kept++] = set->ports[i];
 	}
-	census->count = kept;
+	set->count = kept;
 }
 
-struct census *
-census_take(struct listeners listeners)
+struct listener_set *
+listener_set_take(struct listeners listeners)
 {
-	struct census *census = xmalloc(sizeof *census + listeners.count * sizeof census->ports[0]);
+	struct listener_set *set = xmalloc(sizeof *set + listeners.count * sizeof set->ports[0]);
 
-	*census = (struct census){.references = 1};
+	*set = (struct listener_set){.references = 1};
 	for (size_t i = 0; i < listeners.count; i++) {
 		enum port_status status = ports_status(&listeners.items[i]);
 
 		if (status == PORT_FORWARDED || status == PORT_NOT_FORWARDED)
-			census->ports[census->count++] = (struct open_port){
+			set->ports[set->count++] = (struct open_port){
 			    .listener = listeners.items[i],
 			    .is_forwarded = status == PORT_FORWARDED,
 			};
 	}
-	qsort(census->ports, census->count, sizeof census->ports[0], compare_sockets);
-	merge_shared(census);
-	return census;
+	qsort(set->ports, set->count, sizeof set->ports[0], compare_sockets);
+	merge_shared(set);
+	return set;
 }
 
 bool
-census_differs(const struct census *census, const struct census *other)
+listener_set_differs(const struct listener_set *set, const struct listener_set *other)
 {
-	if (census->count != other->count)
+	if (set->count != other->count)
 		return true;
-	for (size_t i = 0; i < census->count; i++) {
-		const struct open_port *one = &census->ports[i], *another = &other->ports[i];
+	for (size_t i = 0; i < set->count; i++) {
+		const struct open_port *one = &set->ports[i], *another = &other->ports[i];
 
 		if (compare_sockets(one, another) != 0 || one->is_shared != another->is_shared ||
 		    one->is_forwarded != another->is_forwarded)
@@ -113,7 +113,7 @@ set_owner(struct open_port *port, pid_t pid)
 }
 
 static void
-claim_sockets(pid_t pid, struct table *unowned)
+match_sockets(pid_t pid, struct table *unowned)
 {
 	char path[64];
 	DIR *descriptors;
@@ -134,7 +134,7 @@ claim_sockets(pid_t pid, struct table *unowned)
 }
 
 void
-census_find_owners(struct census *census)
+listener_set_find_owners(struct listener_set *set)
 {
 	DIR *processes = opendir("/proc");
 	struct table unowned = {0};
@@ -142,25 +142,25 @@ census_find_owners(struct census *census)
 
 	if (processes == NULL)
 		return;
-	for (struct open_port *port = census->ports; port < census->ports + census->count; port++)
+	for (struct open_port *port = set->ports; port < set->ports + set->count; port++)
 		table_put(&unowned, &port->listener.inode, sizeof port->listener.inode, port);
 	for (struct dirent *entry; unowned.count > 0 && (entry = readdir(processes)) != NULL;)
 		if (span_to_u64(span_of(entry->d_name), &pid) && pid != own_pid)
-			claim_sockets((pid_t)pid, &unowned);
+			match_sockets((pid_t)pid, &unowned);
 	closedir(processes);
 	table_free(&unowned, NULL);
 }
 
-struct census *
-census_hold(struct census *census)
+struct listener_set *
+listener_set_hold(struct listener_set *set)
 {
-	census->references++;
-	return census;
+	set->references++;
+	return set;
 }
 
 void
-census_release(struct census *census)
+listener_set_release(struct listener_set *set)
 {
-	if (census != NULL && --census->references == 0)
-		free(census);
+	if (set != NULL && --set->references == 0)
+		free(set);
 }

@@ -15,21 +15,21 @@ struct open_port {
 	char name[PROCESS_NAME_BYTES];
 };
 
-struct census {
+struct listener_set {
 	size_t references;
 	size_t count;
 	struct open_port ports[];
 };
 
 /* From the latest scan, without owners. The caller has the one reference. */
-struct census *census_take(struct listeners);
+struct listener_set *listener_set_take(struct listeners);
 /* Fills in the pids and names. It reads all of /proc, so it belongs on a worker. */
-void census_find_owners(struct census *);
-bool census_differs(const struct census *, const struct census *other);
+void listener_set_find_owners(struct listener_set *);
+bool listener_set_differs(const struct listener_set *, const struct listener_set *other);
 
-struct census *census_hold(struct census *);
+struct listener_set *listener_set_hold(struct listener_set *);
 /* Ignores NULL. */
-void census_release(struct census *);
+void listener_set_release(struct listener_set *);
 
 /* By port and then address. */
 int open_port_compare(const struct open_port *, const struct open_port *other);

@@ -194,7 +194,7 @@ on_scan(struct listeners listeners)
 }
 
 static void
-on_turning_point(void)
+on_start_or_end(void)
 {
 	if (forward_count > 0 && !scanner_scan_now())
 		forget_vacant_ports();
@@ -203,7 +203,7 @@ on_turning_point(void)
 int
 ports_start(const char *forward_address, uint16_t own_port, struct error *error)
 {
-	static const struct activity_observer activity = {scanner_stir, on_turning_point};
+	static const struct activity_observer activity = {scanner_note_activity, on_start_or_end};
 	static struct scanner_observer scans = {.on_scan = on_scan};
 	struct in_addr address;
 

@@ -47,7 +47,7 @@ schedule(uint64_t pause_ms)
 	if (scanner.uses_proc)
 		least_ms += PORTS_SCAN_PROC_MS;
 	due_ms = scanner.last_ms + max_size(pause_ms, least_ms);
-	/* Never at once: whatever stirred us is sent to its client first. */
+	/* Never at once: the output that caused this is sent to its client first. */
 	due_ms = max_size(due_ms, now_ms() + 1);
 	if (timer_is_running(&scanner.timer) && scanner.due_ms <= due_ms)
 		return;
@@ -159,7 +159,7 @@ scanner_remove(struct scanner_observer *observer)
 }
 
 void
-scanner_stir(void)
+scanner_note_activity(void)
 {
 	scanner.active_until_ms = now_ms() + PORTS_ACTIVITY_LASTS_MS;
 	scanner_hurry();

@@ -21,7 +21,7 @@ void scanner_add(struct scanner_observer *);
 void scanner_remove(struct scanner_observer *);
 
 /* Processes are active. Cheap. */
-void scanner_stir(void);
+void scanner_note_activity(void);
 /* Brings the next scan forward, as far as the kind of scan allows. */
 void scanner_hurry(void);
 /* Scans before returning. False if that cannot be done without blocking, or fails. */

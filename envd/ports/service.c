@@ -1,5 +1,5 @@
 /*
- * While anyone is asking, each scan yields a census. If it is news, a worker finds the owners and
+ * While anyone is asking, each scan yields a set. If it is news, a worker finds the owners and
  * it is published: lists are answered from it, and watchers are told how it differs from the last
  * that they heard of. So nothing is queued for a slow watcher. It misses only the ports that both
  * opened and closed while it was not reading.
@@ -19,7 +19,7 @@ struct asker {
 	struct rpc_call *call;
 
 	/* A watcher is part of the way through the differences between these two. */
-	struct census *from, *to;
+	struct listener_set *from, *to;
 	size_t from_at, to_at;
 	uint16_t only_port;
 };
@@ -38,7 +38,7 @@ static struct scanner_observer scans = {.on_scan = on_scan, .on_failure = on_sca
 static struct list watchers = LIST_INIT(watchers);
 /* A list needs a scan that ended after it came: these wait for one, those have had it. */
 static struct list new_lists = LIST_INIT(new_lists), scanned_lists = LIST_INIT(scanned_lists);
-static struct census *published, *unfinished;
+static struct listener_set *published, *unfinished;
 static struct work owner_search;
 static bool has_newcomers;
 
@@ -64,7 +64,7 @@ rest_if_unasked(void)
 {
 	if (!list_is_empty(&watchers))
 		return;
-	census_release(published);
+	listener_set_release(published);
 	published = NULL;
 	if (list_is_empty(&new_lists))
 		scanner_remove(&scans);
@@ -86,8 +86,8 @@ static void
 asker_free(struct asker *asker)
 {
 	list_remove(&asker->link);
-	census_release(asker->from);
-	census_release(asker->to);
+	listener_set_release(asker->from);
+	listener_set_release(asker->to);
 	free(asker);
 }
 
@@ -142,12 +142,12 @@ send_change(struct asker *watcher, const struct open_port *port, bool has_opened
 }
 
 static const struct open_port *
-port_at(const struct census *census, size_t index)
+port_at(const struct listener_set *set, size_t index)
 {
-	return census != NULL && index < census->count ? &census->ports[index] : NULL;
+	return set != NULL && index < set->count ? &set->ports[index] : NULL;
 }
 
-/* Takes one step through the watcher's two censuses. False at the end of both. */
+/* Takes one step through the watcher's two sets. False at the end of both. */
 static bool
 step(struct asker *watcher)
 {
@@ -182,9 +182,9 @@ catch_up(void *context)
 			continue;
 		if (watcher->to == published)
 			return;
-		census_release(watcher->from);
+		listener_set_release(watcher->from);
 		watcher->from = watcher->to;
-		watcher->to = census_hold(published);
+		watcher->to = listener_set_hold(published);
 		watcher->from_at = watcher->to_at = 0;
 	}
 }
@@ -193,14 +193,14 @@ static void
 find_owners(struct work *work)
 {
 	(void)work;
-	census_find_owners(unfinished);
+	listener_set_find_owners(unfinished);
 }
 
 static void
 publish(struct work *work)
 {
 	(void)work;
-	census_release(published);
+	listener_set_release(published);
 	published = unfinished;
 	unfinished = NULL;
 	list_each_safe (link, &scanned_lists) {
@@ -219,19 +219,19 @@ publish(struct work *work)
 static void
 on_scan(struct listeners listeners)
 {
-	struct census *census;
+	struct listener_set *set;
 
 	if (unfinished != NULL)
 		return;
-	census = census_take(listeners);
-	if (published != NULL && !has_newcomers && !census_differs(census, published)) {
-		census_release(census);
+	set = listener_set_take(listeners);
+	if (published != NULL && !has_newcomers && !listener_set_differs(set, published)) {
+		listener_set_release(set);
 		return;
 	}
 	has_newcomers = false;
 	for (struct list *link; (link = list_shift(&new_lists)) != NULL;)
 		list_append(&scanned_lists, link);
-	unfinished = census;
+	unfinished = set;
 	work_submit(&owner_search, find_owners, publish);
 }
 

@@ -108,11 +108,12 @@ channels_open_terminal(struct channels *channels, const struct user *user,
 			error->code = ERROR_INTERNAL;
 		return discard(channels);
 	}
-	return terminal_resize(channels->ours[0], size, error) == 0 ? 0 : discard(channels);
+	return channels_resize_terminal(channels->ours[0], size, error) == 0 ? 0
+									     : discard(channels);
 }
 
 int
-terminal_resize(int terminal, struct terminal_size size, struct error *error)
+channels_resize_terminal(int terminal, struct terminal_size size, struct error *error)
 {
 	const struct winsize window = {
 	    .ws_col = (uint16_t)size.cols, .ws_row = (uint16_t)size.rows};

@@ -26,4 +26,4 @@ int channels_open_terminal(
 /* Closes one of the two arrays. */
 void channels_close(int ends[3]);
 
-int terminal_resize(int terminal, struct terminal_size, struct error *);
+int channels_resize_terminal(int terminal, struct terminal_size, struct error *);

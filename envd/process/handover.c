@@ -79,7 +79,7 @@ save_process(const struct process *process, struct arena *arena)
 	saved->kind = output->is_terminal ? "pty" : "user";
 	if (span_is(span_of(process->tag), PROCESS_SYSTEM_TAG))
 		saved->kind = "system";
-	saved->config = config_message(process, arena);
+	saved->config = messages_config(process, arena);
 	saved->stdout_fd = output->is_terminal ? -1 : output->out.fd;
 	saved->stderr_fd = output->err.fd;
 	saved->stdin_fd = output->is_terminal ? -1 : running->input.fd;
@@ -102,7 +102,7 @@ save_exit(const struct process *process, struct arena *arena)
 	if (saved->has_tag)
 		saved->tag = process->tag;
 	saved->ending = arena_alloc(arena, sizeof *saved->ending);
-	*saved->ending = ending_message(&process->ending);
+	*saved->ending = messages_ending(&process->ending);
 	saved->remaining_ms = time_until(process->forget_at_ms);
 	saved->output = save_output(&process->output, arena);
 	saved->unseen = !process->is_seen;
@@ -240,6 +240,6 @@ process_service_restore(const Handover__State *state)
 		losses.processes += !restore_process(state->processes[i]);
 	for (size_t i = 0; i < state->n_exits; i++)
 		losses.exits += !restore_exit(state->exits[i]);
-	gate_when_open(start_kill_timers);
+	start_gate_when_open(start_kill_timers);
 	return losses;
 }

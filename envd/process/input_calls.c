@@ -7,7 +7,7 @@
 #include "base/alloc.h"
 #include "process/messages.h"
 
-struct feed {
+struct input_call {
 	struct rpc_call *call;
 	struct input_entry entry;
 	/* For a stream. */
@@ -15,25 +15,25 @@ struct feed {
 	bool is_queued;
 };
 
-static struct feed *
-feed_new(struct rpc_call *call, void (*done)(struct input_entry *, const struct error *))
+static struct input_call *
+input_call_new(struct rpc_call *call, void (*done)(struct input_entry *, const struct error *))
 {
-	struct feed *feed = xmalloc(sizeof *feed);
+	struct input_call *sender = xmalloc(sizeof *sender);
 
-	*feed = (struct feed){.call = call, .entry.done = done};
-	return feed;
+	*sender = (struct input_call){.call = call, .entry.done = done};
+	return sender;
 }
 
 static void
-feed_end(struct feed *feed, const struct error *failure)
+input_call_end(struct input_call *sender, const struct error *failure)
 {
 	if (failure != NULL)
-		rpc_fail(feed->call, failure);
+		rpc_fail(sender->call, failure);
 	else
-		rpc_reply(feed->call, NULL);
-	if (feed->process != NULL)
-		process_release(feed->process);
-	free(feed);
+		rpc_reply(sender->call, NULL);
+	if (sender->process != NULL)
+		process_release(sender->process);
+	free(sender);
 }
 
 static int
@@ -55,47 +55,47 @@ check_input(const struct process *process, const Process__ProcessInput *input, s
 }
 
 static void
-queue_input(struct feed *feed, struct process *process, const Process__ProcessInput *input)
+queue_input(struct input_call *sender, struct process *process, const Process__ProcessInput *input)
 {
 	struct error error;
 
 	if (check_input(process, input, &error) != 0) {
-		feed_end(feed, &error);
+		input_call_end(sender, &error);
 		return;
 	}
 
 	const ProtobufCBinaryData *bytes =
 	    process->output.is_terminal ? &input->pty : &input->stdin;
-	feed->entry.bytes = (struct span){(const char *)bytes->data, bytes->len};
-	feed->is_queued = true;
-	input_add(&process->running->input, &feed->entry);
+	sender->entry.bytes = (struct span){(const char *)bytes->data, bytes->len};
+	sender->is_queued = true;
+	input_writer_add(&process->running->input, &sender->entry);
 }
 
 static void
 on_only_entry_done(struct input_entry *entry, const struct error *failure)
 {
-	feed_end(container_of(entry, struct feed, entry), failure);
+	input_call_end(container_of(entry, struct input_call, entry), failure);
 }
 
 void
-serve_send_input(struct rpc_call *call, const void *message)
+input_calls_send(struct rpc_call *call, const void *message)
 {
 	const Process__SendInputRequest *request = message;
 	struct error error;
-	struct process *process = select_running(request->process, &error);
+	struct process *process = messages_select_running(request->process, &error);
 
 	if (process == NULL)
 		rpc_fail(call, &error);
 	else
-		queue_input(feed_new(call, on_only_entry_done), process, request->input);
+		queue_input(input_call_new(call, on_only_entry_done), process, request->input);
 }
 
 void
-serve_close_stdin(struct rpc_call *call, const void *message)
+input_calls_close(struct rpc_call *call, const void *message)
 {
 	const Process__CloseStdinRequest *request = message;
 	struct error error;
-	struct process *process = select_running(request->process, &error);
+	struct process *process = messages_select_running(request->process, &error);
 
 	if (process == NULL) {
 		rpc_fail(call, &error);
@@ -104,35 +104,36 @@ serve_close_stdin(struct rpc_call *call, const void *message)
 		    "process %d has a terminal, which cannot be closed: send Ctrl-D (0x04)",
 		    process->pid);
 	} else {
-		struct feed *feed = feed_new(call, on_only_entry_done);
+		struct input_call *sender = input_call_new(call, on_only_entry_done);
 
-		feed->entry.closes = true;
-		input_add(&process->running->input, &feed->entry);
+		sender->entry.closes = true;
+		input_writer_add(&process->running->input, &sender->entry);
 	}
 }
 
 static void
 on_stream_entry_done(struct input_entry *entry, const struct error *failure)
 {
-	struct feed *feed = container_of(entry, struct feed, entry);
+	struct input_call *sender = container_of(entry, struct input_call, entry);
 
-	feed->is_queued = false;
-	if (failure != NULL || rpc_is_canceled(feed->call))
-		feed_end(feed, failure);
+	sender->is_queued = false;
+	if (failure != NULL || rpc_is_canceled(sender->call))
+		input_call_end(sender, failure);
 	else
-		rpc_receive(feed->call);
+		rpc_receive(sender->call);
 }
 
 static int
-choose_process(struct feed *feed, const Process__ProcessSelector *selector, struct error *error)
+choose_process(
+    struct input_call *sender, const Process__ProcessSelector *selector, struct error *error)
 {
-	struct process *process = select_running(selector, error);
+	struct process *process = messages_select_running(selector, error);
 
 	if (process == NULL)
 		return -1;
-	if (feed->process != NULL)
-		process_release(feed->process);
-	feed->process = process_hold(process);
+	if (sender->process != NULL)
+		process_release(sender->process);
+	sender->process = process_hold(process);
 	return 0;
 }
 
@@ -140,21 +141,21 @@ static void
 on_message(void *context, const void *message)
 {
 	const Process__StreamInputRequest *request = message;
-	struct feed *feed = context;
+	struct input_call *sender = context;
 	struct error error;
 	int result = 0;
 
 	if (request == NULL) {
-		feed_end(feed, NULL);
+		input_call_end(sender, NULL);
 		return;
 	}
 	switch (request->event_case) {
 	case PROCESS__STREAM_INPUT_REQUEST__EVENT_START:
-		result = choose_process(feed, request->start->process, &error);
+		result = choose_process(sender, request->start->process, &error);
 		break;
 	case PROCESS__STREAM_INPUT_REQUEST__EVENT_DATA:
-		if (feed->process != NULL) {
-			queue_input(feed, feed->process, request->data->input);
+		if (sender->process != NULL) {
+			queue_input(sender, sender->process, request->data->input);
 			return;
 		}
 		result = error_set(
@@ -167,26 +168,26 @@ on_message(void *context, const void *message)
 		    &error, ERROR_UNIMPLEMENTED, "the message is not start, data or keepalive");
 	}
 	if (result != 0)
-		feed_end(feed, &error);
+		input_call_end(sender, &error);
 	else
-		rpc_receive(feed->call);
+		rpc_receive(sender->call);
 }
 
 static void
 on_cancel(void *context)
 {
-	struct feed *feed = context;
+	struct input_call *sender = context;
 
-	if (!feed->is_queued)
-		feed_end(feed, NULL);
+	if (!sender->is_queued)
+		input_call_end(sender, NULL);
 }
 
 void
-serve_stream_input(struct rpc_call *call, const void *message)
+input_calls_stream(struct rpc_call *call, const void *message)
 {
 	static const struct rpc_events events = {.on_message = on_message, .on_cancel = on_cancel};
 
 	(void)message;
-	rpc_watch(call, &events, feed_new(call, on_stream_entry_done));
+	rpc_watch(call, &events, input_call_new(call, on_stream_entry_done));
 	rpc_receive(call);
 }

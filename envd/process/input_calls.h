@@ -3,6 +3,6 @@
 
 #include "rpc/rpc.h"
 
-void serve_send_input(struct rpc_call *, const void *message);
-void serve_stream_input(struct rpc_call *, const void *message);
-void serve_close_stdin(struct rpc_call *, const void *message);
+void input_calls_send(struct rpc_call *, const void *message);
+void input_calls_stream(struct rpc_call *, const void *message);
+void input_calls_close(struct rpc_call *, const void *message);

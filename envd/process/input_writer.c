@@ -17,14 +17,14 @@
 /* If the process ends meanwhile, input becomes NULL and this is left the entry and descriptor. */
 struct pipe_write {
 	struct work work;
-	struct input *input;
+	struct input_writer *input;
 	struct input_entry *entry;
 	int fd;
 	bool has_reader;
 };
 
 static struct input_entry *
-first_entry(const struct input *input)
+first_entry(const struct input_writer *input)
 {
 	if (list_is_empty(&input->queue))
 		return NULL;
@@ -32,7 +32,7 @@ first_entry(const struct input *input)
 }
 
 static void
-close_descriptor(struct input *input)
+close_descriptor(struct input_writer *input)
 {
 	poller_close(&input->poller);
 	if (input->is_terminal)
@@ -42,7 +42,7 @@ close_descriptor(struct input *input)
 }
 
 static void
-complete(struct input *input, struct input_entry *entry, const struct error *failure)
+complete(struct input_writer *input, struct input_entry *entry, const struct error *failure)
 {
 	list_remove(&entry->link);
 	input->weight -= entry->weight;
@@ -60,7 +60,7 @@ undelivered(struct error *error, const char *cause)
 }
 
 static void
-fail_all(struct input *input, const char *cause)
+fail_all(struct input_writer *input, const char *cause)
 {
 	struct error error;
 
@@ -84,9 +84,9 @@ write_some(int fd, struct input_entry *entry)
 /* Returns whether the first entry has been written whole. If not, this has arranged what is next.
  */
 static bool
-settle_write(struct input *input, bool has_reader)
+settle_write(struct input_writer *input, bool has_reader)
 {
-	activity_stirred();
+	activity_note_io();
 	if (!has_reader)
 		fail_all(input, "the process no longer reads it");
 	else if (first_entry(input)->bytes.len == 0)
@@ -95,7 +95,7 @@ settle_write(struct input *input, bool has_reader)
 	return false;
 }
 
-static void flush(struct input *);
+static void flush(struct input_writer *);
 
 static void
 run_pipe_write(struct work *work)
@@ -125,7 +125,7 @@ on_pipe_written(struct work *work)
 }
 
 static void
-start_pipe_write(struct input *input, struct input_entry *entry)
+start_pipe_write(struct input_writer *input, struct input_entry *entry)
 {
 	input->away = xmalloc(sizeof *input->away);
 	*input->away = (struct pipe_write){.input = input, .entry = entry, .fd = input->fd};
@@ -133,7 +133,7 @@ start_pipe_write(struct input *input, struct input_entry *entry)
 }
 
 static void
-flush(struct input *input)
+flush(struct input_writer *input)
 {
 	for (struct input_entry *entry; (entry = first_entry(input)) != NULL;) {
 		if (entry->bytes.len > 0 && !input->is_terminal) {
@@ -151,18 +151,18 @@ static void
 on_writable(struct poller *poller, int events)
 {
 	(void)events;
-	flush(container_of(poller, struct input, poller));
+	flush(container_of(poller, struct input_writer, poller));
 }
 
 void
-input_init(struct input *input, int fd, bool is_terminal)
+input_writer_init(struct input_writer *input, int fd, bool is_terminal)
 {
-	*input = (struct input){.fd = fd, .is_terminal = is_terminal, .is_closing = fd < 0};
+	*input = (struct input_writer){.fd = fd, .is_terminal = is_terminal, .is_closing = fd < 0};
 	list_init(&input->queue);
 }
 
 static int
-admit(struct input *input, const struct input_entry *entry, struct error *error)
+admit(struct input_writer *input, const struct input_entry *entry, struct error *error)
 {
 	if (input->is_closing && !entry->closes)
 		return error_set(error, ERROR_FAILED_PRECONDITION,
@@ -182,7 +182,7 @@ admit(struct input *input, const struct input_entry *entry, struct error *error)
 }
 
 void
-input_add(struct input *input, struct input_entry *entry)
+input_writer_add(struct input_writer *input, struct input_entry *entry)
 {
 	bool is_first = list_is_empty(&input->queue);
 	struct error error;
@@ -200,7 +200,7 @@ input_add(struct input *input, struct input_entry *entry)
 }
 
 void
-input_abandon(struct input *input)
+input_writer_abandon(struct input_writer *input)
 {
 	input->is_closing = true;
 	if (input->away != NULL) {

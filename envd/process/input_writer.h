@@ -13,11 +13,11 @@ struct input_entry {
 	struct span bytes;
 	bool closes; /* no bytes: close the descriptor when its turn comes */
 	size_t weight;
-	/* May be called before input_add returns. It must not call into the input. */
+	/* May be called before input_writer_add returns. It must not call into the input. */
 	void (*done)(struct input_entry *, const struct error *failure);
 };
 
-struct input {
+struct input_writer {
 	int fd;
 	bool is_terminal;
 	bool is_closing; /* no more bytes are accepted */
@@ -28,11 +28,11 @@ struct input {
 };
 
 /* Takes the descriptor. With -1 the input is closed from the start. */
-void input_init(struct input *, int fd, bool is_terminal);
+void input_writer_init(struct input_writer *, int fd, bool is_terminal);
 /*
  * The entry fails with failed_precondition once the input is closing, with resource_exhausted if
  * the queue is full, and with not_found if nothing reads the other end. Closing may be repeated.
  */
-void input_add(struct input *, struct input_entry *);
+void input_writer_add(struct input_writer *, struct input_entry *);
 /* The process has ended: closes the descriptor, and fails what is queued with not_found. */
-void input_abandon(struct input *);
+void input_writer_abandon(struct input_writer *);

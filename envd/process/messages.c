@@ -4,7 +4,7 @@
 #include "rpc/codec.h"
 
 struct process *
-select_running_or_ended(const Process__ProcessSelector *selector, struct error *error)
+messages_select_running_or_ended(const Process__ProcessSelector *selector, struct error *error)
 {
 	struct process *process = NULL;
 
@@ -25,9 +25,9 @@ select_running_or_ended(const Process__ProcessSelector *selector, struct error *
 }
 
 struct process *
-select_running(const Process__ProcessSelector *selector, struct error *error)
+messages_select_running(const Process__ProcessSelector *selector, struct error *error)
 {
-	struct process *process = select_running_or_ended(selector, error);
+	struct process *process = messages_select_running_or_ended(selector, error);
 
 	if (process == NULL || process->running != NULL)
 		return process;
@@ -36,7 +36,7 @@ select_running(const Process__ProcessSelector *selector, struct error *error)
 }
 
 struct terminal_size
-terminal_size_of(const Process__PTY *pty)
+messages_terminal_size(const Process__PTY *pty)
 {
 	if (pty->size == NULL)
 		return (struct terminal_size){0};
@@ -44,14 +44,14 @@ terminal_size_of(const Process__PTY *pty)
 }
 
 Process__ProcessConfig *
-config_message(const struct process *process, struct arena *arena)
+messages_config(const struct process *process, struct arena *arena)
 {
 	return codec_unpack_own(
 	    &process__process_config__descriptor, buf_span(&process->running->config), arena);
 }
 
 Process__ProcessEvent__EndEvent
-ending_message(const struct ending *ending)
+messages_ending(const struct ending *ending)
 {
 	Process__ProcessEvent__EndEvent end = PROCESS__PROCESS_EVENT__END_EVENT__INIT;
 

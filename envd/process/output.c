@@ -45,7 +45,7 @@ room(const struct output *output)
 }
 
 static void
-feed(struct output *output, struct follower *follower)
+deliver(struct output *output, struct follower *follower)
 {
 	while (follower->position < output->backlog.end) {
 		if (follower->ops->is_full(follower))
@@ -64,18 +64,18 @@ feed(struct output *output, struct follower *follower)
 }
 
 static void
-feed_all(struct output *output)
+deliver_to_all(struct output *output)
 {
 	list_each_safe (link, &output->followers)
-		feed(output, follower_of(link));
+		deliver(output, follower_of(link));
 }
 
 /* False if nothing could be added. */
 static bool
-drain(struct output *output, struct source *source)
+drain(struct output *output, struct output_reader *reader)
 {
-	size_t len = source->bytes.len > 0 ? min_size(source->bytes.len, room(output)) : 0;
-	struct backlog_run run = {{source->bytes.data, len}, source == &output->err};
+	size_t len = reader->bytes.len > 0 ? min_size(reader->bytes.len, room(output)) : 0;
+	struct backlog_run run = {{reader->bytes.data, len}, reader == &output->err};
 
 	if (len == 0)
 		return false;
@@ -83,9 +83,9 @@ drain(struct output *output, struct source *source)
 	output->was_stderr_last = run.is_stderr;
 	if (run.is_stderr)
 		output->stderr_total += len;
-	source_consume(source, len);
-	activity_stirred();
-	feed_all(output);
+	output_reader_consume(reader, len);
+	activity_note_io();
+	deliver_to_all(output);
 	return true;
 }
 
@@ -126,7 +126,7 @@ watch_for_stall(struct output *output)
 void
 output_advance(struct output *output)
 {
-	feed_all(output);
+	deliver_to_all(output);
 	while (drain(output, output->was_stderr_last ? &output->out : &output->err) ||
 	    drain(output, output->was_stderr_last ? &output->err : &output->out))
 		continue;
@@ -138,15 +138,15 @@ output_advance(struct output *output)
 }
 
 static void
-on_out_change(struct source *source)
+on_out_change(struct output_reader *reader)
 {
-	output_advance(container_of(source, struct output, out));
+	output_advance(container_of(reader, struct output, out));
 }
 
 static void
-on_err_change(struct source *source)
+on_err_change(struct output_reader *reader)
 {
-	output_advance(container_of(source, struct output, err));
+	output_advance(container_of(reader, struct output, err));
 }
 
 void
@@ -164,8 +164,8 @@ output_init(struct output *output, bool is_terminal, void (*on_closed)(struct ou
 void
 output_open(struct output *output, int stdout_or_terminal, int stderr_fd)
 {
-	source_open(&output->out, stdout_or_terminal, output->is_terminal, on_out_change);
-	source_open(&output->err, stderr_fd, false, on_err_change);
+	output_reader_open(&output->out, stdout_or_terminal, output->is_terminal, on_out_change);
+	output_reader_open(&output->err, stderr_fd, false, on_err_change);
 	output_advance(output);
 }
 
@@ -175,8 +175,8 @@ output_wind_down(struct output *output)
 	if (output->state != OUTPUT_FLOWING)
 		return;
 	output->state = OUTPUT_WINDING_DOWN;
-	source_wind_down(&output->out);
-	source_wind_down(&output->err);
+	output_reader_wind_down(&output->out);
+	output_reader_wind_down(&output->err);
 	output_advance(output);
 }
 
@@ -184,7 +184,7 @@ void
 output_finish(struct output *output)
 {
 	output->state = OUTPUT_FINISHED;
-	feed_all(output);
+	deliver_to_all(output);
 }
 
 void

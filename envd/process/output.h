@@ -43,8 +43,8 @@ enum output_state {
 struct output {
 	enum output_state state;
 	bool is_terminal;
-	bool was_stderr_last;   /* the channels take turns, so that neither starves the other */
-	struct source out, err; /* out is stdout or the terminal */
+	bool was_stderr_last; /* the channels take turns, so that neither starves the other */
+	struct output_reader out, err; /* out is stdout or the terminal */
 	struct backlog backlog;
 	uint64_t sent; /* the furthest that any follower has come */
 	uint64_t stderr_total;

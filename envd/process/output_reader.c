@@ -15,15 +15,15 @@
 #define TERMINAL_PORTION_BYTES (4 * KIB)
 /* More than a terminal holds; unlike a pipe, it cannot say how much that is. */
 #define TERMINAL_QUOTA_BYTES (128 * KIB)
-/* A writer that fills a usual pipe gets a wider one, and runs on while a portion is being sent. */
+/* A writer that fills a usual pipe gets a wider one, and runs on while a chunk is being sent. */
 #define USUAL_PIPE_BYTES (64 * KIB)
 #define WIDE_PIPE_BYTES (256 * KIB)
 #define SPARES_KEPT_MS 1000
 
-struct portion {
+struct output_chunk {
 	struct work work;
 	struct list link;
-	struct source *source;
+	struct output_reader *reader;
 	size_t max;
 	bool is_after_wind_down;
 	char *data;
@@ -34,15 +34,15 @@ struct portion {
 	bool is_end;
 };
 
-/* Wide portions are used again for a while, since fresh memory costs more than the read. */
+/* Wide chunks are used again for a while, since fresh memory costs more than the read. */
 static struct list spares = LIST_INIT(spares);
 static struct timer spares_expiry;
 
 static void
-portion_free(struct portion *portion)
+chunk_free(struct output_chunk *chunk)
 {
-	free(portion->data);
-	free(portion);
+	free(chunk->data);
+	free(chunk);
 }
 
 static void
@@ -50,148 +50,148 @@ free_spares(struct timer *timer)
 {
 	(void)timer;
 	for (struct list *link; (link = list_shift(&spares)) != NULL;)
-		portion_free(container_of(link, struct portion, link));
+		chunk_free(container_of(link, struct output_chunk, link));
 }
 
-static struct portion *
-portion_new(bool is_wide)
+static struct output_chunk *
+chunk_new(bool is_wide)
 {
 	struct list *spare = is_wide ? list_shift(&spares) : NULL;
 
 	if (spare != NULL)
-		return container_of(spare, struct portion, link);
+		return container_of(spare, struct output_chunk, link);
 
-	struct portion *portion = xcalloc(1, sizeof *portion);
+	struct output_chunk *chunk = xcalloc(1, sizeof *chunk);
 	if (is_wide)
-		portion->data = xmalloc(portion->capacity = WIDE_PIPE_BYTES);
-	return portion;
+		chunk->data = xmalloc(chunk->capacity = WIDE_PIPE_BYTES);
+	return chunk;
 }
 
 static void
-drop_portion(struct source *source)
+drop_chunk(struct output_reader *reader)
 {
-	struct portion *portion = source->portion;
+	struct output_chunk *chunk = reader->chunk;
 
-	source->portion = NULL;
-	budget_retain(-(ssize_t)portion->capacity);
-	if (portion->capacity < WIDE_PIPE_BYTES) {
-		portion_free(portion);
+	reader->chunk = NULL;
+	budget_retain(-(ssize_t)chunk->capacity);
+	if (chunk->capacity < WIDE_PIPE_BYTES) {
+		chunk_free(chunk);
 		return;
 	}
-	list_append(&spares, &portion->link);
+	list_append(&spares, &chunk->link);
 	if (!timer_is_running(&spares_expiry))
 		timer_start(&spares_expiry, SPARES_KEPT_MS, free_spares);
 }
 
 /* Returns how much the pipe holds. */
 static size_t
-gauge_pipe(struct source *source)
+gauge_pipe(struct output_reader *reader)
 {
 	int waiting = 0;
 
-	ioctl(source->fd, FIONREAD, &waiting);
-	if ((size_t)waiting >= USUAL_PIPE_BYTES && !source->is_widened) {
-		source->is_widened = true;
-		if (fcntl(source->fd, F_GETPIPE_SZ) < (int)WIDE_PIPE_BYTES)
-			fcntl(source->fd, F_SETPIPE_SZ, (int)WIDE_PIPE_BYTES);
+	ioctl(reader->fd, FIONREAD, &waiting);
+	if ((size_t)waiting >= USUAL_PIPE_BYTES && !reader->is_widened) {
+		reader->is_widened = true;
+		if (fcntl(reader->fd, F_GETPIPE_SZ) < (int)WIDE_PIPE_BYTES)
+			fcntl(reader->fd, F_SETPIPE_SZ, (int)WIDE_PIPE_BYTES);
 	}
 	return (size_t)waiting;
 }
 
 static void
-read_portion(struct work *work)
+read_chunk(struct work *work)
 {
-	struct portion *portion = container_of(work, struct portion, work);
-	struct source *source = portion->source;
+	struct output_chunk *chunk = container_of(work, struct output_chunk, work);
+	struct output_reader *reader = chunk->reader;
 
-	portion->waiting = source->is_terminal ? TERMINAL_PORTION_BYTES : gauge_pipe(source);
-	if (portion->data == NULL) {
-		portion->capacity = min_size(max_size(portion->waiting, 1), portion->max);
-		portion->data = xmalloc(portion->capacity);
+	chunk->waiting = reader->is_terminal ? TERMINAL_PORTION_BYTES : gauge_pipe(reader);
+	if (chunk->data == NULL) {
+		chunk->capacity = min_size(max_size(chunk->waiting, 1), chunk->max);
+		chunk->data = xmalloc(chunk->capacity);
 	}
-	ssize_t len = read(source->fd, portion->data, min_size(portion->capacity, portion->max));
-	portion->len = len > 0 ? (size_t)len : 0;
+	ssize_t len = read(reader->fd, chunk->data, min_size(chunk->capacity, chunk->max));
+	chunk->len = len > 0 ? (size_t)len : 0;
 	/* A terminal ends with EIO. */
-	portion->is_end = len == 0 || (len < 0 && errno != EAGAIN);
+	chunk->is_end = len == 0 || (len < 0 && errno != EAGAIN);
 }
 
 static void
-close_source(struct source *source)
+close_source(struct output_reader *reader)
 {
-	poller_close(&source->poller);
-	if (source->is_terminal)
-		fd_close(&source->fd);
+	poller_close(&reader->poller);
+	if (reader->is_terminal)
+		fd_close(&reader->fd);
 	else
-		pipe_close(&source->fd);
+		pipe_close(&reader->fd);
 }
 
 static void
-accept_portion(struct source *source)
+accept_chunk(struct output_reader *reader)
 {
-	const struct portion *portion = source->portion;
+	const struct output_chunk *chunk = reader->chunk;
 
-	budget_retain((ssize_t)portion->capacity);
-	source->bytes = (struct span){portion->data, portion->len};
-	source->is_busy = portion->len >= USUAL_PIPE_BYTES / 2;
-	if (portion->is_after_wind_down) {
-		if (!source->is_terminal)
-			source->quota = min_size(source->quota, portion->waiting);
-		source->quota -=
-		    portion->len > 0 ? min_size(source->quota, portion->len) : source->quota;
+	budget_retain((ssize_t)chunk->capacity);
+	reader->bytes = (struct span){chunk->data, chunk->len};
+	reader->is_busy = chunk->len >= USUAL_PIPE_BYTES / 2;
+	if (chunk->is_after_wind_down) {
+		if (!reader->is_terminal)
+			reader->quota = min_size(reader->quota, chunk->waiting);
+		reader->quota -=
+		    chunk->len > 0 ? min_size(reader->quota, chunk->len) : reader->quota;
 	}
-	if (portion->is_end) {
-		source->is_winding_down = true;
-		source->quota = 0;
+	if (chunk->is_end) {
+		reader->is_winding_down = true;
+		reader->quota = 0;
 	}
 }
 
-static void proceed(struct source *);
+static void proceed(struct output_reader *);
 
 static void
-on_portion_read(struct work *work)
+on_chunk_read(struct work *work)
 {
-	struct source *source = container_of(work, struct portion, work)->source;
+	struct output_reader *reader = container_of(work, struct output_chunk, work)->reader;
 
-	accept_portion(source);
-	proceed(source);
-	source->on_change(source);
+	accept_chunk(reader);
+	proceed(reader);
+	reader->on_change(reader);
 }
 
 /* False if a worker has it to do. */
 static bool
-read_next(struct source *source)
+read_next(struct output_reader *reader)
 {
-	struct portion *portion = source->portion = portion_new(source->is_busy);
+	struct output_chunk *chunk = reader->chunk = chunk_new(reader->is_busy);
 
-	portion->source = source;
-	portion->is_after_wind_down = source->is_winding_down;
-	portion->max = min_size(source->quota, WIDE_PIPE_BYTES);
-	if (!source->is_terminal && !pipe_is_deserted(source->fd)) {
-		poller_set(&source->poller, 0);
-		work_submit_in(WORK_LANE_PIPES, &portion->work, read_portion, on_portion_read);
+	chunk->reader = reader;
+	chunk->is_after_wind_down = reader->is_winding_down;
+	chunk->max = min_size(reader->quota, WIDE_PIPE_BYTES);
+	if (!reader->is_terminal && !pipe_is_deserted(reader->fd)) {
+		poller_set(&reader->poller, 0);
+		work_submit_in(WORK_LANE_PIPES, &chunk->work, read_chunk, on_chunk_read);
 		return false;
 	}
-	read_portion(&portion->work);
-	accept_portion(source);
+	read_chunk(&chunk->work);
+	accept_chunk(reader);
 	return true;
 }
 
-/* Goes on until there are bytes, or something to wait for. No portion may be with a worker. */
+/* Goes on until there are bytes, or something to wait for. No chunk may be with a worker. */
 static void
-proceed(struct source *source)
+proceed(struct output_reader *reader)
 {
-	while (source->bytes.len == 0) {
-		if (source->portion != NULL)
-			drop_portion(source);
-		if (source->quota == 0) {
-			close_source(source);
+	while (reader->bytes.len == 0) {
+		if (reader->chunk != NULL)
+			drop_chunk(reader);
+		if (reader->quota == 0) {
+			close_source(reader);
 			return;
 		}
-		if (!source->is_winding_down) {
-			poller_set(&source->poller, UV_READABLE);
+		if (!reader->is_winding_down) {
+			poller_set(&reader->poller, UV_READABLE);
 			return;
 		}
-		if (!read_next(source))
+		if (!read_next(reader))
 			return;
 	}
 }
@@ -199,44 +199,45 @@ proceed(struct source *source)
 static void
 on_readable(struct poller *poller, int events)
 {
-	struct source *source = container_of(poller, struct source, poller);
+	struct output_reader *reader = container_of(poller, struct output_reader, poller);
 
 	(void)events;
-	if (source->portion != NULL) {
+	if (reader->chunk != NULL) {
 		poller_set(poller, 0);
-	} else if (read_next(source)) {
-		proceed(source);
-		source->on_change(source);
+	} else if (read_next(reader)) {
+		proceed(reader);
+		reader->on_change(reader);
 	}
 }
 
 void
-source_open(struct source *source, int fd, bool is_terminal, void (*on_change)(struct source *))
+output_reader_open(struct output_reader *reader, int fd, bool is_terminal,
+    void (*on_change)(struct output_reader *))
 {
-	*source = (struct source){
+	*reader = (struct output_reader){
 	    .fd = fd, .is_terminal = is_terminal, .quota = SIZE_MAX, .on_change = on_change};
-	if (fd >= 0 && poller_open(&source->poller, fd, on_readable) == 0)
-		proceed(source);
+	if (fd >= 0 && poller_open(&reader->poller, fd, on_readable) == 0)
+		proceed(reader);
 	else
-		close_source(source);
+		close_source(reader);
 }
 
 void
-source_consume(struct source *source, size_t len)
+output_reader_consume(struct output_reader *reader, size_t len)
 {
-	span_advance(&source->bytes, len);
-	proceed(source);
+	span_advance(&reader->bytes, len);
+	proceed(reader);
 }
 
 /* Without a quota, a background job that keeps writing could put off the end for ever. */
 void
-source_wind_down(struct source *source)
+output_reader_wind_down(struct output_reader *reader)
 {
-	if (source->fd < 0)
+	if (reader->fd < 0)
 		return;
-	source->is_winding_down = true;
-	if (source->is_terminal)
-		source->quota = TERMINAL_QUOTA_BYTES;
-	if (source->portion == NULL)
-		proceed(source);
+	reader->is_winding_down = true;
+	if (reader->is_terminal)
+		reader->quota = TERMINAL_QUOTA_BYTES;
+	if (reader->chunk == NULL)
+		proceed(reader);
 }

@@ -5,11 +5,11 @@
 #include "process/messages.h"
 #include "process/registry.h"
 
-struct stream {
+struct output_stream {
 	struct follower follower;
 	struct rpc_call *call;
 	struct process *process;
-	struct stream_options options;
+	struct output_stream_options options;
 };
 
 /* The responses to the two calls are alike but for their names. */
@@ -20,7 +20,7 @@ union response {
 };
 
 static union response
-wrap(const struct stream *stream, Process__ProcessEvent *event)
+wrap(const struct output_stream *stream, Process__ProcessEvent *event)
 {
 	union response response;
 
@@ -35,7 +35,7 @@ wrap(const struct stream *stream, Process__ProcessEvent *event)
 }
 
 static void
-send_event(const struct stream *stream, Process__ProcessEvent *event)
+send_event(const struct output_stream *stream, Process__ProcessEvent *event)
 {
 	union response response = wrap(stream, event);
 
@@ -43,7 +43,7 @@ send_event(const struct stream *stream, Process__ProcessEvent *event)
 }
 
 static void
-send_start(const struct stream *stream)
+send_start(const struct output_stream *stream)
 {
 	Process__ProcessEvent__StartEvent start = PROCESS__PROCESS_EVENT__START_EVENT__INIT;
 	Process__ProcessEvent event = PROCESS__PROCESS_EVENT__INIT;
@@ -61,9 +61,9 @@ send_start(const struct stream *stream)
 }
 
 static void
-send_end(const struct stream *stream)
+send_end(const struct output_stream *stream)
 {
-	Process__ProcessEvent__EndEvent end = ending_message(&stream->process->ending);
+	Process__ProcessEvent__EndEvent end = messages_ending(&stream->process->ending);
 	Process__ProcessEvent event = PROCESS__PROCESS_EVENT__INIT;
 
 	event.event_case = PROCESS__PROCESS_EVENT__EVENT_END;
@@ -72,7 +72,7 @@ send_end(const struct stream *stream)
 }
 
 static void
-keep_alive(const struct stream *stream)
+keep_alive(const struct output_stream *stream)
 {
 	static Process__ProcessEvent__KeepAlive empty = PROCESS__PROCESS_EVENT__KEEP_ALIVE__INIT;
 	static Process__ProcessEvent event = PROCESS__PROCESS_EVENT__INIT;
@@ -85,14 +85,14 @@ keep_alive(const struct stream *stream)
 	rpc_keep_alive(stream->call, &response->base);
 }
 
-static struct stream *
+static struct output_stream *
 stream_of(struct follower *follower)
 {
-	return container_of(follower, struct stream, follower);
+	return container_of(follower, struct output_stream, follower);
 }
 
 static void
-stream_free(struct stream *stream)
+stream_free(struct output_stream *stream)
 {
 	process_release(stream->process);
 	free(stream);
@@ -113,7 +113,7 @@ progress(struct follower *follower)
 static void
 take(struct follower *follower, struct backlog_run run)
 {
-	const struct stream *stream = stream_of(follower);
+	const struct output_stream *stream = stream_of(follower);
 	const ProtobufCBinaryData bytes = {run.bytes.len, (uint8_t *)run.bytes.data};
 	Process__ProcessEvent__DataEvent data = PROCESS__PROCESS_EVENT__DATA_EVENT__INIT;
 	Process__ProcessEvent event = PROCESS__PROCESS_EVENT__INIT;
@@ -140,7 +140,7 @@ take(struct follower *follower, struct backlog_run run)
 static void
 finish(struct follower *follower)
 {
-	struct stream *stream = stream_of(follower);
+	struct output_stream *stream = stream_of(follower);
 	struct process *process = stream->process;
 
 	/* The call's own timer normally comes first, but nothing makes it. */
@@ -159,7 +159,7 @@ finish(struct follower *follower)
 static void
 cut_off(struct follower *follower)
 {
-	struct stream *stream = stream_of(follower);
+	struct output_stream *stream = stream_of(follower);
 
 	rpc_failf(stream->call, ERROR_ABORTED,
 	    "this client took no output for %d ms while another was waiting",
@@ -170,7 +170,7 @@ cut_off(struct follower *follower)
 static void
 on_drain(void *context)
 {
-	struct stream *stream = context;
+	struct output_stream *stream = context;
 
 	output_advance(&stream->process->output);
 }
@@ -178,7 +178,7 @@ on_drain(void *context)
 static void
 on_cancel(void *context)
 {
-	struct stream *stream = context;
+	struct output_stream *stream = context;
 
 	output_unfollow(&stream->process->output, &stream->follower);
 	rpc_finish(stream->call);
@@ -186,14 +186,15 @@ on_cancel(void *context)
 }
 
 void
-stream_open(struct rpc_call *call, struct process *process, struct stream_options options)
+output_stream_open(
+    struct rpc_call *call, struct process *process, struct output_stream_options options)
 {
 	static const struct follower_ops ops = {is_full, progress, take, finish, cut_off};
 	static const struct rpc_events events = {.on_drain = on_drain, .on_cancel = on_cancel};
 	uint64_t oldest = process->output.backlog.start;
-	struct stream *stream = xmalloc(sizeof *stream);
+	struct output_stream *stream = xmalloc(sizeof *stream);
 
-	*stream = (struct stream){
+	*stream = (struct output_stream){
 	    .follower = {.ops = &ops, .position = options.from > oldest ? options.from : oldest},
 	    .call = call,
 	    .process = process_hold(process),

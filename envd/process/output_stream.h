@@ -4,11 +4,11 @@
 #include "process/process.h"
 #include "rpc/rpc.h"
 
-struct stream_options {
+struct output_stream_options {
 	bool is_start;
 	bool has_positions;
 	uint64_t from; /* not past the end of the output; it may be before what is kept */
 };
 
 /* Takes over the call, which must not have been canceled. */
-void stream_open(struct rpc_call *, struct process *, struct stream_options);
+void output_stream_open(struct rpc_call *, struct process *, struct output_stream_options);

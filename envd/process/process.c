@@ -47,14 +47,14 @@ end(struct process *process)
 	    .exit_code = WIFEXITED(running->status) ? WEXITSTATUS(running->status) : -1,
 	    .exited = WIFEXITED(running->status),
 	};
-	input_abandon(&running->input);
+	input_writer_abandon(&running->input);
 	timer_stop(&running->deadline);
 	child_release(running->child);
 	buf_free(&running->config);
 	free(running);
 
 	log_ending(process);
-	activity_turning_point();
+	activity_note_start_or_end();
 	registry_retire(process, PROCESS_UNSEEN_ENDING_MS);
 	output_finish(&process->output);
 }
@@ -115,7 +115,7 @@ process_run(
 	    .exit_is_enough = process->output.is_terminal,
 	};
 	process->running = running;
-	input_init(&running->input, descriptors[0], process->output.is_terminal);
+	input_writer_init(&running->input, descriptors[0], process->output.is_terminal);
 	output_open(&process->output, descriptors[1], descriptors[2]);
 	child_on_exit(child, on_exited, process);
 	registry_add(process);

@@ -43,7 +43,7 @@ struct running {
 	struct process *process;
 	struct child *child;
 	struct buf config; /* an encoded ProcessConfig, which is smaller than a decoded one */
-	struct input input;
+	struct input_writer input;
 	struct timer deadline;
 	uint64_t deadline_ms;  /* by clock_ms, or 0 */
 	uint64_t postponed_ms; /* the time that it will have when its clock is started, or 0 */

@@ -174,7 +174,7 @@ keep(struct process *process, uint64_t keep_ms)
 /* Makes the pid and the tag lead to this process, unless it has ended and they lead to one that
  * runs. */
 static void
-claim(struct table *table, const void *key, size_t len, struct process *process)
+register_name(struct table *table, const void *key, size_t len, struct process *process)
 {
 	struct process *holder = table_get(table, key, len);
 
@@ -188,11 +188,11 @@ claim(struct table *table, const void *key, size_t len, struct process *process)
 }
 
 static void
-claim_names(struct process *process)
+register_names(struct process *process)
 {
-	claim(&by_pid, &process->pid, sizeof process->pid, process);
+	register_name(&by_pid, &process->pid, sizeof process->pid, process);
 	if (process->tag != NULL)
-		claim(&by_tag, process->tag, strlen(process->tag), process);
+		register_name(&by_tag, process->tag, strlen(process->tag), process);
 	budget_on_excess(reclaim);
 }
 
@@ -205,7 +205,7 @@ registry_add(struct process *process)
 		list_append(namesake->same_tag.next, &process->same_tag);
 	else
 		list_init(&process->same_tag);
-	claim_names(process);
+	register_names(process);
 	list_append(&lists[REGISTRY_RUNNING], &process->link);
 }
 
@@ -215,7 +215,7 @@ registry_retire(struct process *process, uint64_t keep_ms)
 	struct list *ring = &process->same_tag;
 
 	if (!list_is_linked(ring))
-		claim_names(process);
+		register_names(process);
 	else if (!list_is_empty(ring) && registry_find_tag(process->tag) == process)
 		table_put(&by_tag, process->tag, strlen(process->tag),
 		    container_of(ring->prev, struct process, same_tag));

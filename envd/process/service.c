@@ -15,7 +15,7 @@ list_process(struct rpc_call *call, const struct process *process, struct error 
 	Process__ProcessInfo info = PROCESS__PROCESS_INFO__INIT;
 	struct arena arena = {0};
 
-	info.config = config_message(process, &arena);
+	info.config = messages_config(process, &arena);
 	info.pid = (uint32_t)process->pid;
 	if (process->tag != NULL) {
 		info.has_tag_case = PROCESS__PROCESS_INFO__HAS_TAG_TAG;
@@ -46,7 +46,7 @@ serve_connect(struct rpc_call *call, const void *message)
 {
 	const Process__ConnectRequest *request = message;
 	struct error error;
-	struct process *process = select_running_or_ended(request->process, &error);
+	struct process *process = messages_select_running_or_ended(request->process, &error);
 
 	if (process == NULL) {
 		rpc_fail(call, &error);
@@ -54,7 +54,7 @@ serve_connect(struct rpc_call *call, const void *message)
 	}
 
 	bool resumes = request->has_resume_from_case != 0;
-	const struct stream_options options = {
+	const struct output_stream_options options = {
 	    .has_positions = request->positions || resumes,
 	    .from = resumes ? request->resume_from : output_first_unsent(&process->output),
 	};
@@ -63,7 +63,7 @@ serve_connect(struct rpc_call *call, const void *message)
 		    "cannot resume from %" PRIu64 ": process %d has written %" PRIu64 " bytes",
 		    options.from, process->pid, process->output.backlog.end);
 	else
-		stream_open(call, process, options);
+		output_stream_open(call, process, options);
 }
 
 static void
@@ -78,7 +78,7 @@ answer(struct rpc_call *call, int result, const struct error *error)
 static int
 update(const Process__UpdateRequest *request, struct error *error)
 {
-	const struct process *process = select_running(request->process, error);
+	const struct process *process = messages_select_running(request->process, error);
 
 	if (process == NULL)
 		return -1;
@@ -87,7 +87,8 @@ update(const Process__UpdateRequest *request, struct error *error)
 	if (!process->output.is_terminal)
 		return error_set(error, ERROR_FAILED_PRECONDITION,
 		    "process %d has no terminal to resize", process->pid);
-	return terminal_resize(process->running->input.fd, terminal_size_of(request->pty), error);
+	return channels_resize_terminal(
+	    process->running->input.fd, messages_terminal_size(request->pty), error);
 }
 
 static void
@@ -101,7 +102,7 @@ serve_update(struct rpc_call *call, const void *request)
 static int
 send_signal(const Process__SendSignalRequest *request, struct error *error)
 {
-	struct process *process = select_running(request->process, error);
+	struct process *process = messages_select_running(request->process, error);
 	int number = request->signal;
 
 	if (process == NULL)
@@ -124,12 +125,12 @@ serve_send_signal(struct rpc_call *call, const void *request)
 static const struct rpc_method methods[] = {
     {"List", RPC_UNARY, serve_list},
     {"Connect", RPC_SERVER_STREAM, serve_connect},
-    {"Start", RPC_SERVER_STREAM, serve_start},
+    {"Start", RPC_SERVER_STREAM, start_serve},
     {"Update", RPC_UNARY, serve_update},
-    {"StreamInput", RPC_CLIENT_STREAM, serve_stream_input},
-    {"SendInput", RPC_UNARY, serve_send_input},
+    {"StreamInput", RPC_CLIENT_STREAM, input_calls_stream},
+    {"SendInput", RPC_UNARY, input_calls_send},
     {"SendSignal", RPC_UNARY, serve_send_signal},
-    {"CloseStdin", RPC_UNARY, serve_close_stdin},
+    {"CloseStdin", RPC_UNARY, input_calls_close},
 };
 
 const struct rpc_service process_service = {

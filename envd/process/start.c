@@ -37,7 +37,7 @@ struct start {
 	struct spawn_identity identity;
 	struct spawn_plan plan;
 	struct channels channels;
-	struct gate_pass pass;
+	struct start_gate_pass pass;
 	struct spawn *spawn;
 	struct timer deadline;
 	uint64_t deadline_ms;
@@ -46,7 +46,7 @@ struct start {
 static void
 start_free(struct start *start)
 {
-	gate_leave(&start->pass);
+	start_gate_leave(&start->pass);
 	timer_stop(&start->deadline);
 	arena_free(&start->arena);
 	buf_free(&start->config);
@@ -109,12 +109,12 @@ on_spawned(void *context, struct child *child, const struct error *failure)
 		process_kill_after(
 		    process, start->deadline_ms > now ? start->deadline_ms - now : 0);
 	log_start(start, process->pid);
-	activity_stirred();
+	activity_note_io();
 	if (rpc_is_canceled(start->call))
 		rpc_finish(start->call);
 	else
-		stream_open(start->call, process,
-		    (struct stream_options){
+		output_stream_open(start->call, process,
+		    (struct output_stream_options){
 			.is_start = true, .has_positions = start->request->positions});
 	start_free(start);
 }
@@ -133,13 +133,13 @@ open_channels(struct start *start, struct error *error)
 
 	if (has_terminal(start))
 		return channels_open_terminal(
-		    &start->channels, user, terminal_size_of(request->pty), error);
+		    &start->channels, user, messages_terminal_size(request->pty), error);
 	return channels_open_pipes(
 	    &start->channels, user, request->has_stdin_case == 0 || request->stdin, error);
 }
 
 static void
-on_gate(struct gate_pass *pass, const struct error *refusal)
+on_gate(struct start_gate_pass *pass, const struct error *refusal)
 {
 	struct start *start = container_of(pass, struct start, pass);
 	struct error error;
@@ -148,7 +148,7 @@ on_gate(struct gate_pass *pass, const struct error *refusal)
 		fail(start, refusal);
 		return;
 	}
-	activity_turning_point();
+	activity_note_start_or_end();
 	if (cgroup_check_start(start->cgroup, &error) != 0 || open_channels(start, &error) != 0) {
 		fail(start, &error);
 		return;
@@ -230,7 +230,7 @@ make_plan(struct start *start, struct error *error)
 }
 
 void
-serve_start(struct rpc_call *call, const void *message)
+start_serve(struct rpc_call *call, const void *message)
 {
 	const Process__StartRequest *request = message;
 	struct start *start = xmalloc(sizeof *start);
@@ -253,5 +253,5 @@ serve_start(struct rpc_call *call, const void *message)
 	else if (start->cgroup == CGROUP_DAEMON)
 		on_gate(&start->pass, NULL);
 	else
-		gate_enter(&start->pass, on_gate);
+		start_gate_enter(&start->pass, on_gate);
 }

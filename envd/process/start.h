@@ -3,4 +3,4 @@
 
 #include "rpc/rpc.h"
 
-void serve_start(struct rpc_call *, const void *message);
+void start_serve(struct rpc_call *, const void *message);

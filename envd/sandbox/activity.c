@@ -11,15 +11,15 @@ activity_observe(const struct activity_observer *new_observer)
 }
 
 void
-activity_stirred(void)
+activity_note_io(void)
 {
 	if (observer != NULL)
-		observer->stirred();
+		observer->on_io();
 }
 
 void
-activity_turning_point(void)
+activity_note_start_or_end(void)
 {
 	if (observer != NULL)
-		observer->turning_point();
+		observer->on_start_or_end();
 }

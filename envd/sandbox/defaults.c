@@ -54,7 +54,7 @@ defaults_variables(size_t *count)
 
 /* Orders pointers into one array by name, and within a name puts the winner first. */
 static int
-compare_claims(const void *left, const void *right)
+compare_assignments(const void *left, const void *right)
 {
 	const struct variable *a = *(const struct variable *const *)left;
 	const struct variable *b = *(const struct variable *const *)right;
@@ -67,19 +67,19 @@ compare_claims(const void *left, const void *right)
 	return (a < b) - (a > b);
 }
 
-/* Stores the winner for each name. The claims may point into the old set. */
+/* Stores the winner for each name. The assignments may point into the old set. */
 static void
-store(const struct variable *claims, size_t count)
+store(const struct variable *assignments, size_t count)
 {
 	const struct variable **order = xcalloc(count, sizeof(struct variable *));
 	struct arena old = defaults.arena;
 
 	for (size_t i = 0; i < count; i++)
-		order[i] = &claims[i];
-	qsort((void *)order, count, sizeof(struct variable *), compare_claims);
+		order[i] = &assignments[i];
+	qsort((void *)order, count, sizeof(struct variable *), compare_assignments);
 
 	defaults.arena = (struct arena){0};
-	defaults.variables = arena_alloc(&defaults.arena, count * sizeof *claims);
+	defaults.variables = arena_alloc(&defaults.arena, count * sizeof *assignments);
 	defaults.count = 0;
 	for (size_t i = 0; i < count; i++) {
 		if (i > 0 && strcmp(order[i]->name, order[i - 1]->name) == 0)
@@ -98,17 +98,17 @@ store(const struct variable *claims, size_t count)
 static void
 merge(const struct variable *added, size_t added_count, bool is_system)
 {
-	struct variable *claims = xcalloc(defaults.count + added_count, sizeof *claims);
+	struct variable *assignments = xcalloc(defaults.count + added_count, sizeof *assignments);
 	size_t count = 0;
 
 	for (size_t i = 0; i < defaults.count; i++) {
 		if (is_system || defaults.variables[i].is_system)
-			claims[count++] = defaults.variables[i];
+			assignments[count++] = defaults.variables[i];
 	}
 	for (size_t i = 0; i < added_count; i++)
-		claims[count++] = (struct variable){added[i].name, added[i].value, is_system};
-	store(claims, count);
-	free(claims);
+		assignments[count++] = (struct variable){added[i].name, added[i].value, is_system};
+	store(assignments, count);
+	free(assignments);
 }
 
 void

@@ -13,7 +13,7 @@ static struct {
 } gate = {.inside = LIST_INIT(gate.inside), .held = LIST_INIT(gate.held)};
 
 static void
-answer(struct gate_pass *pass, bool is_admitted)
+answer(struct start_gate_pass *pass, bool is_admitted)
 {
 	struct error refusal;
 
@@ -30,11 +30,11 @@ answer(struct gate_pass *pass, bool is_admitted)
 static void
 on_out_of_patience(struct timer *timer)
 {
-	answer(container_of(timer, struct gate_pass, patience), false);
+	answer(container_of(timer, struct start_gate_pass, patience), false);
 }
 
 void
-gate_enter(struct gate_pass *pass, gate_answer_fn *on_answer)
+start_gate_enter(struct start_gate_pass *pass, start_gate_answer_fn *on_answer)
 {
 	pass->answer = on_answer;
 	if (gate.is_closed || gate.closing == NULL) {
@@ -54,12 +54,12 @@ on_drain_over(struct timer *timer)
 	gate.closing = NULL;
 	gate.is_closed = list_is_empty(&gate.inside);
 	for (struct list *link; (link = list_shift(&gate.held)) != NULL;)
-		answer(container_of(link, struct gate_pass, link), !gate.is_closed);
+		answer(container_of(link, struct start_gate_pass, link), !gate.is_closed);
 	done(gate.is_closed);
 }
 
 void
-gate_leave(struct gate_pass *pass)
+start_gate_leave(struct start_gate_pass *pass)
 {
 	list_remove(&pass->link);
 	timer_stop(&pass->patience);
@@ -68,7 +68,7 @@ gate_leave(struct gate_pass *pass)
 }
 
 void
-gate_close(void (*done)(bool))
+start_gate_close(void (*done)(bool))
 {
 	gate.closing = done;
 	gate.is_closed = list_is_empty(&gate.inside);
@@ -76,13 +76,13 @@ gate_close(void (*done)(bool))
 }
 
 void
-gate_start_closed(void)
+start_gate_begin_closed(void)
 {
 	gate.is_closed = true;
 }
 
 void
-gate_open(void)
+start_gate_open(void)
 {
 	void (*opened)(void) = gate.opened;
 
@@ -93,7 +93,7 @@ gate_open(void)
 }
 
 void
-gate_when_open(void (*opened)(void))
+start_gate_when_open(void (*opened)(void))
 {
 	if (gate.is_closed)
 		gate.opened = opened;

@@ -8,30 +8,30 @@
 #include "base/error.h"
 #include "base/loop.h"
 
-struct gate_pass;
+struct start_gate_pass;
 /* The refusal is unavailable, or NULL to go ahead. */
-typedef void gate_answer_fn(struct gate_pass *, const struct error *refusal);
+typedef void start_gate_answer_fn(struct start_gate_pass *, const struct error *refusal);
 
 /* Goes inside a start, zeroed. */
-struct gate_pass {
+struct start_gate_pass {
 	struct list link;
 	struct timer patience;
-	gate_answer_fn *answer;
+	start_gate_answer_fn *answer;
 };
 
 /* Answers before it returns, unless a freeze is waiting and may yet give up. */
-void gate_enter(struct gate_pass *, gate_answer_fn *);
+void start_gate_enter(struct start_gate_pass *, start_gate_answer_fn *);
 /* The child has run exec, or the start is over. Harmless in any state; no answer follows it. */
-void gate_leave(struct gate_pass *);
+void start_gate_leave(struct start_gate_pass *);
 
 /*
  * Closes the gate, and reports, never before it returns, whether the starts inside finished in
  * time. If they did not, the gate is as it was. One call at a time.
  */
-void gate_close(void (*done)(bool is_closed));
+void start_gate_close(void (*done)(bool is_closed));
 /* For a daemon that begins life with its workload frozen. */
-void gate_start_closed(void);
-void gate_open(void);
+void start_gate_begin_closed(void);
+void start_gate_open(void);
 
 /* Calls this once, when the gate next opens or now if it is open. One may wait at a time. */
-void gate_when_open(void (*opened)(void));
+void start_gate_when_open(void (*opened)(void));

@@ -11,13 +11,13 @@
 #include "base/log.h"
 #include "base/worker.h"
 
-struct feed {
+struct body_producer {
 	struct work work;
 	struct http_request *request;
 	bool is_working, is_abandoned;
 
 	/* The worker's, while it is working. */
-	struct feed_source *source; /* NULL once closed */
+	struct body_source *source; /* NULL once closed */
 	bool is_compressed;
 	struct gzip_writer *gzip;
 	struct buf plain, block;
@@ -27,37 +27,37 @@ struct feed {
 static void
 run_close(struct work *work)
 {
-	struct feed *feed = container_of(work, struct feed, work);
+	struct body_producer *producer = container_of(work, struct body_producer, work);
 
-	feed->source->close(feed->source);
-	feed->source = NULL;
+	producer->source->close(producer->source);
+	producer->source = NULL;
 }
 
 static void
 run_fill(struct work *work)
 {
-	struct feed *feed = container_of(work, struct feed, work);
-	struct buf *plain = feed->is_compressed ? &feed->plain : &feed->block;
+	struct body_producer *producer = container_of(work, struct body_producer, work);
+	struct buf *plain = producer->is_compressed ? &producer->plain : &producer->block;
 
 	plain->len = 0;
-	int more = feed->source->fill(feed->source, plain, &feed->error);
-	if (more >= 0 && feed->is_compressed) {
-		if (feed->gzip == NULL)
-			feed->gzip = gzip_writer_new();
-		gzip_write(feed->gzip, buf_span(plain), more == 0, &feed->block);
+	int more = producer->source->fill(producer->source, plain, &producer->error);
+	if (more >= 0 && producer->is_compressed) {
+		if (producer->gzip == NULL)
+			producer->gzip = gzip_writer_new();
+		gzip_write(producer->gzip, buf_span(plain), more == 0, &producer->block);
 	}
 	if (more <= 0)
 		run_close(work);
 }
 
 static void
-end(struct feed *feed, void (*end_request)(struct http_request *))
+end(struct body_producer *producer, void (*end_request)(struct http_request *))
 {
-	end_request(feed->request);
-	gzip_writer_free(feed->gzip);
-	buf_free(&feed->plain);
-	buf_free(&feed->block);
-	free(feed);
+	end_request(producer->request);
+	gzip_writer_free(producer->gzip);
+	buf_free(&producer->plain);
+	buf_free(&producer->block);
+	free(producer);
 }
 
 static void advance(void *context);
@@ -65,56 +65,56 @@ static void advance(void *context);
 static void
 on_worked(struct work *work)
 {
-	struct feed *feed = container_of(work, struct feed, work);
+	struct body_producer *producer = container_of(work, struct body_producer, work);
 
-	feed->is_working = false;
-	advance(feed);
+	producer->is_working = false;
+	advance(producer);
 }
 
 static void
-submit(struct feed *feed, work_fn *run)
+submit(struct body_producer *producer, work_fn *run)
 {
-	feed->is_working = true;
-	work_submit(&feed->work, run, on_worked);
+	producer->is_working = true;
+	work_submit(&producer->work, run, on_worked);
 }
 
 static void
 advance(void *context)
 {
-	struct feed *feed = context;
-	struct http_request *request = feed->request;
+	struct body_producer *producer = context;
+	struct http_request *request = producer->request;
 
-	if (feed->is_working)
+	if (producer->is_working)
 		return;
-	if (feed->error.code != ERROR_NONE) {
-		log_failure(LOG_LEVEL_WARN, "envd", "A download was cut short", &feed->error);
-		end(feed, http_abort);
-	} else if (feed->is_abandoned) {
-		end(feed, http_abort);
-	} else if (feed->source == NULL) {
-		http_output_buf(request, &feed->block);
-		end(feed, http_finish);
+	if (producer->error.code != ERROR_NONE) {
+		log_failure(LOG_LEVEL_WARN, "envd", "A download was cut short", &producer->error);
+		end(producer, http_abort);
+	} else if (producer->is_abandoned) {
+		end(producer, http_abort);
+	} else if (producer->source == NULL) {
+		http_output_buf(request, &producer->block);
+		end(producer, http_finish);
 	} else if (http_client_has_left(request)) {
-		feed->is_abandoned = true;
-		submit(feed, run_close);
+		producer->is_abandoned = true;
+		submit(producer, run_close);
 	} else if (!http_is_congested(request)) {
-		http_output_buf(request, &feed->block);
-		submit(feed, run_fill);
+		http_output_buf(request, &producer->block);
+		submit(producer, run_fill);
 	}
 }
 
 void
-feed_start(
-    struct http_request *request, int status, enum http_coding coding, struct feed_source *source)
+body_producer_start(
+    struct http_request *request, int status, enum http_coding coding, struct body_source *source)
 {
 	static const struct http_events events = {.on_drain = advance, .on_leave = advance};
-	struct feed *feed = xmalloc(sizeof *feed);
+	struct body_producer *producer = xmalloc(sizeof *producer);
 
-	*feed = (struct feed){
+	*producer = (struct body_producer){
 	    .request = request, .source = source, .is_compressed = coding == HTTP_CODING_GZIP};
-	if (feed->is_compressed)
+	if (producer->is_compressed)
 		http_add_header(request, "Content-Encoding", "gzip");
-	http_watch(request, &events, feed);
+	http_watch(request, &events, producer);
 	http_start(request, status, HTTP_LENGTH_UNKNOWN);
-	submit(feed, strcmp(http_method(request), "HEAD") == 0 ? run_close : run_fill);
+	submit(producer, strcmp(http_method(request), "HEAD") == 0 ? run_close : run_fill);
 }

@@ -7,17 +7,17 @@
 #include "base/limits.h"
 #include "http/http.h"
 
-#define FEED_BLOCK_BYTES (256 * KIB)
+#define BODY_BLOCK_BYTES (256 * KIB)
 
 /* Goes inside whatever makes the body. Both functions run on a worker. */
-struct feed_source {
-	/* Adds about FEED_BLOCK_BYTES to an empty block. Returns 1 if more is to come, 0 or -1. */
-	int (*fill)(struct feed_source *, struct buf *block, struct error *);
-	void (*close)(struct feed_source *);
+struct body_source {
+	/* Adds about BODY_BLOCK_BYTES to an empty block. Returns 1 if more is to come, 0 or -1. */
+	int (*fill)(struct body_source *, struct buf *block, struct error *);
+	void (*close)(struct body_source *);
 };
 
 /*
  * Takes over the request and the source. The body has no declared length. If the source fails the
  * connection is broken, so that the client cannot take a part for the whole.
  */
-void feed_start(struct http_request *, int status, enum http_coding, struct feed_source *);
+void body_producer_start(struct http_request *, int status, enum http_coding, struct body_source *);

@@ -122,7 +122,7 @@ finish(struct work *work)
 		log_failure(LOG_LEVEL_WARN, "envd", "A composed source was left behind",
 		    &compose->leftover);
 	if (compose->error.code == ERROR_NONE)
-		receipt_reply_one(compose->request, compose->destination);
+		upload_reply_send_one(compose->request, compose->destination);
 	else
 		http_reply_failure(compose->request, &compose->error);
 	caller_free(compose->caller);

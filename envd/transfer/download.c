@@ -1,8 +1,8 @@
 /*
  * GET and HEAD /files. The happy path: a worker opens the file and reads its head; the loop then
- * answers from that if the file is small, with sendfile if it is large, or through a feed if it is
- * to be compressed, has no trustworthy size, or is wanted in several ranges. A directory
- * asked for with format=tar goes through a feed too.
+ * answers from that if the file is small, with sendfile if it is large, or through a source if it
+ * is to be compressed, has no trustworthy size, or is wanted in several ranges. A directory asked
+ * for with format=tar goes through a source too.
  *
  * A file that cannot be opened gets an error reply. One that fails later breaks the connection.
  */
@@ -25,9 +25,9 @@ struct download {
 	struct work work;
 	struct http_request *request;
 	struct caller *caller;
-	unsigned codings;       /* those that may be used; a worker narrows them to one */
-	struct content content; /* for an archive, only the path */
-	struct feed_source *archive;
+	unsigned codings;             /* those that may be used; a worker narrows them to one */
+	struct download_file content; /* for an archive, only the path */
+	struct body_source *archive;
 	struct error error;
 };
 
@@ -43,7 +43,8 @@ add_disposition(struct http_request *request, const char *kind, struct span name
 }
 
 static void
-reply_range(struct http_request *request, int status, struct content *content, struct range range)
+reply_range(
+    struct http_request *request, int status, struct download_file *content, struct range range)
 {
 	if (content->fd < 0) {
 		struct span body = buf_span(&content->head);
@@ -57,8 +58,8 @@ reply_range(struct http_request *request, int status, struct content *content, s
 }
 
 static void
-reply_ranges(struct http_request *request, struct content *content, const struct ranges *ranges,
-    const char *type)
+reply_ranges(struct http_request *request, struct download_file *content,
+    const struct ranges *ranges, const char *type)
 {
 	uint64_t noise[2] = {0};
 	char boundary[33];
@@ -67,13 +68,13 @@ reply_ranges(struct http_request *request, struct content *content, const struct
 		noise[0] = (uint64_t)time(NULL);
 	snprintf(boundary, sizeof boundary, "%016" PRIx64 "%016" PRIx64, noise[0], noise[1]);
 	http_add_headerf(request, "Content-Type", "multipart/byteranges; boundary=%s", boundary);
-	feed_start(request, 206, HTTP_CODING_IDENTITY,
-	    content_feed_ranges(content, ranges, type, boundary));
+	body_producer_start(request, 206, HTTP_CODING_IDENTITY,
+	    download_file_ranges_source(content, ranges, type, boundary));
 }
 
 /* For a file of known size, uncompressed. */
 static void
-reply_bytes(struct http_request *request, struct content *content, const char *type)
+reply_bytes(struct http_request *request, struct download_file *content, const char *type)
 {
 	struct ranges ranges;
 	int status =
@@ -101,7 +102,7 @@ reply_bytes(struct http_request *request, struct content *content, const char *t
 }
 
 static void
-reply_content(struct http_request *request, struct content *content, enum http_coding coding)
+reply_content(struct http_request *request, struct download_file *content, enum http_coding coding)
 {
 	struct span name = path_base(content->path);
 	const char *type = media_type_of(name, buf_span(&content->head));
@@ -111,10 +112,10 @@ reply_content(struct http_request *request, struct content *content, enum http_c
 	if (status != 200) {
 		conditions_add_validator(request, content->modified);
 		http_reply_empty(request, status);
-	} else if (coding == HTTP_CODING_GZIP || content->size == CONTENT_SIZE_UNKNOWN) {
+	} else if (coding == HTTP_CODING_GZIP || content->size == DOWNLOAD_SIZE_UNKNOWN) {
 		conditions_add_validator(request, content->modified);
 		http_add_header(request, "Content-Type", type);
-		feed_start(request, 200, coding, content_feed(content));
+		body_producer_start(request, 200, coding, download_file_source(content));
 	} else {
 		reply_bytes(request, content, type);
 	}
@@ -129,7 +130,7 @@ reply_archive(struct download *download)
 
 	add_disposition(download->request, "attachment", span_of(filename));
 	http_add_header(download->request, "Content-Type", "application/x-tar");
-	feed_start(download->request, 200, download->codings, download->archive);
+	body_producer_start(download->request, 200, download->codings, download->archive);
 	free(filename);
 }
 
@@ -138,10 +139,11 @@ open_file(struct work *work)
 {
 	struct download *download = container_of(work, struct download, work);
 
-	if (content_open(&download->content, &download->error) == 0 &&
+	if (download_file_open(&download->content, &download->error) == 0 &&
 	    download->codings == (HTTP_CODING_IDENTITY | HTTP_CODING_GZIP))
-		download->codings =
-		    content_shrinks(&download->content) ? HTTP_CODING_GZIP : HTTP_CODING_IDENTITY;
+		download->codings = download_file_shrinks(&download->content)
+		    ? HTTP_CODING_GZIP
+		    : HTTP_CODING_IDENTITY;
 }
 
 static void
@@ -150,7 +152,7 @@ open_archive(struct work *work)
 	struct download *download = container_of(work, struct download, work);
 
 	download->archive =
-	    archive_open(download->content.path, download->caller->accounts, &download->error);
+	    download_tar_open(download->content.path, download->caller->accounts, &download->error);
 	if (download->codings & HTTP_CODING_GZIP)
 		download->codings = HTTP_CODING_GZIP;
 }
@@ -159,7 +161,7 @@ static void
 finish(struct work *work)
 {
 	struct download *download = container_of(work, struct download, work);
-	struct content *content = &download->content;
+	struct download_file *content = &download->content;
 
 	http_add_header(download->request, "Vary", "Accept-Encoding");
 	if (download->error.code != ERROR_NONE)
@@ -174,7 +176,7 @@ finish(struct work *work)
 
 	worker_close(content->fd);
 	content->fd = -1;
-	content_free(content);
+	download_file_free(content);
 	caller_free(download->caller);
 	free(download);
 }

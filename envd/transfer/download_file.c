@@ -16,7 +16,7 @@
 
 /* Adds count bytes, or fewer if the file ends, as /proc/kmsg does when it has no more. */
 static int
-read_more(const struct content *content, struct buf *out, size_t count, struct error *error)
+read_more(const struct download_file *content, struct buf *out, size_t count, struct error *error)
 {
 	while (count > 0) {
 		ssize_t got = read(content->fd, buf_reserve(out, count), count);
@@ -32,7 +32,7 @@ read_more(const struct content *content, struct buf *out, size_t count, struct e
 }
 
 int
-content_lookup_failed(const char *path, int errnum, struct error *error)
+download_file_lookup_failed(const char *path, int errnum, struct error *error)
 {
 	if (errnum == ENOENT || errnum == ENOTDIR)
 		return error_set(error, ERROR_NOT_FOUND, "path '%s' does not exist", path);
@@ -50,21 +50,21 @@ check_regular(const char *path, mode_t mode, struct error *error)
 }
 
 static int
-open_regular(struct content *content, struct stat *status, struct error *error)
+open_regular(struct download_file *content, struct stat *status, struct error *error)
 {
 	/* Look first: merely opening a device or a pipe can have effects. */
 	if (stat(content->path, status) != 0)
-		return content_lookup_failed(content->path, errno, error);
+		return download_file_lookup_failed(content->path, errno, error);
 	if (check_regular(content->path, status->st_mode, error) != 0)
 		return -1;
 	content->fd = open(content->path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
 	if (content->fd < 0 || fstat(content->fd, status) != 0)
-		return content_lookup_failed(content->path, errno, error);
+		return download_file_lookup_failed(content->path, errno, error);
 	return check_regular(content->path, status->st_mode, error);
 }
 
 static int
-read_head(struct content *content, uint64_t stated_size, struct error *error)
+read_head(struct download_file *content, uint64_t stated_size, struct error *error)
 {
 	struct buf *head = &content->head;
 	/* One byte more than is stated shows whether the file really ends there. */
@@ -78,8 +78,8 @@ read_head(struct content *content, uint64_t stated_size, struct error *error)
 		content->size = head->len;
 		fd_close(&content->fd);
 	} else if (stated_size < head->len ||
-	    (fstatfs(content->fd, &filesystem) == 0 && pseudo_is_filesystem(&filesystem))) {
-		content->size = CONTENT_SIZE_UNKNOWN;
+	    (fstatfs(content->fd, &filesystem) == 0 && pseudo_fs_is(&filesystem))) {
+		content->size = DOWNLOAD_SIZE_UNKNOWN;
 	} else {
 		content->size = stated_size;
 	}
@@ -87,7 +87,7 @@ read_head(struct content *content, uint64_t stated_size, struct error *error)
 }
 
 int
-content_open(struct content *content, struct error *error)
+download_file_open(struct download_file *content, struct error *error)
 {
 	struct stat status;
 
@@ -112,14 +112,14 @@ sample_shrinks(struct span sample)
 }
 
 bool
-content_shrinks(const struct content *content)
+download_file_shrinks(const struct download_file *content)
 {
 	struct span start = {content->head.data, min_size(content->head.len, SAMPLE_BYTES)};
 	char middle[SAMPLE_BYTES];
 
 	if (content->size < DOWNLOAD_GZIP_MIN_BYTES || !sample_shrinks(start))
 		return false;
-	if (content->fd < 0 || content->size == CONTENT_SIZE_UNKNOWN)
+	if (content->fd < 0 || content->size == DOWNLOAD_SIZE_UNKNOWN)
 		return true;
 	/* Media and archives often begin with an index that says nothing about the rest. */
 	ssize_t got = pread(content->fd, middle, sizeof middle, (off_t)(content->size / 2));
@@ -127,7 +127,7 @@ content_shrinks(const struct content *content)
 }
 
 void
-content_free(struct content *content)
+download_file_free(struct download_file *content)
 {
 	fd_close(&content->fd);
 	buf_free(&content->head);
@@ -137,8 +137,8 @@ content_free(struct content *content)
 
 /* The content as a response body. */
 struct reading {
-	struct feed_source source;
-	struct content content;
+	struct body_source source;
+	struct download_file content;
 	struct range rest; /* of the file, or of the range that is being sent */
 
 	struct ranges ranges;
@@ -151,15 +151,15 @@ struct reading {
 static int
 read_rest(struct reading *reading, struct buf *block, struct error *error)
 {
-	const struct content *content = &reading->content;
+	const struct download_file *content = &reading->content;
 	struct range *rest = &reading->rest;
-	size_t wanted = min_size(rest->length, FEED_BLOCK_BYTES), before = block->len;
+	size_t wanted = min_size(rest->length, BODY_BLOCK_BYTES), before = block->len;
 
 	if (rest->offset < content->head.len) {
 		wanted = min_size(wanted, content->head.len - rest->offset);
 		buf_add(block, content->head.data + rest->offset, wanted);
 	} else if (wanted > 0) {
-		if (content->size != CONTENT_SIZE_UNKNOWN &&
+		if (content->size != DOWNLOAD_SIZE_UNKNOWN &&
 		    lseek(content->fd, (off_t)rest->offset, SEEK_SET) < 0)
 			return error_sys(error, errno, "cannot read '%s'", content->path);
 		if (read_more(content, block, wanted, error) != 0)
@@ -167,7 +167,7 @@ read_rest(struct reading *reading, struct buf *block, struct error *error)
 	}
 
 	bool has_ended = block->len - before < wanted;
-	if (has_ended && content->size != CONTENT_SIZE_UNKNOWN)
+	if (has_ended && content->size != DOWNLOAD_SIZE_UNKNOWN)
 		return error_set(
 		    error, ERROR_ABORTED, "'%s' shrank while it was read", content->path);
 	rest->offset += wanted;
@@ -176,7 +176,7 @@ read_rest(struct reading *reading, struct buf *block, struct error *error)
 }
 
 static int
-fill_whole(struct feed_source *source, struct buf *block, struct error *error)
+fill_whole(struct body_source *source, struct buf *block, struct error *error)
 {
 	struct reading *reading = container_of(source, struct reading, source);
 
@@ -184,7 +184,7 @@ fill_whole(struct feed_source *source, struct buf *block, struct error *error)
 }
 
 static int
-fill_ranges(struct feed_source *source, struct buf *block, struct error *error)
+fill_ranges(struct body_source *source, struct buf *block, struct error *error)
 {
 	struct reading *reading = container_of(source, struct reading, source);
 	struct range *rest = &reading->rest;
@@ -207,28 +207,28 @@ fill_ranges(struct feed_source *source, struct buf *block, struct error *error)
 }
 
 static void
-close_reading(struct feed_source *source)
+close_reading(struct body_source *source)
 {
 	struct reading *reading = container_of(source, struct reading, source);
 
-	content_free(&reading->content);
+	download_file_free(&reading->content);
 	free(reading->boundary);
 	free(reading);
 }
 
 static struct reading *
-reading_new(struct content *content)
+reading_new(struct download_file *content)
 {
 	struct reading *reading = xcalloc(1, sizeof *reading);
 
 	reading->source.close = close_reading;
 	reading->content = *content;
-	*content = (struct content){.fd = -1};
+	*content = (struct download_file){.fd = -1};
 	return reading;
 }
 
-struct feed_source *
-content_feed(struct content *content)
+struct body_source *
+download_file_source(struct download_file *content)
 {
 	struct reading *reading = reading_new(content);
 
@@ -237,9 +237,9 @@ content_feed(struct content *content)
 	return &reading->source;
 }
 
-struct feed_source *
-content_feed_ranges(
-    struct content *content, const struct ranges *ranges, const char *type, const char *boundary)
+struct body_source *
+download_file_ranges_source(struct download_file *content, const struct ranges *ranges,
+    const char *type, const char *boundary)
 {
 	struct reading *reading = reading_new(content);
 

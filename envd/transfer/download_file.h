@@ -6,9 +6,9 @@
 #include "transfer/body_producer.h"
 #include "transfer/ranges.h"
 
-#define CONTENT_SIZE_UNKNOWN UINT64_MAX
+#define DOWNLOAD_SIZE_UNKNOWN UINT64_MAX
 
-struct content {
+struct download_file {
 	char *path;
 	int fd;          /* -1 if the head is all of it */
 	struct buf head; /* the first bytes */
@@ -17,16 +17,16 @@ struct content {
 };
 
 /* Fills in the error for a path that could not be looked up, and returns -1. Does not block. */
-int content_lookup_failed(const char *path, int errnum, struct error *);
+int download_file_lookup_failed(const char *path, int errnum, struct error *);
 
 /* Fills in all but the path. Anything other than a regular file is invalid_argument. */
-int content_open(struct content *, struct error *);
+int download_file_open(struct download_file *, struct error *);
 /* Whether samples say that gzip would pay. */
-bool content_shrinks(const struct content *);
+bool download_file_shrinks(const struct download_file *);
 /* Frees the path too. Does not block once fd is -1. */
-void content_free(struct content *);
+void download_file_free(struct download_file *);
 
 /* Neither blocks; both take the content. The second makes a multipart/byteranges body. */
-struct feed_source *content_feed(struct content *);
-struct feed_source *content_feed_ranges(
-    struct content *, const struct ranges *, const char *type, const char *boundary);
+struct body_source *download_file_source(struct download_file *);
+struct body_source *download_file_ranges_source(
+    struct download_file *, const struct ranges *, const char *type, const char *boundary);

@@ -16,7 +16,7 @@
 #define LINK_OVERHEAD_BYTES 100
 
 struct archive {
-	struct feed_source source;
+	struct body_source source;
 	struct accounts *accounts;
 	struct walk *walk; /* NULL once it has ended */
 	struct metadata metadata;
@@ -96,7 +96,7 @@ add_file(
 static int
 add_content(struct archive *archive, struct buf *block, struct error *error)
 {
-	size_t wanted = min_size(archive->unread, FEED_BLOCK_BYTES - block->len);
+	size_t wanted = min_size(archive->unread, BODY_BLOCK_BYTES - block->len);
 	ssize_t got = archive->fd >= 0 ? read(archive->fd, buf_reserve(block, wanted), wanted) : 0;
 
 	if (got < 0)
@@ -182,11 +182,11 @@ add_next(struct archive *archive, struct buf *block, struct error *error)
 }
 
 static int
-fill(struct feed_source *source, struct buf *block, struct error *error)
+fill(struct body_source *source, struct buf *block, struct error *error)
 {
 	struct archive *archive = container_of(source, struct archive, source);
 
-	while (archive->walk != NULL && block->len < FEED_BLOCK_BYTES) {
+	while (archive->walk != NULL && block->len < BODY_BLOCK_BYTES) {
 		if ((archive->unread > 0 ? add_content : add_next)(archive, block, error) != 0)
 			return -1;
 	}
@@ -194,7 +194,7 @@ fill(struct feed_source *source, struct buf *block, struct error *error)
 }
 
 static void
-close_archive(struct feed_source *source)
+close_archive(struct body_source *source)
 {
 	struct archive *archive = container_of(source, struct archive, source);
 	struct error ignored;
@@ -208,13 +208,13 @@ close_archive(struct feed_source *source)
 	free(archive);
 }
 
-struct feed_source *
-archive_open(const char *path, struct accounts *accounts, struct error *error)
+struct body_source *
+download_tar_open(const char *path, struct accounts *accounts, struct error *error)
 {
 	struct stat status;
 
 	if (stat(path, &status) != 0) {
-		content_lookup_failed(path, errno, error);
+		download_file_lookup_failed(path, errno, error);
 		return NULL;
 	}
 	if (!S_ISDIR(status.st_mode)) {

@@ -9,4 +9,4 @@
 #include "transfer/body_producer.h"
 
 /* Blocks. Anything other than a directory is invalid_argument. */
-struct feed_source *archive_open(const char *path, struct accounts *, struct error *);
+struct body_source *download_tar_open(const char *path, struct accounts *, struct error *);

@@ -286,7 +286,7 @@ read_head(struct multipart *parser, struct span *input, struct error *error)
 }
 
 int
-multipart_feed(struct multipart *parser, struct span piece, struct error *error)
+multipart_add(struct multipart *parser, struct span piece, struct error *error)
 {
 	int result = 0;
 

@@ -20,7 +20,7 @@ struct multipart_handler {
 /* Takes the boundary from a Content-Type value. Malformed input, here and below, is a 400. */
 struct multipart *multipart_new(
     const char *content_type, const struct multipart_handler *, void *context, struct error *);
-int multipart_feed(struct multipart *, struct span piece, struct error *);
+int multipart_add(struct multipart *, struct span piece, struct error *);
 /* For the end of the body: fails unless the closing delimiter has been seen. */
 int multipart_finish(struct multipart *, struct error *);
 void multipart_free(struct multipart *);

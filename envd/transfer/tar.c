@@ -12,14 +12,14 @@
 /* GNU tar's keyword for an extended attribute, which bsdtar and Go read too. */
 #define METADATA_KEYWORD "SCHILY.xattr.user.e2b."
 
-struct header {
+struct tar_header {
 	char name[100], mode[8], uid[8], gid[8], size[12], mtime[12], checksum[8];
 	char type;
 	char link[100], magic[6], version[2], owner[32], group[32], major[8], minor[8];
 	char prefix[155], unused[12];
 };
 
-_Static_assert(sizeof(struct header) == BLOCK_BYTES, "a header is one block");
+_Static_assert(sizeof(struct tar_header) == BLOCK_BYTES, "a header is one block");
 
 size_t
 tar_padding(uint64_t size)
@@ -127,7 +127,7 @@ type_of(const struct tar_entry *entry)
 }
 
 static void
-add_sealed(struct buf *out, struct header *header)
+add_sealed(struct buf *out, struct tar_header *header)
 {
 	const unsigned char *bytes = (const unsigned char *)header;
 	unsigned sum = 0;
@@ -145,7 +145,7 @@ add_sealed(struct buf *out, struct header *header)
 static void
 add_extended(struct buf *out, const struct buf *records)
 {
-	struct header header = {.name = "PaxHeader", .mode = "0000644", .type = EXTENDED_TYPE};
+	struct tar_header header = {.name = "PaxHeader", .mode = "0000644", .type = EXTENDED_TYPE};
 
 	put_octal(header.size, sizeof header.size, records->len);
 	add_sealed(out, &header);
@@ -157,7 +157,7 @@ uint64_t
 tar_add_header(struct buf *out, const struct tar_entry *entry)
 {
 	const struct stat *status = entry->status;
-	struct header header = {.type = type_of(entry)};
+	struct tar_header header = {.type = type_of(entry)};
 	int64_t size = header.type == REGTYPE ? status->st_size : 0;
 	char *name = xasprintf("%s%s", entry->name, header.type == DIRTYPE ? "/" : "");
 	struct buf records = {0};

@@ -1,7 +1,7 @@
 /*
  * POST /files. The happy path: the headers are checked on the loop; each piece of the body is then
  * lent to a worker, which writes all the files in it while the next piece arrives; after the last,
- * the receipt is the reply.
+ * the reply lists them.
  *
  * If a piece cannot be written, or the body breaks off, a worker takes back the file that was in
  * progress before the failure is answered.
@@ -19,8 +19,8 @@ struct upload {
 	struct work work;
 	struct http_request *request;
 	struct caller *caller;
-	struct receipt *receipt;
-	struct intake *intake; /* NULL once it has ended, well or badly */
+	struct upload_reply *reply;
+	struct upload_writer *writer; /* NULL once it has ended, well or badly */
 	struct span piece;
 	bool is_last;
 	struct error error;
@@ -30,10 +30,10 @@ static void
 finish(struct upload *upload)
 {
 	if (upload->error.code == ERROR_NONE) {
-		receipt_reply(upload->receipt, upload->request);
+		upload_reply_send(upload->reply, upload->request);
 	} else {
 		http_reply_failure(upload->request, &upload->error);
-		receipt_free(upload->receipt);
+		upload_reply_free(upload->reply);
 	}
 	caller_free(upload->caller);
 	free(upload);
@@ -44,8 +44,8 @@ run_end(struct work *work)
 {
 	struct upload *upload = container_of(work, struct upload, work);
 
-	intake_free(upload->intake);
-	upload->intake = NULL;
+	upload_writer_free(upload->writer);
+	upload->writer = NULL;
 }
 
 static void
@@ -53,7 +53,8 @@ run_piece(struct work *work)
 {
 	struct upload *upload = container_of(work, struct upload, work);
 
-	if (intake_feed(upload->intake, upload->piece, upload->is_last, &upload->error) != 0 ||
+	if (upload_writer_add(upload->writer, upload->piece, upload->is_last, &upload->error) !=
+		0 ||
 	    upload->is_last)
 		run_end(work);
 }
@@ -63,7 +64,7 @@ on_worked(struct work *work)
 {
 	struct upload *upload = container_of(work, struct upload, work);
 
-	if (upload->intake != NULL)
+	if (upload->writer != NULL)
 		http_read(upload->request);
 	else
 		finish(upload);
@@ -89,7 +90,7 @@ on_body_error(void *context, const struct error *error)
 	work_submit(&upload->work, run_end, on_worked);
 }
 
-static struct receipt *
+static struct upload_reply *
 read_metadata(const struct http_request *request, struct error *error)
 {
 	size_t count;
@@ -105,12 +106,12 @@ read_metadata(const struct http_request *request, struct error *error)
 			return NULL;
 		}
 	}
-	return receipt_new(&metadata);
+	return upload_reply_new(&metadata);
 }
 
 static int
-read_format(
-    const struct http_request *request, struct intake_settings *settings, struct error *error)
+read_format(const struct http_request *request, struct upload_writer_settings *settings,
+    struct error *error)
 {
 	const char *content_type = http_header(request, "content-type");
 	const char *encoding = http_header(request, "content-encoding");
@@ -138,16 +139,16 @@ read_format(
 static int
 prepare(struct upload *upload, struct error *error)
 {
-	struct intake_settings settings = {0};
+	struct upload_writer_settings settings = {0};
 
 	if ((upload->caller = caller_new(http_query(upload->request, "username"), error)) == NULL ||
 	    read_format(upload->request, &settings, error) != 0 ||
-	    (upload->receipt = read_metadata(upload->request, error)) == NULL)
+	    (upload->reply = read_metadata(upload->request, error)) == NULL)
 		return -1;
 	settings.caller = upload->caller;
-	settings.receipt = upload->receipt;
-	upload->intake = intake_new(&settings, error);
-	return upload->intake != NULL ? 0 : -1;
+	settings.reply = upload->reply;
+	upload->writer = upload_writer_new(&settings, error);
+	return upload->writer != NULL ? 0 : -1;
 }
 
 void

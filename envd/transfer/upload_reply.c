@@ -10,7 +10,7 @@
 
 #define FIRST_SLOTS ((size_t)16)
 
-struct receipt {
+struct upload_reply {
 	struct metadata metadata;
 	/* For each file: a byte that says whether it has the metadata, its path, and a NUL. */
 	struct buf records;
@@ -19,90 +19,91 @@ struct receipt {
 	uint32_t *slots;
 	size_t slot_count;
 
-	struct feed_source source;
+	struct body_source source;
 	struct json_writer json;
 	size_t replied;
 };
 
-struct receipt *
-receipt_new(struct metadata *metadata)
+struct upload_reply *
+upload_reply_new(struct metadata *metadata)
 {
-	struct receipt *receipt = xmalloc(sizeof *receipt);
+	struct upload_reply *reply = xmalloc(sizeof *reply);
 
-	*receipt = (struct receipt){.metadata = *metadata, .records = {.max = UPLOAD_PATHS_BYTES}};
+	*reply =
+	    (struct upload_reply){.metadata = *metadata, .records = {.max = UPLOAD_PATHS_BYTES}};
 	*metadata = (struct metadata){0};
-	return receipt;
+	return reply;
 }
 
 void
-receipt_free(struct receipt *receipt)
+upload_reply_free(struct upload_reply *reply)
 {
-	if (receipt == NULL)
+	if (reply == NULL)
 		return;
-	metadata_free(&receipt->metadata);
-	buf_free(&receipt->records);
-	free(receipt->slots);
-	free(receipt);
+	metadata_free(&reply->metadata);
+	buf_free(&reply->records);
+	free(reply->slots);
+	free(reply);
 }
 
 const struct metadata *
-receipt_metadata(const struct receipt *receipt)
+upload_reply_metadata(const struct upload_reply *reply)
 {
-	return &receipt->metadata;
+	return &reply->metadata;
 }
 
 /* The slot that holds the path, or the empty one where it belongs. */
 static uint32_t *
-slot_of(const struct receipt *receipt, const char *path)
+slot_of(const struct upload_reply *reply, const char *path)
 {
 	size_t index = crc32_gzip_refl(0, (const unsigned char *)path, strlen(path));
 
 	for (;; index++) {
-		uint32_t *slot = &receipt->slots[index & (receipt->slot_count - 1)];
+		uint32_t *slot = &reply->slots[index & (reply->slot_count - 1)];
 
-		if (*slot == 0 || strcmp(receipt->records.data + *slot, path) == 0)
+		if (*slot == 0 || strcmp(reply->records.data + *slot, path) == 0)
 			return slot;
 	}
 }
 
 static void
-grow_table(struct receipt *receipt)
+grow_table(struct upload_reply *reply)
 {
-	free(receipt->slots);
-	receipt->slot_count = max_size(receipt->slot_count * 2, FIRST_SLOTS);
-	receipt->slots = xcalloc(receipt->slot_count, sizeof *receipt->slots);
-	for (size_t at = 0; at < receipt->records.len;) {
-		const char *path = receipt->records.data + at + 1;
+	free(reply->slots);
+	reply->slot_count = max_size(reply->slot_count * 2, FIRST_SLOTS);
+	reply->slots = xcalloc(reply->slot_count, sizeof *reply->slots);
+	for (size_t at = 0; at < reply->records.len;) {
+		const char *path = reply->records.data + at + 1;
 
-		*slot_of(receipt, path) = (uint32_t)at + 1;
+		*slot_of(reply, path) = (uint32_t)at + 1;
 		at += strlen(path) + 2;
 	}
 }
 
 int
-receipt_add(struct receipt *receipt, const char *path, struct error *error)
+upload_reply_add(struct upload_reply *reply, const char *path, struct error *error)
 {
-	if (receipt->count >= receipt->slot_count / 2)
-		grow_table(receipt);
-	uint32_t *slot = slot_of(receipt, path);
+	if (reply->count >= reply->slot_count / 2)
+		grow_table(reply);
+	uint32_t *slot = slot_of(reply, path);
 	if (*slot != 0)
 		return error_set(error, ERROR_INVALID_ARGUMENT,
 		    "path '%s' comes twice in one upload; only the first was written", path);
 
-	receipt->latest = receipt->records.len;
-	buf_add_char(&receipt->records, false);
-	buf_add(&receipt->records, path, strlen(path) + 1);
-	if (buf_check(&receipt->records, "the list of this upload's paths", error) != 0)
+	reply->latest = reply->records.len;
+	buf_add_char(&reply->records, false);
+	buf_add(&reply->records, path, strlen(path) + 1);
+	if (buf_check(&reply->records, "the list of this upload's paths", error) != 0)
 		return -1;
-	*slot = (uint32_t)receipt->latest + 1;
-	receipt->count++;
+	*slot = (uint32_t)reply->latest + 1;
+	reply->count++;
 	return 0;
 }
 
 void
-receipt_confirm_metadata(struct receipt *receipt)
+upload_reply_confirm_metadata(struct upload_reply *reply)
 {
-	receipt->records.data[receipt->latest] = true;
+	reply->records.data[reply->latest] = true;
 }
 
 /* Older Python SDKs throw on any key beyond these. */
@@ -123,53 +124,53 @@ put_entry(struct json_writer *json, const char *path, const struct metadata *met
 }
 
 static int
-fill_reply(struct feed_source *source, struct buf *block, struct error *error)
+fill_reply(struct body_source *source, struct buf *block, struct error *error)
 {
-	struct receipt *receipt = container_of(source, struct receipt, source);
+	struct upload_reply *reply = container_of(source, struct upload_reply, source);
 
 	(void)error;
-	receipt->json.out = block;
-	if (receipt->replied == 0)
-		json_begin_array(&receipt->json, NULL);
-	while (receipt->replied < receipt->records.len) {
-		const char *record = receipt->records.data + receipt->replied;
+	reply->json.out = block;
+	if (reply->replied == 0)
+		json_begin_array(&reply->json, NULL);
+	while (reply->replied < reply->records.len) {
+		const char *record = reply->records.data + reply->replied;
 
-		if (block->len >= FEED_BLOCK_BYTES)
+		if (block->len >= BODY_BLOCK_BYTES)
 			return 1;
-		put_entry(&receipt->json, record + 1, record[0] ? &receipt->metadata : NULL);
-		receipt->replied += strlen(record + 1) + 2;
+		put_entry(&reply->json, record + 1, record[0] ? &reply->metadata : NULL);
+		reply->replied += strlen(record + 1) + 2;
 	}
-	json_end_array(&receipt->json);
+	json_end_array(&reply->json);
 	return 0;
 }
 
 static void
-close_reply(struct feed_source *source)
+close_reply(struct body_source *source)
 {
-	receipt_free(container_of(source, struct receipt, source));
+	upload_reply_free(container_of(source, struct upload_reply, source));
 }
 
 /* The type is text because E2B's daemon says so, and clients have been written against that. */
 void
-receipt_reply(struct receipt *receipt, struct http_request *request)
+upload_reply_send(struct upload_reply *reply, struct http_request *request)
 {
 	struct buf body = {0};
 
-	if (fill_reply(&receipt->source, &body, NULL) == 0) {
+	if (fill_reply(&reply->source, &body, NULL) == 0) {
 		http_reply_buf(request, 200, HTTP_TEXT, &body);
-		receipt_free(receipt);
+		upload_reply_free(reply);
 		return;
 	}
 	buf_free(&body);
-	receipt->replied = 0;
-	receipt->json = (struct json_writer){0};
-	receipt->source = (struct feed_source){fill_reply, close_reply};
+	reply->replied = 0;
+	reply->json = (struct json_writer){0};
+	reply->source = (struct body_source){fill_reply, close_reply};
 	http_add_header(request, "Content-Type", HTTP_TEXT);
-	feed_start(request, 200, HTTP_CODING_IDENTITY, &receipt->source);
+	body_producer_start(request, 200, HTTP_CODING_IDENTITY, &reply->source);
 }
 
 void
-receipt_reply_one(struct http_request *request, const char *path)
+upload_reply_send_one(struct http_request *request, const char *path)
 {
 	struct buf body = {0};
 

@@ -9,15 +9,15 @@
 #include "http/http.h"
 
 /* Takes the metadata that all the files share. */
-struct receipt *receipt_new(struct metadata *);
-void receipt_free(struct receipt *);
-const struct metadata *receipt_metadata(const struct receipt *);
+struct upload_reply *upload_reply_new(struct metadata *);
+void upload_reply_free(struct upload_reply *);
+const struct metadata *upload_reply_metadata(const struct upload_reply *);
 
 /* Fails with invalid_argument on a repeat, and with resource_exhausted past the limit. */
-int receipt_add(struct receipt *, const char *path, struct error *);
+int upload_reply_add(struct upload_reply *, const char *path, struct error *);
 /* Notes that the latest file does hold the metadata. */
-void receipt_confirm_metadata(struct receipt *);
+void upload_reply_confirm_metadata(struct upload_reply *);
 
-/* On the loop. Both end the request. The first lists the files, and frees the receipt. */
-void receipt_reply(struct receipt *, struct http_request *);
-void receipt_reply_one(struct http_request *, const char *path);
+/* On the loop. Both end the request. The first lists the files, and frees the reply. */
+void upload_reply_send(struct upload_reply *, struct http_request *);
+void upload_reply_send_one(struct http_request *, const char *path);

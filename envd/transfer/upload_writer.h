@@ -4,19 +4,19 @@
 #include "sandbox/caller.h"
 #include "transfer/upload_reply.h"
 
-/* What these point to must last as long as the intake. */
-struct intake_settings {
+/* What these point to must last as long as the writer. */
+struct upload_writer_settings {
 	const struct caller *caller;
 	const char *path;           /* from the query; NULL leaves it to each part */
 	const char *multipart_type; /* the Content-Type, or NULL if the body is the file itself */
 	bool is_compressed;
 	int64_t length; /* of the body, or -1 */
-	struct receipt *receipt;
+	struct upload_reply *reply;
 };
 
 /* Touches no file. */
-struct intake *intake_new(const struct intake_settings *, struct error *);
-/* Blocks. After the last piece every file is whole, and in the receipt. */
-int intake_feed(struct intake *, struct span piece, bool last, struct error *);
-/* Takes back the file that was being written. Blocks, unless the intake was never fed. */
-void intake_free(struct intake *);
+struct upload_writer *upload_writer_new(const struct upload_writer_settings *, struct error *);
+/* Blocks. After the last piece every file is whole, and in the reply. */
+int upload_writer_add(struct upload_writer *, struct span piece, bool last, struct error *);
+/* Takes back the file that was being written. Blocks, unless the writer was never fed. */
+void upload_writer_free(struct upload_writer *);

@@ -61,7 +61,7 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	save_again(watcher_count);
 	list_each_safe (link, watchers())
-		watcher_free(container_of(link, struct watcher, link));
+		polling_watcher_free(container_of(link, struct polling_watcher, link));
 	uv_run(uv_default_loop(), UV_RUN_NOWAIT);
 	return 0;
 }

@@ -38,7 +38,7 @@ parse(struct span input, size_t piece_size, struct buf *seen)
 	while (input.len > 0 && result == 0) {
 		struct buf piece = exact_copy(next_piece(&input, piece_size));
 
-		result = multipart_feed(parser, buf_span(&piece), &error);
+		result = multipart_add(parser, buf_span(&piece), &error);
 		buf_free(&piece);
 	}
 	if (result == 0)

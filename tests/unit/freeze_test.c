@@ -15,12 +15,12 @@ enum answer {
 };
 
 struct start {
-	struct gate_pass pass;
+	struct start_gate_pass pass;
 	enum answer answer;
 };
 
 static int64_t now_ms;
-static struct sweep_result last_result;
+static struct freeze_result last_result;
 static int openings;
 
 /* Takes the place of the C library's, for libuv too. */
@@ -42,7 +42,7 @@ pass_time(int64_t ms)
 }
 
 static void
-on_answer(struct gate_pass *pass, const struct error *refusal)
+on_answer(struct start_gate_pass *pass, const struct error *refusal)
 {
 	ck_assert(refusal == NULL || refusal->code == ERROR_UNAVAILABLE);
 	container_of(pass, struct start, pass)->answer = refusal == NULL ? ADMITTED : REFUSED;
@@ -52,7 +52,7 @@ static enum answer
 enter(struct start *start)
 {
 	*start = (struct start){0};
-	gate_enter(&start->pass, on_answer);
+	start_gate_enter(&start->pass, on_answer);
 	return start->answer;
 }
 
@@ -62,33 +62,33 @@ can_start(void)
 	struct start start;
 
 	enter(&start);
-	gate_leave(&start.pass);
+	start_gate_leave(&start.pass);
 	return start.answer == ADMITTED;
 }
 
 static void
-on_frozen(void *context, const struct sweep_result *result)
+on_frozen(void *context, const struct freeze_result *result)
 {
 	(void)context;
 	last_result = *result;
-	turn_end(&freezer_lock);
+	async_lock_release(&freeze_state_lock);
 }
 
 static void
-begin_freeze(struct turn *turn)
+begin_freeze(struct async_lock_waiter *turn)
 {
-	static const struct sweep_plan plan;
+	static const struct freeze_plan plan;
 
 	(void)turn;
-	freezer_freeze(&plan, on_frozen, NULL);
+	freeze_state_freeze(&plan, on_frozen, NULL);
 }
 
 static void
 freeze(void)
 {
-	static struct turn turn;
+	static struct async_lock_waiter turn;
 
-	turn_request(&freezer_lock, &turn, begin_freeze);
+	async_lock_acquire(&freeze_state_lock, &turn, begin_freeze);
 	pass_time(0);
 }
 
@@ -106,7 +106,7 @@ START_TEST(a_freeze_waits_for_a_start_and_then_refuses_those_it_held)
 	freeze();
 	ck_assert_int_eq(enter(&held), WAITING);
 	ck_assert_uint_eq(last_result.requested, 0);
-	gate_leave(&inside.pass);
+	start_gate_leave(&inside.pass);
 	pass_time(0);
 	ck_assert_uint_eq(last_result.requested, 2);
 	ck_assert_int_eq(held.answer, REFUSED);
@@ -123,15 +123,15 @@ START_TEST(a_freeze_that_gives_up_admits_only_starts_that_still_wait)
 	ck_assert_int_eq(early.answer, REFUSED);
 	enter(&late);
 	enter(&abandoned);
-	gate_leave(&abandoned.pass);
+	start_gate_leave(&abandoned.pass);
 	pass_time(49);
 	ck_assert_int_eq(late.answer, WAITING);
 	pass_time(1);
 	ck_assert_uint_eq(last_result.failed, 2);
 	ck_assert_int_eq(late.answer, ADMITTED);
 	ck_assert_int_eq(abandoned.answer, WAITING);
-	gate_leave(&stuck.pass);
-	gate_leave(&late.pass);
+	start_gate_leave(&stuck.pass);
+	start_gate_leave(&late.pass);
 }
 
 START_TEST(the_watchdog_thaws_ten_minutes_after_the_latest_freeze)
@@ -147,8 +147,8 @@ START_TEST(the_watchdog_thaws_ten_minutes_after_the_latest_freeze)
 
 START_TEST(an_adopted_freeze_holds_the_gate_and_has_a_watchdog)
 {
-	freezer_adopt(NULL, 0);
-	gate_when_open(on_opened);
+	freeze_state_adopt(NULL, 0);
+	start_gate_when_open(on_opened);
 	pass_time(FREEZE_WATCHDOG_MS - 1);
 	ck_assert(!can_start());
 	ck_assert_int_eq(openings, 0);
@@ -159,24 +159,24 @@ START_TEST(an_adopted_freeze_holds_the_gate_and_has_a_watchdog)
 
 START_TEST(a_rescue_gives_way_to_a_freeze_that_was_ahead_of_it)
 {
-	struct turn ahead;
+	struct async_lock_waiter ahead;
 
-	turn_request(&freezer_lock, &ahead, begin_freeze);
-	freezer_rescue("this is a test");
+	async_lock_acquire(&freeze_state_lock, &ahead, begin_freeze);
+	freeze_state_rescue("this is a test");
 	pass_time(0);
 	ck_assert(!can_start());
 }
 
 START_TEST(unobserved_thaws_are_forgotten_when_told_and_at_a_freeze)
 {
-	freeze_count_unobserved();
-	freeze_count_unobserved();
-	ck_assert_uint_eq(freeze_take_unobserved(), 2);
-	ck_assert_uint_eq(freeze_take_unobserved(), 0);
-	freeze_count_unobserved();
+	init_thaw_count_unobserved();
+	init_thaw_count_unobserved();
+	ck_assert_uint_eq(init_thaw_take_unobserved(), 2);
+	ck_assert_uint_eq(init_thaw_take_unobserved(), 0);
+	init_thaw_count_unobserved();
 	freeze();
-	freeze_count_unobserved();
-	ck_assert_uint_eq(freeze_take_unobserved(), 1);
+	init_thaw_count_unobserved();
+	ck_assert_uint_eq(init_thaw_take_unobserved(), 1);
 }
 
 Suite *

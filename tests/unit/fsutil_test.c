@@ -1,4 +1,4 @@
-/* The mechanisms of tree/, in a scratch directory. What a client can see is tested in api/. */
+/* The mechanisms of fsutil/, in a scratch directory. What a client can see is tested in api/. */
 #include <check.h>
 #include <errno.h>
 #include <fcntl.h>

@@ -89,7 +89,7 @@ check_parse(const char *type, struct span body, size_t first, size_t step, const
 	for (size_t len = first; result == 0 && body.len > 0; len = step) {
 		len = min_size(len, body.len);
 		char *piece = memcpy(xmalloc(max_size(len, 1)), body.data, len);
-		result = multipart_feed(parser, (struct span){piece, len}, &error);
+		result = multipart_add(parser, (struct span){piece, len}, &error);
 		span_advance(&body, len);
 		free(piece);
 	}

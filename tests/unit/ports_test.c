@@ -19,7 +19,7 @@ scanner_add(struct scanner_observer *added)
 }
 
 void
-scanner_stir(void)
+scanner_note_activity(void)
 {
 }
 
@@ -112,12 +112,12 @@ START_TEST(a_turning_point_costs_a_scan_only_while_there_is_a_forward)
 {
 	struct listener server = listener_at("::1");
 
-	activity_turning_point();
+	activity_note_start_or_end();
 	ck_assert_uint_eq(demanded_scans, 0);
 	scan(&server, 1);
-	activity_turning_point();
+	activity_note_start_or_end();
 	ck_assert_int_eq(ports_status(&server), PORT_NOT_FORWARDED);
-	activity_turning_point();
+	activity_note_start_or_end();
 	ck_assert_uint_eq(demanded_scans, 1);
 }
 END_TEST

@@ -111,7 +111,7 @@ reply_stat(struct job *job)
 }
 
 void
-path_call_stat(struct rpc_call *call, const void *message)
+path_calls_stat(struct rpc_call *call, const void *message)
 {
 	static const struct job_kind kind = {perform_stat, reply_stat};
 	const Filesystem__StatRequest *request = message;
@@ -137,7 +137,7 @@ reply_make_dir(struct job *job)
 }
 
 void
-path_call_make_dir(struct rpc_call *call, const void *message)
+path_calls_make_dir(struct rpc_call *call, const void *message)
 {
 	static const struct job_kind kind = {perform_make_dir, reply_make_dir};
 	const Filesystem__MakeDirRequest *request = message;
@@ -163,7 +163,7 @@ reply_move(struct job *job)
 }
 
 void
-path_call_move(struct rpc_call *call, const void *message)
+path_calls_move(struct rpc_call *call, const void *message)
 {
 	static const struct job_kind kind = {perform_move, reply_move};
 	const Filesystem__MoveRequest *request = message;
@@ -208,7 +208,7 @@ reply_list_dir(struct job *job)
 }
 
 void
-path_call_list_dir(struct rpc_call *call, const void *message)
+path_calls_list_dir(struct rpc_call *call, const void *message)
 {
 	static const struct job_kind kind = {perform_list_dir, reply_list_dir};
 	const Filesystem__ListDirRequest *request = message;
@@ -231,7 +231,7 @@ reply_remove(struct job *job)
 }
 
 void
-path_call_remove(struct rpc_call *call, const void *message)
+path_calls_remove(struct rpc_call *call, const void *message)
 {
 	static const struct job_kind kind = {perform_remove, reply_remove};
 	const Filesystem__RemoveRequest *request = message;

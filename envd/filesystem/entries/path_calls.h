@@ -3,8 +3,8 @@
 
 #include "rpc/rpc.h"
 
-void path_call_stat(struct rpc_call *, const void *message);
-void path_call_make_dir(struct rpc_call *, const void *message);
-void path_call_move(struct rpc_call *, const void *message);
-void path_call_list_dir(struct rpc_call *, const void *message);
-void path_call_remove(struct rpc_call *, const void *message);
+void path_calls_stat(struct rpc_call *, const void *message);
+void path_calls_make_dir(struct rpc_call *, const void *message);
+void path_calls_move(struct rpc_call *, const void *message);
+void path_calls_list_dir(struct rpc_call *, const void *message);
+void path_calls_remove(struct rpc_call *, const void *message);

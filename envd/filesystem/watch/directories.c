@@ -10,7 +10,7 @@
 #define FOLDER_EVENTS \
 	(IN_CREATE | IN_MODIFY | IN_ATTRIB | IN_DELETE | IN_MOVED_FROM | IN_MOVED_TO | \
 	    IN_DELETE_SELF | IN_MOVE_SELF | IN_UNMOUNT)
-/* Roughly what a folder costs, with its name and its places in three tables. */
+/* Roughly what a directory costs, with its name and its places in three tables. */
 #define FOLDER_BYTES 320
 
 struct name_key {
@@ -20,7 +20,7 @@ struct name_key {
 
 /* Returns the key's length. */
 static size_t
-make_key(struct name_key *key, const struct folder *parent, const char *name)
+make_key(struct name_key *key, const struct directory *parent, const char *name)
 {
 	size_t len = strnlen(name, sizeof key->name);
 
@@ -30,28 +30,28 @@ make_key(struct name_key *key, const struct folder *parent, const char *name)
 }
 
 void
-folders_init(struct folders *folders, struct mailbox *mailbox)
+directories_init(struct directories *directories, struct inotify_queue *inotify)
 {
-	*folders = (struct folders){.mailbox = mailbox};
-	list_init(&folders->adrift);
+	*directories = (struct directories){.inotify = inotify};
+	list_init(&directories->detached);
 }
 
-static struct folder *
-folder_of(struct subscription *subscription)
+static struct directory *
+directory_of(struct subscription *subscription)
 {
-	return subscription != NULL ? container_of(subscription, struct folder, subscription)
+	return subscription != NULL ? container_of(subscription, struct directory, subscription)
 				    : NULL;
 }
 
 static void
-folder_free(struct folder *folder)
+directory_free(struct directory *directory)
 {
 	budget_give(FOLDER_BYTES);
-	free(folder);
+	free(directory);
 }
 
-struct folder *
-folders_watch(struct folders *folders, int fd, const char *path)
+struct directory *
+directories_watch(struct directories *directories, int fd, const char *path)
 {
 	char by_descriptor[sizeof "/proc/self/fd/2147483647"];
 
@@ -59,67 +59,68 @@ folders_watch(struct folders *folders, int fd, const char *path)
 		errno = ENOMEM;
 		return NULL;
 	}
-	struct folder *fresh = xcalloc(1, sizeof *fresh);
+	struct directory *fresh = xcalloc(1, sizeof *fresh);
 	fresh->subscription.mask = FOLDER_EVENTS;
 
 	/* This names the very directory to be read, however deep and wherever it went. */
 	snprintf(by_descriptor, sizeof by_descriptor, "/proc/self/fd/%d", fd);
 	struct subscription *found =
-	    mailbox_subscribe(folders->mailbox, by_descriptor, &fresh->subscription);
+	    inotify_queue_subscribe(directories->inotify, by_descriptor, &fresh->subscription);
 	if (found == NULL && errno == ENOENT)
-		found = mailbox_subscribe(folders->mailbox, path, &fresh->subscription);
+		found = inotify_queue_subscribe(directories->inotify, path, &fresh->subscription);
 	if (found != &fresh->subscription) {
 		int errnum = errno;
 
-		folder_free(fresh);
+		directory_free(fresh);
 		errno = errnum;
-		return folder_of(found);
+		return directory_of(found);
 	}
 
 	list_init(&fresh->children);
-	if (folders->root == NULL)
-		folders->root = fresh;
+	if (directories->root == NULL)
+		directories->root = fresh;
 	else
-		list_append(&folders->adrift, &fresh->link);
+		list_append(&directories->detached, &fresh->link);
 	return fresh;
 }
 
-struct folder *
-folders_find(const struct folders *folders, int wd)
+struct directory *
+directories_find(const struct directories *directories, int wd)
 {
-	return folder_of(mailbox_find(folders->mailbox, wd));
+	return directory_of(inotify_queue_find(directories->inotify, wd));
 }
 
-struct folder *
-folders_child(const struct folders *folders, const struct folder *parent, const char *name)
+struct directory *
+directories_child(
+    const struct directories *directories, const struct directory *parent, const char *name)
 {
 	struct name_key key;
 	size_t len = make_key(&key, parent, name);
 
-	return table_get(&folders->by_name, &key, len);
+	return table_get(&directories->by_name, &key, len);
 }
 
 void
-folders_set_adrift(struct folders *folders, struct folder *folder)
+directories_detach(struct directories *directories, struct directory *directory)
 {
 	struct name_key key;
 
-	if (folder->parent != NULL) {
-		size_t len = make_key(&key, folder->parent, folder->name);
+	if (directory->parent != NULL) {
+		size_t len = make_key(&key, directory->parent, directory->name);
 
-		table_remove(&folders->by_name, &key, len);
+		table_remove(&directories->by_name, &key, len);
 	}
-	free(folder->name);
-	folder->name = NULL;
-	folder->parent = NULL;
-	list_remove(&folder->link);
-	list_append(&folders->adrift, &folder->link);
+	free(directory->name);
+	directory->name = NULL;
+	directory->parent = NULL;
+	list_remove(&directory->link);
+	list_append(&directories->detached, &directory->link);
 }
 
 static bool
-contains(const struct folder *outer, const struct folder *inner)
+contains(const struct directory *outer, const struct directory *inner)
 {
-	/* The usual case, a new folder, must not cost a climb. */
+	/* The usual case, a new directory, must not cost a climb. */
 	if (list_is_empty(&outer->children))
 		return outer == inner;
 	while (inner != NULL && inner != outer)
@@ -128,68 +129,68 @@ contains(const struct folder *outer, const struct folder *inner)
 }
 
 bool
-folders_place(
-    struct folders *folders, struct folder *folder, struct folder *parent, const char *name)
+directories_place(struct directories *directories, struct directory *directory,
+    struct directory *parent, const char *name)
 {
-	struct folder *occupant = folders_child(folders, parent, name);
+	struct directory *occupant = directories_child(directories, parent, name);
 	struct name_key key;
 
-	if (occupant == folder)
+	if (occupant == directory)
 		return true;
-	if (folder == folders->root || contains(folder, parent))
+	if (directory == directories->root || contains(directory, parent))
 		return false;
 	if (occupant != NULL)
-		folders_set_adrift(folders, occupant);
-	folders_set_adrift(folders, folder);
+		directories_detach(directories, occupant);
+	directories_detach(directories, directory);
 
-	list_remove(&folder->link);
-	list_append(&parent->children, &folder->link);
-	folder->parent = parent;
-	folder->name = xstrdup(name);
+	list_remove(&directory->link);
+	list_append(&parent->children, &directory->link);
+	directory->parent = parent;
+	directory->name = xstrdup(name);
 	size_t len = make_key(&key, parent, name);
-	table_put(&folders->by_name, &key, len, folder);
+	table_put(&directories->by_name, &key, len, directory);
 	return true;
 }
 
 void
-folders_sweep(struct folders *folders)
+directories_free_detached(struct directories *directories)
 {
-	for (struct list *link; (link = list_shift(&folders->adrift)) != NULL;) {
-		struct folder *folder = container_of(link, struct folder, link);
+	for (struct list *link; (link = list_shift(&directories->detached)) != NULL;) {
+		struct directory *directory = container_of(link, struct directory, link);
 
-		while (!list_is_empty(&folder->children))
-			folders_set_adrift(
-			    folders, container_of(folder->children.next, struct folder, link));
-		mailbox_unsubscribe(&folder->subscription);
-		folder_free(folder);
+		while (!list_is_empty(&directory->children))
+			directories_detach(directories,
+			    container_of(directory->children.next, struct directory, link));
+		inotify_queue_unsubscribe(&directory->subscription);
+		directory_free(directory);
 	}
 }
 
 void
-folders_free(struct folders *folders)
+directories_free(struct directories *directories)
 {
-	if (folders->root != NULL)
-		folders_set_adrift(folders, folders->root);
-	folders->root = NULL;
-	folders_sweep(folders);
+	if (directories->root != NULL)
+		directories_detach(directories, directories->root);
+	directories->root = NULL;
+	directories_free_detached(directories);
 }
 
 bool
-folders_path(
-    const struct folders *folders, const struct folder *folder, const char *name, struct buf *path)
+directories_path(const struct directories *directories, const struct directory *directory,
+    const char *name, struct buf *path)
 {
 	size_t name_len = strlen(name), len = name_len;
-	const struct folder *above;
+	const struct directory *above;
 
-	for (above = folder; above->parent != NULL; above = above->parent)
+	for (above = directory; above->parent != NULL; above = above->parent)
 		len += strlen(above->name) + 1;
-	if (above != folders->root)
+	if (above != directories->root)
 		return false;
 
 	path->len = 0;
 	char *start = buf_reserve(path, len) + len - name_len;
 	memcpy(start, name, name_len + 1);
-	for (above = folder; above->parent != NULL; above = above->parent) {
+	for (above = directory; above->parent != NULL; above = above->parent) {
 		size_t part = strlen(above->name);
 
 		*--start = '/';

@@ -1,46 +1,49 @@
 /*
- * The directories that one watch follows, as a tree of names. A folder that has been removed or
- * moved away is adrift, with all that is below it: it keeps its subscription until the next sweep,
- * in case it turns up elsewhere in the tree. For one thread at a time.
+ * The directories that one watch follows, as a tree of names. A directory that has been removed or
+ * moved away is detached, with all that is below it: it keeps its subscription until
+ * directories_free_detached, in case it turns up elsewhere in the tree. For one thread at a time.
  */
 #pragma once
 
 #include "filesystem/watch/inotify_queue.h"
 
-struct folder {
+struct directory {
 	struct subscription subscription;
-	struct folder *parent; /* NULL for the root, and for one that was set adrift */
+	struct directory *parent; /* NULL for the root, and for one that was detached */
 	char *name;
 	struct list children, link;
 };
 
-struct folders {
-	struct mailbox *mailbox;
-	struct folder *root;
+struct directories {
+	struct inotify_queue *inotify;
+	struct directory *root;
 	struct table by_name;
-	struct list adrift;
+	struct list detached;
 };
 
-void folders_init(struct folders *, struct mailbox *);
+void directories_init(struct directories *, struct inotify_queue *);
 
 /* These three can block. */
 
 /*
- * The folder for an open directory; a new one starts adrift, except that the first is the root. The
- * path serves where there is no /proc. Returns NULL with errno.
+ * The record of an open directory; a new one starts detached, except that the first is the
+ * root. The path serves where there is no /proc. Returns NULL with errno.
  */
-struct folder *folders_watch(struct folders *, int fd, const char *path);
-/* Frees whatever is adrift. */
-void folders_sweep(struct folders *);
-void folders_free(struct folders *);
+struct directory *directories_watch(struct directories *, int fd, const char *path);
+/* Frees whatever is detached. */
+void directories_free_detached(struct directories *);
+void directories_free(struct directories *);
 
 /* Each is NULL if there is none. */
-struct folder *folders_find(const struct folders *, int wd);
-struct folder *folders_child(const struct folders *, const struct folder *parent, const char *name);
+struct directory *directories_find(const struct directories *, int wd);
+struct directory *directories_child(
+    const struct directories *, const struct directory *parent, const char *name);
 
-/* Sets adrift any other folder of that name. False if the folder would end up inside itself. */
-bool folders_place(struct folders *, struct folder *, struct folder *parent, const char *name);
-void folders_set_adrift(struct folders *, struct folder *);
+/* Detaches any other directory of that name. False if this one would end up inside itself. */
+bool directories_place(
+    struct directories *, struct directory *, struct directory *parent, const char *name);
+void directories_detach(struct directories *, struct directory *);
 
-/* Sets the buffer to the path from the root to a name. False if its folder is adrift. */
-bool folders_path(const struct folders *, const struct folder *, const char *name, struct buf *);
+/* Sets the buffer to the path from the root to a name. False if its directory is detached. */
+bool directories_path(
+    const struct directories *, const struct directory *, const char *name, struct buf *);

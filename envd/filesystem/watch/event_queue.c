@@ -9,16 +9,16 @@
 #define ENTRY_OVERHEAD_BYTES 160
 
 /* Precedes each packed event, unaligned. */
-struct header {
+struct event_header {
 	uint32_t len;
 	uint16_t overhead;
 	bool may_merge;
 };
 
-static struct header
+static struct event_header
 header_at(const struct event_queue *queue, size_t offset)
 {
-	struct header header;
+	struct event_header header;
 
 	memcpy(&header, queue->records.data + offset, sizeof header);
 	return header;
@@ -27,7 +27,7 @@ header_at(const struct event_queue *queue, size_t offset)
 static const char *
 bytes_at(const struct event_queue *queue, size_t offset)
 {
-	return queue->records.data + offset + sizeof(struct header);
+	return queue->records.data + offset + sizeof(struct event_header);
 }
 
 static size_t
@@ -55,7 +55,7 @@ event_queue_take(struct event_queue *queue)
 
 /* Returns where the next event's bytes go. They are part of the queue only once committed. */
 static char *
-reserve(struct event_queue *queue, struct header header)
+reserve(struct event_queue *queue, struct event_header header)
 {
 	char *space = buf_reserve(&queue->records, sizeof header + header.len);
 
@@ -67,7 +67,7 @@ static int
 commit(struct event_queue *queue, struct error *error)
 {
 	size_t offset = queue->records.len;
-	struct header header = header_at(queue, offset);
+	struct event_header header = header_at(queue, offset);
 	size_t weight = queue->weight + header.len + header.overhead;
 
 	if (header.may_merge && queue->count > 0 &&
@@ -93,7 +93,7 @@ int
 event_queue_add(
     struct event_queue *queue, const Filesystem__FilesystemEvent *event, struct error *error)
 {
-	struct header header = {
+	struct event_header header = {
 	    .len = (uint32_t)protobuf_c_message_get_packed_size(&event->base),
 	    .overhead = EVENT_OVERHEAD_BYTES + (event->has_entry_case ? ENTRY_OVERHEAD_BYTES : 0),
 	    .may_merge = event->type == FILESYSTEM__EVENT_TYPE__EVENT_TYPE_WRITE ||
@@ -114,7 +114,7 @@ event_queue_append(struct event_queue *queue, struct event_queue *from, struct e
 		*queue = event_queue_take(from);
 	}
 	while (result == 0 && from->count > 0) {
-		struct header header = header_at(from, from->first);
+		struct event_header header = header_at(from, from->first);
 
 		memcpy(reserve(queue, header), bytes_at(from, from->first), header.len);
 		event_queue_drop_first(from);
@@ -127,7 +127,7 @@ event_queue_append(struct event_queue *queue, struct event_queue *from, struct e
 void
 event_queue_drop_first(struct event_queue *queue)
 {
-	struct header header = header_at(queue, queue->first);
+	struct event_header header = header_at(queue, queue->first);
 	size_t weight = queue->weight - header.len - header.overhead;
 
 	if (--queue->count == 0) {
@@ -151,7 +151,7 @@ event_queue_read(const struct event_queue *queue, size_t *cursor, struct arena *
 
 	if (offset == queue->records.len)
 		return NULL;
-	struct header header = header_at(queue, offset);
+	struct event_header header = header_at(queue, offset);
 	*cursor += sizeof header + header.len;
 	return codec_unpack_own(&filesystem__filesystem_event__descriptor,
 	    (struct span){bytes_at(queue, offset), header.len}, arena);

@@ -12,7 +12,7 @@ copy_text(const char *text, struct arena *arena)
 }
 
 static Handover__Watcher *
-save_watcher(const struct watcher *watcher, struct arena *arena)
+save_watcher(const struct polling_watcher *watcher, struct arena *arena)
 {
 	Handover__Watcher *saved = arena_alloc(arena, sizeof *saved);
 	struct watch *watch = watcher->watch;
@@ -51,12 +51,13 @@ filesystem_service_save(Handover__State *state, struct arena *arena)
 {
 	size_t count = 0;
 
-	list_each (link, watchers())
+	list_each (link, polling_watchers())
 		count++;
 	state->watchers = arena_alloc(arena, count * sizeof *state->watchers);
 	state->n_watchers = 0;
-	list_each (link, watchers()) {
-		const struct watcher *watcher = container_of(link, struct watcher, link);
+	list_each (link, polling_watchers()) {
+		const struct polling_watcher *watcher =
+		    container_of(link, struct polling_watcher, link);
 
 		if (watcher->creator == NULL)
 			state->watchers[state->n_watchers++] = save_watcher(watcher, arena);
@@ -74,7 +75,8 @@ restore_watcher(const Handover__Watcher *saved)
 	    .include_entry = saved->include_entry,
 	    .allow_network_mounts = true,
 	};
-	struct watcher *watcher = saved->path[0] == '/' ? watcher_new(saved->id) : NULL;
+	struct polling_watcher *watcher =
+	    saved->path[0] == '/' ? polling_watcher_new(saved->id) : NULL;
 	struct event_queue events = {0};
 	struct error error;
 	bool is_whole = true;
@@ -95,7 +97,7 @@ restore_watcher(const Handover__Watcher *saved)
 	} else if (saved->has_finished) {
 		watcher->watch = watch_finished(&options, WATCH_ENDED, NULL);
 	} else {
-		watcher->watch = watch_start(&options, watcher_on_change, watcher);
+		watcher->watch = watch_start(&options, polling_on_change, watcher);
 	}
 	watch_put_back(watcher->watch, &events);
 	return is_whole;
@@ -126,8 +128,8 @@ filesystem_service_await_restore(void)
 
 	uv_update_time(uv_default_loop());
 	timer_start(&patience, WATCH_RESTORE_MS, on_patience_over);
-	list_each (link, watchers()) {
-		const struct watch *watch = container_of(link, struct watcher, link)->watch;
+	list_each (link, polling_watchers()) {
+		const struct watch *watch = container_of(link, struct polling_watcher, link)->watch;
 
 		while (watch_state(watch) == WATCH_STARTING && timer_is_running(&patience))
 			uv_run(uv_default_loop(), UV_RUN_ONCE);

@@ -33,23 +33,23 @@ static struct list all = LIST_INIT(all);
 static struct table by_id;
 
 struct list *
-watchers(void)
+polling_watchers(void)
 {
 	return &all;
 }
 
-static struct watcher *
+static struct polling_watcher *
 find(const char *id)
 {
 	return table_get(&by_id, id, strlen(id));
 }
 
-struct watcher *
-watcher_new(const char *id)
+struct polling_watcher *
+polling_watcher_new(const char *id)
 {
 	if (find(id) != NULL)
 		return NULL;
-	struct watcher *watcher = xcalloc(1, sizeof *watcher);
+	struct polling_watcher *watcher = xcalloc(1, sizeof *watcher);
 	watcher->id = xstrdup(id);
 	list_init(&watcher->polls);
 	list_append(&all, &watcher->link);
@@ -70,7 +70,7 @@ fail_departed(struct rpc_call *call)
 }
 
 void
-watcher_free(struct watcher *watcher)
+polling_watcher_free(struct polling_watcher *watcher)
 {
 	for (struct list *link; (link = list_shift(&watcher->polls)) != NULL;) {
 		struct poll *poll = container_of(link, struct poll, link);
@@ -107,7 +107,7 @@ static void
 finish_poll(struct work *work)
 {
 	struct poll *poll = container_of(work, struct poll, work);
-	struct watcher *watcher = find(poll->id);
+	struct polling_watcher *watcher = find(poll->id);
 
 	if (watcher != NULL && (poll->result != 0 || rpc_client_has_left(poll->call)))
 		watch_put_back(watcher->watch, &poll->events);
@@ -144,7 +144,7 @@ answer_poll(struct poll *poll, struct watch *watch)
 }
 
 static void
-answer_polls(struct watcher *watcher)
+answer_polls(struct polling_watcher *watcher)
 {
 	list_each_safe (link, &watcher->polls) {
 		struct poll *poll = container_of(link, struct poll, link);
@@ -156,7 +156,7 @@ answer_polls(struct watcher *watcher)
 }
 
 static void
-answer_creator(struct watcher *watcher)
+answer_creator(struct polling_watcher *watcher)
 {
 	Filesystem__CreateWatcherResponse response = FILESYSTEM__CREATE_WATCHER_RESPONSE__INIT;
 	struct rpc_call *call = watcher->creator;
@@ -164,10 +164,10 @@ answer_creator(struct watcher *watcher)
 	watcher->creator = NULL;
 	if (watch_state(watcher->watch) == WATCH_REFUSED) {
 		rpc_fail(call, watch_error(watcher->watch));
-		watcher_free(watcher);
+		polling_watcher_free(watcher);
 	} else if (rpc_client_has_left(call)) {
 		fail_departed(call);
-		watcher_free(watcher);
+		polling_watcher_free(watcher);
 	} else {
 		response.watcher_id = watcher->id;
 		rpc_reply(call, &response.base);
@@ -175,9 +175,9 @@ answer_creator(struct watcher *watcher)
 }
 
 void
-watcher_on_change(void *context)
+polling_on_change(void *context)
 {
-	struct watcher *watcher = context;
+	struct polling_watcher *watcher = context;
 
 	if (watcher->creator == NULL)
 		answer_polls(watcher);
@@ -189,15 +189,15 @@ watcher_on_change(void *context)
 static void
 on_create_canceled(void *watcher)
 {
-	watcher_free(watcher);
+	polling_watcher_free(watcher);
 }
 
 /* Ids must not repeat across restarts, but need not be secret, so early randomness will do. */
-static struct watcher *
+static struct polling_watcher *
 watcher_with_fresh_id(void)
 {
 	static const char alphabet[] = "abcdefghijklmnopqrstuvwxyz234567";
-	struct watcher *watcher;
+	struct polling_watcher *watcher;
 	uint64_t bits[2];
 
 	do {
@@ -211,13 +211,13 @@ watcher_with_fresh_id(void)
 			id[i] = alphabet[bits[i % 2] % 32];
 			bits[i % 2] /= 32;
 		}
-		watcher = watcher_new(id);
+		watcher = polling_watcher_new(id);
 	} while (watcher == NULL);
 	return watcher;
 }
 
 void
-watcher_serve_create(struct rpc_call *call, const void *message)
+polling_serve_create(struct rpc_call *call, const void *message)
 {
 	static const struct rpc_events events = {.on_cancel = on_create_canceled};
 	const Filesystem__CreateWatcherRequest *request = message;
@@ -235,9 +235,9 @@ watcher_serve_create(struct rpc_call *call, const void *message)
 	    .include_entry = request->include_entry,
 	    .allow_network_mounts = request->allow_network_mounts,
 	};
-	struct watcher *watcher = watcher_with_fresh_id();
+	struct polling_watcher *watcher = watcher_with_fresh_id();
 	watcher->creator = call;
-	watcher->watch = watch_start(&options, watcher_on_change, watcher);
+	watcher->watch = watch_start(&options, polling_on_change, watcher);
 	rpc_watch(call, &events, watcher);
 	free(path);
 }
@@ -253,11 +253,11 @@ on_poll_canceled(void *context)
 }
 
 void
-watcher_serve_poll(struct rpc_call *call, const void *message)
+polling_serve_poll(struct rpc_call *call, const void *message)
 {
 	static const struct rpc_events events = {.on_cancel = on_poll_canceled};
 	const Filesystem__GetWatcherEventsRequest *request = message;
-	struct watcher *watcher = find(request->watcher_id);
+	struct polling_watcher *watcher = find(request->watcher_id);
 	bool is_legacy = legacy_acknowledge(call);
 
 	if (watcher == NULL) {
@@ -275,16 +275,16 @@ watcher_serve_poll(struct rpc_call *call, const void *message)
 }
 
 void
-watcher_serve_remove(struct rpc_call *call, const void *message)
+polling_serve_remove(struct rpc_call *call, const void *message)
 {
 	const Filesystem__RemoveWatcherRequest *request = message;
-	struct watcher *watcher = find(request->watcher_id);
+	struct polling_watcher *watcher = find(request->watcher_id);
 
 	legacy_acknowledge(call);
 	if (watcher == NULL) {
 		fail_unknown(call, request->watcher_id);
 		return;
 	}
-	watcher_free(watcher);
+	polling_watcher_free(watcher);
 	rpc_reply(call, NULL);
 }

@@ -5,7 +5,7 @@
 #include "filesystem/watch/watch.h"
 #include "rpc/rpc.h"
 
-struct watcher {
+struct polling_watcher {
 	struct list link;
 	char *id;
 	struct watch *watch;
@@ -14,15 +14,15 @@ struct watcher {
 };
 
 /* Every watcher, oldest first. */
-struct list *watchers(void);
-/* Adds one whose watch the caller then starts, with watcher_on_change. NULL if the id is taken. */
-struct watcher *watcher_new(const char *id);
+struct list *polling_watchers(void);
+/* Adds one whose watch the caller then starts, with polling_on_change. NULL if the id is taken. */
+struct polling_watcher *polling_watcher_new(const char *id);
 /* Fails the calls that wait on it. */
-void watcher_free(struct watcher *);
+void polling_watcher_free(struct polling_watcher *);
 /* The context is the watcher. */
-void watcher_on_change(void *context);
+void polling_on_change(void *context);
 
 /* Each is for a row of the service's table. */
-void watcher_serve_create(struct rpc_call *, const void *message);
-void watcher_serve_poll(struct rpc_call *, const void *message);
-void watcher_serve_remove(struct rpc_call *, const void *message);
+void polling_serve_create(struct rpc_call *, const void *message);
+void polling_serve_poll(struct rpc_call *, const void *message);
+void polling_serve_remove(struct rpc_call *, const void *message);

@@ -1,5 +1,5 @@
 /*
- * Turns the inotify events of one mailbox into changes under one root. It keeps the set of watched
+ * Turns the inotify events of one queue into changes under one root. It keeps the set of watched
  * directories in step with the tree, and scans new ones for what happened before they were watched.
  * For one thread at a time, and that a worker unless it says otherwise.
  */
@@ -18,10 +18,10 @@ enum change {
 	CHANGE_CHMOD,
 };
 
-struct tracker_settings {
+struct translator_settings {
 	const char *path;
 	bool recursive, allow_network_mounts;
-	/* The name is relative to the root, which is ".". A failure becomes the tracker's. */
+	/* The name is relative to the root, which is ".". A failure becomes the translator's. */
 	int (*report)(void *context, enum change, const char *name, struct error *);
 	void *context;
 	/* Another thread sets this to cut a long scan short. */
@@ -29,12 +29,13 @@ struct tracker_settings {
 };
 
 /* Returns once the whole tree is watched. What the settings point to must last. */
-struct tracker *tracker_open(struct mailbox *, const struct tracker_settings *, struct error *);
-void tracker_close(struct tracker *);
+struct translator *translator_open(
+    struct inotify_queue *, const struct translator_settings *, struct error *);
+void translator_close(struct translator *);
 
-/* False means that tracker_handle may be given this event on the loop. */
-bool tracker_may_block(const struct tracker *, const struct inotify_event *);
+/* False means that translator_handle may be given this event on the loop. */
+bool translator_may_block(const struct translator *, const struct inotify_event *);
 /* Returns 0; or 1 once the root has gone; or -1. After either of those, only close it. */
-int tracker_handle(struct tracker *, const struct inotify_event *, struct error *);
+int translator_handle(struct translator *, const struct inotify_event *, struct error *);
 /* Stops watching what has left the tree. For the end of a run of events. */
-void tracker_tidy(struct tracker *);
+void translator_tidy(struct translator *);

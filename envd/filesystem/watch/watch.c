@@ -1,10 +1,10 @@
 /*
- * The mailbox is emptied one batch at a time. A batch is handled on the loop, for the sake of
+ * The inotify queue is emptied one batch at a time. A batch is handled on the loop, for the sake of
  * latency, up to the first event that needs the filesystem; the rest goes to a worker, and later
- * events wait in the mailbox. So events stay in order, and a dead mount holds up only its own
+ * events wait in that queue. So events stay in order, and a dead mount holds up only its own
  * watch.
  *
- * While a worker has the watch, the tracker and the fields of `shift` are that worker's alone.
+ * While a worker has the watch, the translator and the fields of `job` are that worker's alone.
  */
 #include "filesystem/watch/watch.h"
 
@@ -21,8 +21,8 @@ struct watch {
 	enum watch_state state;
 	struct error error;
 	struct event_queue queue;
-	struct mailbox mailbox;
-	struct tracker *tracker;
+	struct inotify_queue inotify;
+	struct translator *translator;
 	uint64_t batches_begun, batches_done;
 	size_t charge;
 
@@ -38,9 +38,9 @@ struct watch {
 		size_t at;
 		struct accounts *accounts; /* for entries, once one is needed */
 		struct event_queue events;
-		int result; /* as from tracker_handle */
+		int result; /* as from translator_handle */
 		struct error error;
-	} shift;
+	} job;
 };
 
 static void advance(struct watch *);
@@ -104,9 +104,9 @@ attach_entry(struct watch *watch, Filesystem__FilesystemEvent *event, const char
 	    ? xstrdup(root)
 	    : xasprintf("%s%s%s", root, root[strlen(root) - 1] == '/' ? "" : "/", name);
 
-	if (watch->shift.accounts == NULL)
-		watch->shift.accounts = accounts_get();
-	struct entry_style style = {.accounts = watch->shift.accounts};
+	if (watch->job.accounts == NULL)
+		watch->job.accounts = accounts_get();
+	struct entry_style style = {.accounts = watch->job.accounts};
 	if (entry_info_read(info, AT_FDCWD, path, path, style) == 0) {
 		event->has_entry_case = FILESYSTEM__FILESYSTEM_EVENT__HAS_ENTRY_ENTRY;
 		event->entry = &info->message;
@@ -127,7 +127,7 @@ on_report(void *context, enum change change, const char *name, struct error *err
 	event.type = (Filesystem__EventType)change;
 	if (watch->options.include_entry && change != CHANGE_REMOVE && change != CHANGE_RENAME)
 		path = attach_entry(watch, &event, name, &info);
-	int result = event_queue_add(&watch->shift.events, &event, error);
+	int result = event_queue_add(&watch->job.events, &event, error);
 	entry_info_free(&info);
 	arena_free(&arena);
 	free(path);
@@ -138,16 +138,17 @@ on_report(void *context, enum change change, const char *name, struct error *err
 static bool
 handle_batch(struct watch *watch, bool may_block)
 {
-	const struct buf *batch = &watch->shift.batch;
+	const struct buf *batch = &watch->job.batch;
 
-	while (watch->shift.result == 0 && watch->shift.at < batch->len && !watch->is_abandoned) {
-		const struct inotify_event *event = (const void *)(batch->data + watch->shift.at);
+	while (watch->job.result == 0 && watch->job.at < batch->len && !watch->is_abandoned) {
+		const struct inotify_event *event = (const void *)(batch->data + watch->job.at);
 
 		if (!may_block &&
-		    (watch->options.include_entry || tracker_may_block(watch->tracker, event)))
+		    (watch->options.include_entry ||
+			translator_may_block(watch->translator, event)))
 			return false;
-		watch->shift.result = tracker_handle(watch->tracker, event, &watch->shift.error);
-		watch->shift.at += sizeof *event + event->len;
+		watch->job.result = translator_handle(watch->translator, event, &watch->job.error);
+		watch->job.at += sizeof *event + event->len;
 	}
 	return true;
 }
@@ -158,8 +159,8 @@ publish_events(struct watch *watch)
 	struct error error;
 
 	if (is_final(watch) || watch->is_abandoned)
-		event_queue_free(&watch->shift.events);
-	else if (event_queue_append(&watch->queue, &watch->shift.events, &error) != 0)
+		event_queue_free(&watch->job.events);
+	else if (event_queue_append(&watch->queue, &watch->job.events, &error) != 0)
 		set_state(watch, WATCH_FAILED, &error);
 	notify_owner(watch);
 }
@@ -168,12 +169,12 @@ static void
 finish_batch(struct watch *watch)
 {
 	publish_events(watch);
-	if (watch->shift.result > 0)
+	if (watch->job.result > 0)
 		set_state(watch, WATCH_ENDED, NULL);
-	else if (watch->shift.result < 0)
-		set_state(watch, WATCH_FAILED, &watch->shift.error);
-	buf_free(&watch->shift.batch);
-	watch->shift.at = 0;
+	else if (watch->job.result < 0)
+		set_state(watch, WATCH_FAILED, &watch->job.error);
+	buf_free(&watch->job.batch);
+	watch->job.at = 0;
 	watch->batches_done++;
 }
 
@@ -183,9 +184,9 @@ run_batch(struct work *work)
 	struct watch *watch = container_of(work, struct watch, work);
 
 	handle_batch(watch, true);
-	tracker_tidy(watch->tracker);
-	accounts_release(watch->shift.accounts);
-	watch->shift.accounts = NULL;
+	translator_tidy(watch->translator);
+	accounts_release(watch->job.accounts);
+	watch->job.accounts = NULL;
 }
 
 static void
@@ -200,7 +201,7 @@ on_batch_done(struct work *work)
 static void
 begin_batch(struct watch *watch)
 {
-	watch->shift.batch = buf_take(&watch->mailbox.events);
+	watch->job.batch = buf_take(&watch->inotify.events);
 	watch->batches_begun++;
 	if (handle_batch(watch, false)) {
 		finish_batch(watch);
@@ -215,8 +216,8 @@ run_close(struct work *work)
 {
 	struct watch *watch = container_of(work, struct watch, work);
 
-	tracker_close(watch->tracker);
-	watch->tracker = NULL;
+	translator_close(watch->translator);
+	watch->translator = NULL;
 }
 
 static void
@@ -231,11 +232,11 @@ advance(struct watch *watch)
 {
 	struct error error;
 
-	if (!watch->is_on_worker && !is_final(watch) && watch->mailbox.events.len > 0)
+	if (!watch->is_on_worker && !is_final(watch) && watch->inotify.events.len > 0)
 		begin_batch(watch);
 	if (watch->is_on_worker)
 		return;
-	if (watch->mailbox.has_overflowed && !is_final(watch)) {
+	if (watch->inotify.has_overflowed && !is_final(watch)) {
 		error_set(&error, ERROR_RESOURCE_EXHAUSTED,
 		    "events were lost: changes under '%s' overflowed the inotify queue",
 		    watch->options.path);
@@ -243,11 +244,11 @@ advance(struct watch *watch)
 	}
 	if (!is_final(watch))
 		return;
-	if (watch->tracker != NULL) {
+	if (watch->translator != NULL) {
 		submit(watch, run_close, on_closed);
 		return;
 	}
-	mailbox_close(&watch->mailbox);
+	inotify_queue_close(&watch->inotify);
 	if (watch->is_abandoned) {
 		budget_give(watch->charge);
 		free((char *)watch->options.path);
@@ -256,16 +257,16 @@ advance(struct watch *watch)
 }
 
 static void
-on_mailbox_events(struct mailbox *mailbox)
+on_inotify_events(struct inotify_queue *inotify)
 {
-	advance(container_of(mailbox, struct watch, mailbox));
+	advance(container_of(inotify, struct watch, inotify));
 }
 
 static void
 run_open(struct work *work)
 {
 	struct watch *watch = container_of(work, struct watch, work);
-	const struct tracker_settings settings = {
+	const struct translator_settings settings = {
 	    .path = watch->options.path,
 	    .recursive = watch->options.recursive,
 	    .allow_network_mounts = watch->options.allow_network_mounts,
@@ -274,7 +275,7 @@ run_open(struct work *work)
 	    .stop = &watch->is_abandoned,
 	};
 
-	watch->tracker = tracker_open(&watch->mailbox, &settings, &watch->shift.error);
+	watch->translator = translator_open(&watch->inotify, &settings, &watch->job.error);
 }
 
 static void
@@ -282,10 +283,10 @@ on_opened(struct work *work)
 {
 	struct watch *watch = take_back(work);
 
-	if (watch->tracker != NULL)
+	if (watch->translator != NULL)
 		set_state(watch, WATCH_RUNNING, NULL);
 	else
-		set_state(watch, WATCH_REFUSED, &watch->shift.error);
+		set_state(watch, WATCH_REFUSED, &watch->job.error);
 	watch->batches_done++;
 	advance(watch);
 }
@@ -317,7 +318,7 @@ watch_start(const struct watch_options *options, void (*on_change)(void *), void
 		return watch;
 	}
 	watch->charge = charge;
-	if (mailbox_open(&watch->mailbox, on_mailbox_events, &error) != 0) {
+	if (inotify_queue_open(&watch->inotify, on_inotify_events, &error) != 0) {
 		set_state(watch, WATCH_REFUSED, &error);
 		return watch;
 	}
@@ -388,8 +389,8 @@ watch_put_back(struct watch *watch, struct event_queue *events)
 uint64_t
 watch_mark(struct watch *watch)
 {
-	mailbox_collect(&watch->mailbox);
-	uint64_t mark = watch->batches_begun + (watch->mailbox.events.len > 0);
+	inotify_queue_collect(&watch->inotify);
+	uint64_t mark = watch->batches_begun + (watch->inotify.events.len > 0);
 	advance(watch);
 	return mark;
 }

@@ -11,7 +11,7 @@
 #include "base/budget.h"
 #include "fsutil/walk.h"
 
-/* Roughly what a lookout costs, with its place in the notifier's table. */
+/* Roughly what an ancestor costs, with its place in the instance's table. */
 #define LOOKOUT_BYTES 128
 
 /* inotify hears nothing of what other machines do to these. */
@@ -31,7 +31,7 @@ is_network_mount(int fd)
 
 /* An ancestor that the daemon may not read goes without. Returns -1 with errno. */
 static int
-post_lookouts(struct watch_root *root, struct mailbox *mailbox)
+watch_ancestors(struct watch_root *root, struct inotify_queue *inotify)
 {
 	const char *path = root->path;
 	size_t count = 0;
@@ -43,21 +43,22 @@ post_lookouts(struct watch_root *root, struct mailbox *mailbox)
 		return -1;
 	}
 	root->charge = count * LOOKOUT_BYTES;
-	root->lookouts = xcalloc(max_size(count, 1), sizeof *root->lookouts);
+	root->ancestors = xcalloc(max_size(count, 1), sizeof *root->ancestors);
 
 	for (const char *slash = path; count-- > 0; slash = strchrnul(slash + 1, '/')) {
-		struct subscription *lookout = &root->lookouts[root->lookout_count];
-		char *ancestor = xstrndup(path, (size_t)(slash + 1 - path));
+		struct subscription *ancestor = &root->ancestors[root->ancestor_count];
+		char *directory = xstrndup(path, (size_t)(slash + 1 - path));
 
-		*lookout = (struct subscription){.is_lookout = true, .mask = IN_MOVE_SELF};
+		*ancestor = (struct subscription){.is_ancestor = true, .mask = IN_MOVE_SELF};
 		if (count == 0) {
-			lookout->mask |= IN_DELETE | IN_MOVED_FROM | IN_MOVED_TO;
-			lookout->name = slash + 1;
+			ancestor->mask |= IN_DELETE | IN_MOVED_FROM | IN_MOVED_TO;
+			ancestor->name = slash + 1;
 		}
-		int errnum = mailbox_subscribe(mailbox, ancestor, lookout) != NULL ? 0 : errno;
-		free(ancestor);
+		int errnum =
+		    inotify_queue_subscribe(inotify, directory, ancestor) != NULL ? 0 : errno;
+		free(directory);
 		if (errnum == 0) {
-			root->lookout_count++;
+			root->ancestor_count++;
 		} else if (errnum != EACCES && errnum != EPERM) {
 			errno = errnum;
 			return -1;
@@ -67,22 +68,22 @@ post_lookouts(struct watch_root *root, struct mailbox *mailbox)
 }
 
 static int
-guard(
-    struct watch_root *root, struct mailbox *mailbox, int fd, const char *path, struct error *error)
+guard(struct watch_root *root, struct inotify_queue *inotify, int fd, const char *path,
+    struct error *error)
 {
 	struct stat opened, named;
 
-	if ((root->path = realpath(path, NULL)) == NULL || post_lookouts(root, mailbox) != 0 ||
+	if ((root->path = realpath(path, NULL)) == NULL || watch_ancestors(root, inotify) != 0 ||
 	    fstat(fd, &opened) != 0 || stat(root->path, &named) != 0)
-		return notifier_fail(errno, path, error);
-	/* It went before the lookouts could see it go. */
+		return inotify_queue_explain(errno, path, error);
+	/* It went before its ancestors were watched. */
 	if (opened.st_dev != named.st_dev || opened.st_ino != named.st_ino)
-		return notifier_fail(ENOENT, path, error);
+		return inotify_queue_explain(ENOENT, path, error);
 	return 0;
 }
 
 int
-watch_root_open(struct watch_root *root, struct mailbox *mailbox, const char *path,
+watch_root_open(struct watch_root *root, struct inotify_queue *inotify, const char *path,
     bool allow_network_mounts, struct error *error)
 {
 	int fd = walk_open_root(path, error);
@@ -94,7 +95,7 @@ watch_root_open(struct watch_root *root, struct mailbox *mailbox, const char *pa
 		    "cannot watch '%s': it is on a network mount, and allow_network_mounts is not "
 		    "set",
 		    path);
-	else if (guard(root, mailbox, fd, path, error) == 0)
+	else if (guard(root, inotify, fd, path, error) == 0)
 		return fd;
 	close(fd);
 	return -1;
@@ -103,10 +104,10 @@ watch_root_open(struct watch_root *root, struct mailbox *mailbox, const char *pa
 void
 watch_root_free(struct watch_root *root)
 {
-	for (size_t i = 0; i < root->lookout_count; i++)
-		mailbox_unsubscribe(&root->lookouts[i]);
+	for (size_t i = 0; i < root->ancestor_count; i++)
+		inotify_queue_unsubscribe(&root->ancestors[i]);
 	budget_give(root->charge);
-	free(root->lookouts);
+	free(root->ancestors);
 	free(root->path);
 }
 

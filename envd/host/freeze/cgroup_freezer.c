@@ -10,12 +10,12 @@
 
 static const enum cgroup_kind workload[] = {CGROUP_USER, CGROUP_PTYS};
 
-struct sweep {
-	const struct sweep_plan *plan;
+struct freeze_pass {
+	const struct freeze_plan *plan;
 	struct cgroup_list *record;
 	bool is_record_fresh;
 	struct cgroup_list unsettled;
-	struct sweep_result *result;
+	struct freeze_result *result;
 };
 
 static bool
@@ -35,79 +35,79 @@ is_protected(const char *path)
 }
 
 static bool
-is_in_effect(bool stands)
+is_in_effect(bool is_known_frozen)
 {
 	struct error unreadable;
 
-	for (size_t i = 0; i < countof(workload) && !stands; i++)
-		stands = cgroup_is_settled(cgroup_name(workload[i]), &unreadable) > 0;
-	return stands;
+	for (size_t i = 0; i < countof(workload) && !is_known_frozen; i++)
+		is_known_frozen = cgroup_is_settled(cgroup_name(workload[i]), &unreadable) > 0;
+	return is_known_frozen;
 }
 
 static void
-renew_record(struct sweep *sweep)
+renew_record(struct freeze_pass *pass)
 {
 	struct cgroup_walk walk;
 	struct error unreadable;
 
-	cgroup_list_free(sweep->record);
+	cgroup_list_free(pass->record);
 	cgroup_walk(&walk);
 	for (size_t i = 0; i < walk.found.count; i++) {
 		const char *path = walk.found.paths[i];
 
 		if (!is_protected(path) && cgroup_is_requested(path, &unreadable) > 0)
-			cgroup_list_add(sweep->record, path);
+			cgroup_list_add(pass->record, path);
 	}
-	cgroup_list_sort(sweep->record);
+	cgroup_list_sort(pass->record);
 	cgroup_list_free(&walk.found);
-	sweep->is_record_fresh = true;
-	sweep->result->is_truncated = walk.is_truncated;
+	pass->is_record_fresh = true;
+	pass->result->is_truncated = walk.is_truncated;
 }
 
 /* The guest's cgroups come and go; ours should not. */
 static void
-count_failure(struct sweep *sweep, const char *path, const struct error *error)
+count_failure(struct freeze_pass *pass, const char *path, const struct error *error)
 {
 	if (cgroup_has_vanished(error) && !is_workload(path))
-		sweep->result->vanished++;
+		pass->result->vanished++;
 	else
-		sweep->result->failed++;
+		pass->result->failed++;
 }
 
 static void
-request_freeze(struct sweep *sweep, const char *path)
+request_freeze(struct freeze_pass *pass, const char *path)
 {
 	struct error error;
 
 	if (cgroup_request(path, true, &error) != 0) {
-		count_failure(sweep, path, &error);
+		count_failure(pass, path, &error);
 		return;
 	}
-	sweep->result->requested++;
-	cgroup_list_add(&sweep->unsettled, path);
+	pass->result->requested++;
+	cgroup_list_add(&pass->unsettled, path);
 }
 
 static void
-visit(struct sweep *sweep, const char *path)
+visit(struct freeze_pass *pass, const char *path)
 {
 	struct error unreadable;
 
-	sweep->result->visited++;
-	if (cgroup_is_open(path) || is_workload(path) || cgroup_list_has(sweep->record, path))
+	pass->result->visited++;
+	if (cgroup_is_open(path) || is_workload(path) || cgroup_list_has(pass->record, path))
 		return;
 	if (cgroup_is_allowlisted(path)) {
-		sweep->result->allowlisted++;
-	} else if (sweep->is_record_fresh && cgroup_is_requested(path, &unreadable) > 0) {
+		pass->result->allowlisted++;
+	} else if (pass->is_record_fresh && cgroup_is_requested(path, &unreadable) > 0) {
 		/* The guest has frozen it since the walk. */
-		cgroup_list_add(sweep->record, path);
-		cgroup_list_sort(sweep->record);
+		cgroup_list_add(pass->record, path);
+		cgroup_list_sort(pass->record);
 	} else {
-		request_freeze(sweep, path);
+		request_freeze(pass, path);
 	}
 }
 
 static void
-freeze_hierarchy(struct sweep *sweep)
+freeze_hierarchy(struct freeze_pass *pass)
 {
 	struct cgroup_list open = {0}, children = {0};
 	struct error error;
@@ -116,76 +116,76 @@ freeze_hierarchy(struct sweep *sweep)
 	for (size_t i = 0; i < open.count; i++) {
 		if (cgroup_list_children(&children, open.paths[i], &error) != 0 &&
 		    !cgroup_has_vanished(&error))
-			sweep->result->failed++;
+			pass->result->failed++;
 	}
-	for (size_t i = 0; i < min_size(children.count, sweep->plan->max_cgroups); i++)
-		visit(sweep, children.paths[i]);
-	if (children.count > sweep->plan->max_cgroups)
-		sweep->result->is_truncated = true;
+	for (size_t i = 0; i < min_size(children.count, pass->plan->max_cgroups); i++)
+		visit(pass, children.paths[i]);
+	if (children.count > pass->plan->max_cgroups)
+		pass->result->is_truncated = true;
 	cgroup_list_free(&children);
 	cgroup_list_free(&open);
 }
 
 static void
-drop_settled(struct sweep *sweep)
+drop_settled(struct freeze_pass *pass)
 {
 	struct cgroup_list remaining = {0};
 	struct error error;
 
-	for (size_t i = 0; i < sweep->unsettled.count; i++) {
-		const char *path = sweep->unsettled.paths[i];
+	for (size_t i = 0; i < pass->unsettled.count; i++) {
+		const char *path = pass->unsettled.paths[i];
 		int settled = cgroup_is_settled(path, &error);
 
 		if (settled < 0)
-			count_failure(sweep, path, &error);
+			count_failure(pass, path, &error);
 		else if (settled)
-			sweep->result->frozen++;
+			pass->result->frozen++;
 		else
 			cgroup_list_add(&remaining, path);
 	}
-	cgroup_list_free(&sweep->unsettled);
-	sweep->unsettled = remaining;
+	cgroup_list_free(&pass->unsettled);
+	pass->unsettled = remaining;
 }
 
 static void
-wait_until_settled(struct sweep *sweep)
+wait_until_settled(struct freeze_pass *pass)
 {
 	uint64_t start = clock_ms();
 
 	for (;;) {
-		drop_settled(sweep);
-		sweep->result->wait_ms = clock_ms() - start;
-		if (sweep->unsettled.count == 0 || sweep->plan->is_given_up ||
-		    sweep->result->wait_ms >= sweep->plan->wait_ms)
+		drop_settled(pass);
+		pass->result->wait_ms = clock_ms() - start;
+		if (pass->unsettled.count == 0 || pass->plan->is_given_up ||
+		    pass->result->wait_ms >= pass->plan->wait_ms)
 			break;
 		uv_sleep(SETTLE_POLL_MS);
 	}
-	sweep->result->not_frozen = sweep->unsettled.count;
+	pass->result->not_frozen = pass->unsettled.count;
 }
 
 void
-sweep_freeze(const struct sweep_plan *plan, bool stands, struct cgroup_list *record,
-    struct sweep_result *result)
+cgroup_freezer_freeze(const struct freeze_plan *plan, bool is_known_frozen,
+    struct cgroup_list *record, struct freeze_result *result)
 {
-	struct sweep sweep = {.plan = plan, .record = record, .result = result};
+	struct freeze_pass pass = {.plan = plan, .record = record, .result = result};
 	uint64_t start = clock_ms();
 
 	/* While a freeze is in effect, the guest's own cannot be told from ours. */
-	if (!is_in_effect(stands))
-		renew_record(&sweep);
+	if (!is_in_effect(is_known_frozen))
+		renew_record(&pass);
 	for (size_t i = 0; i < countof(workload); i++)
-		request_freeze(&sweep, cgroup_name(workload[i]));
+		request_freeze(&pass, cgroup_name(workload[i]));
 
 	/* A daemon that does not know where it is might freeze itself. */
 	result->is_hierarchy = plan->is_hierarchy && own_cgroup_path() != NULL;
 	if (result->is_hierarchy)
-		freeze_hierarchy(&sweep);
+		freeze_hierarchy(&pass);
 	result->pre_frozen = record->count;
 	result->sweep_ms = clock_ms() - start;
 
 	if (plan->wait_ms > 0)
-		wait_until_settled(&sweep);
-	cgroup_list_free(&sweep.unsettled);
+		wait_until_settled(&pass);
+	cgroup_list_free(&pass.unsettled);
 }
 
 static int
@@ -222,9 +222,10 @@ thaw_tree(const struct cgroup_list *record, struct error *error)
 }
 
 int
-sweep_thaw(bool stands, const struct cgroup_list *record, bool *can_start, struct error *error)
+cgroup_freezer_thaw(
+    bool is_known_frozen, const struct cgroup_list *record, bool *can_start, struct error *error)
 {
-	bool was_in_effect = is_in_effect(stands);
+	bool was_in_effect = is_in_effect(is_known_frozen);
 	int result = 0;
 
 	*can_start = true;
@@ -241,7 +242,7 @@ sweep_thaw(bool stands, const struct cgroup_list *record, bool *can_start, struc
 }
 
 void
-sweep_audit(struct json_writer *json)
+cgroup_freezer_audit(struct json_writer *json)
 {
 	size_t frozen = 0, escaped = 0, violations = 0;
 	struct cgroup_walk walk;

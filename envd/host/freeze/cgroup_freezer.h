@@ -3,8 +3,8 @@
  * cgroups, and they block, so they are for a worker.
  *
  * The record is the sorted list of cgroups that the guest froze itself, which a thaw leaves alone.
- * "Stands" says that a freeze known to this process has had no clean thaw. The kernel's state
- * counts too, since an earlier daemon may have done the freezing.
+ * is_known_frozen says that a freeze known to this process has had no clean thaw. The kernel's
+ * state counts too, since an earlier daemon may have done the freezing.
  */
 #pragma once
 
@@ -13,7 +13,7 @@
 #include "base/json_writer.h"
 #include "host/freeze/cgroup_tree.h"
 
-struct sweep_plan {
+struct freeze_plan {
 	bool is_hierarchy;       /* freeze the guest's services too, and not only our children */
 	size_t max_cgroups;      /* how many of those to look at */
 	uint64_t wait_ms;        /* how long to wait for them all to stop; 0 for not at all */
@@ -21,7 +21,7 @@ struct sweep_plan {
 };
 
 /* docs/freeze-and-upgrade.md explains each figure. */
-struct sweep_result {
+struct freeze_result {
 	bool is_hierarchy, is_truncated;
 	size_t visited, allowlisted, pre_frozen, requested;
 	size_t frozen, not_frozen, failed, vanished, unobservable;
@@ -29,11 +29,12 @@ struct sweep_result {
 };
 
 /* The result must be zeroed. Trouble with single cgroups is counted in it. */
-void sweep_freeze(
-    const struct sweep_plan *, bool stands, struct cgroup_list *record, struct sweep_result *);
+void cgroup_freezer_freeze(const struct freeze_plan *, bool is_known_frozen,
+    struct cgroup_list *record, struct freeze_result *);
 
 /* Thaws all that it can, and fails unless that was everything. Tells whether children can run. */
-int sweep_thaw(bool stands, const struct cgroup_list *record, bool *can_start, struct error *);
+int cgroup_freezer_thaw(
+    bool is_known_frozen, const struct cgroup_list *record, bool *can_start, struct error *);
 
 /* Writes an object that counts what is frozen, and what is or is not although it should be. */
-void sweep_audit(struct json_writer *);
+void cgroup_freezer_audit(struct json_writer *);

@@ -1,5 +1,5 @@
 /*
- * A freeze takes the lock, sweeps, lets go, flushes the log and answers. A caller who leaves before
+ * A freeze takes the lock, passes, lets go, flushes the log and answers. A caller who leaves before
  * it has the lock gets nothing done; one who leaves later only cuts the waiting short.
  */
 #include "host/freeze/freeze_routes.h"
@@ -12,19 +12,19 @@
 struct freeze_request {
 	struct http_request *http;
 	uint64_t arrival_ms;
-	struct turn turn;
-	struct sweep_plan plan;
-	struct sweep_result result;
+	struct async_lock_waiter waiter;
+	struct freeze_plan plan;
+	struct freeze_result result;
 	struct log_flush flush;
 };
 
 struct unfreeze_request {
 	struct http_request *http;
-	struct turn turn;
+	struct async_lock_waiter waiter;
 };
 
 static void
-describe_result(struct json_writer *json, const struct sweep_result *result)
+describe_result(struct json_writer *json, const struct freeze_result *result)
 {
 	json_begin_object(json, NULL);
 	json_put_string(json, "mode", result->is_hierarchy ? "hierarchy" : "legacy");
@@ -61,23 +61,23 @@ on_flushed(struct log_flush *flush)
 }
 
 static void
-on_frozen(void *context, const struct sweep_result *result)
+on_frozen(void *context, const struct freeze_result *result)
 {
 	struct freeze_request *request = context;
 	uint64_t spent_ms = clock_ms() - request->arrival_ms;
 	uint64_t left_ms = request->plan.wait_ms - min_size(spent_ms, request->plan.wait_ms);
 
 	request->result = *result;
-	turn_end(&freezer_lock);
+	async_lock_release(&freeze_state_lock);
 	log_export_flush(&request->flush, min_size(left_ms, FREEZE_LOG_FLUSH_MS), on_flushed);
 }
 
 static void
-begin_freeze(struct turn *turn)
+begin_freeze(struct async_lock_waiter *waiter)
 {
-	struct freeze_request *request = container_of(turn, struct freeze_request, turn);
+	struct freeze_request *request = container_of(waiter, struct freeze_request, waiter);
 
-	freezer_freeze(&request->plan, on_frozen, request);
+	freeze_state_freeze(&request->plan, on_frozen, request);
 }
 
 static void
@@ -86,7 +86,7 @@ on_leave(void *context)
 	struct freeze_request *request = context;
 
 	request->plan.is_given_up = true;
-	if (turn_withdraw(&request->turn)) {
+	if (async_lock_cancel(&request->waiter)) {
 		http_reply_error(request->http, 503, "the caller left before the freeze began");
 		free(request);
 	}
@@ -108,7 +108,7 @@ read_count(struct http_request *http, const char *name, uint64_t *count)
 }
 
 void
-pause_serve_freeze(struct http_request *http)
+freeze_routes_freeze(struct http_request *http)
 {
 	static const struct http_events events = {.on_leave = on_leave};
 	uint64_t wait_ms, max_cgroups;
@@ -125,7 +125,7 @@ pause_serve_freeze(struct http_request *http)
 	    max_cgroups > 0 ? min_size(max_cgroups, FREEZE_CGROUPS_MAX) : FREEZE_CGROUPS_DEFAULT;
 	request->plan.wait_ms = wait_ms;
 	http_watch(http, &events, request);
-	turn_request(&freezer_lock, &request->turn, begin_freeze);
+	async_lock_acquire(&freeze_state_lock, &request->waiter, begin_freeze);
 }
 
 static void
@@ -133,7 +133,7 @@ on_thawed(void *context, const struct error *error)
 {
 	struct unfreeze_request *request = context;
 
-	turn_end(&freezer_lock);
+	async_lock_release(&freeze_state_lock);
 	if (error != NULL) {
 		http_reply_error(request->http, 500, "the thaw was incomplete: %s", error->message);
 	} else {
@@ -144,16 +144,16 @@ on_thawed(void *context, const struct error *error)
 }
 
 static void
-begin_unfreeze(struct turn *turn)
+begin_unfreeze(struct async_lock_waiter *waiter)
 {
-	freezer_thaw(on_thawed, container_of(turn, struct unfreeze_request, turn));
+	freeze_state_thaw(on_thawed, container_of(waiter, struct unfreeze_request, waiter));
 }
 
 void
-pause_serve_unfreeze(struct http_request *http)
+freeze_routes_unfreeze(struct http_request *http)
 {
 	struct unfreeze_request *request = xcalloc(1, sizeof *request);
 
 	request->http = http;
-	turn_request(&freezer_lock, &request->turn, begin_unfreeze);
+	async_lock_acquire(&freeze_state_lock, &request->waiter, begin_unfreeze);
 }

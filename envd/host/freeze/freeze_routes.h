@@ -3,5 +3,5 @@
 
 #include "http/http.h"
 
-void pause_serve_freeze(struct http_request *);
-void pause_serve_unfreeze(struct http_request *);
+void freeze_routes_freeze(struct http_request *);
+void freeze_routes_unfreeze(struct http_request *);

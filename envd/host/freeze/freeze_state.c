@@ -9,11 +9,11 @@
 /* What the host is told of "user" and "ptys" when neither could be tried. */
 #define WORKLOAD_CGROUPS 2
 
-struct turns freezer_lock = TURNS_INIT(freezer_lock);
+struct async_lock freeze_state_lock = ASYNC_LOCK_INIT(freeze_state_lock);
 
 static struct {
 	uint64_t count, hierarchy_freeze;
-	bool stands; /* a freeze has written something, and no clean thaw has followed */
+	bool is_known_frozen; /* a freeze has written something, and no clean thaw has followed */
 	struct cgroup_list record;
 	struct timer watchdog;
 } freezer;
@@ -22,9 +22,9 @@ static struct {
 
 static struct freezing {
 	struct work work;
-	const struct sweep_plan *plan;
-	struct sweep_result result;
-	void (*done)(void *, const struct sweep_result *);
+	const struct freeze_plan *plan;
+	struct freeze_result result;
+	void (*done)(void *, const struct freeze_result *);
 	void *context;
 } freezing;
 
@@ -37,7 +37,7 @@ static struct thawing {
 } thawing;
 
 static struct {
-	struct turn turn;
+	struct async_lock_waiter waiter;
 	uint64_t count;
 	const char *reason;
 } rescue;
@@ -46,13 +46,13 @@ static void
 on_watchdog(struct timer *timer)
 {
 	(void)timer;
-	freezer_rescue("the workload has been frozen for too long");
+	freeze_state_rescue("the workload has been frozen for too long");
 }
 
 static void
 hold_frozen(void)
 {
-	freezer.stands = true;
+	freezer.is_known_frozen = true;
 	timer_start(&freezer.watchdog, FREEZE_WATCHDOG_MS, on_watchdog);
 }
 
@@ -60,7 +60,8 @@ static void
 run_freeze(struct work *work)
 {
 	(void)work;
-	sweep_freeze(freezing.plan, freezer.stands, &freezer.record, &freezing.result);
+	cgroup_freezer_freeze(
+	    freezing.plan, freezer.is_known_frozen, &freezer.record, &freezing.result);
 }
 
 static void
@@ -69,8 +70,8 @@ on_frozen(struct work *work)
 	(void)work;
 	if (freezing.result.requested > 0)
 		hold_frozen();
-	else if (!freezer.stands)
-		gate_open();
+	else if (!freezer.is_known_frozen)
+		start_gate_open();
 	if (freezing.result.failed > 0 || freezing.result.not_frozen > 0)
 		log_message(LOG_LEVEL_WARN, "envd",
 		    "the freeze was incomplete: %zu cgroups failed and %zu did not stop in time",
@@ -97,21 +98,21 @@ on_gate_closed(bool is_closed)
 }
 
 void
-freezer_freeze(
-    const struct sweep_plan *plan, void (*done)(void *, const struct sweep_result *), void *context)
+freeze_state_freeze(const struct freeze_plan *plan,
+    void (*done)(void *, const struct freeze_result *), void *context)
 {
 	freezing = (struct freezing){.plan = plan, .done = done, .context = context};
 	freezer.count++;
 	freezer.hierarchy_freeze = 0;
-	gate_close(on_gate_closed);
+	start_gate_close(on_gate_closed);
 }
 
 static void
 run_thaw(struct work *work)
 {
 	(void)work;
-	thawing.is_clean =
-	    sweep_thaw(freezer.stands, &freezer.record, &thawing.can_start, &thawing.error) == 0;
+	thawing.is_clean = cgroup_freezer_thaw(freezer.is_known_frozen, &freezer.record,
+			       &thawing.can_start, &thawing.error) == 0;
 }
 
 static void
@@ -119,18 +120,18 @@ on_thawed(struct work *work)
 {
 	(void)work;
 	if (thawing.is_clean) {
-		freezer.stands = false;
+		freezer.is_known_frozen = false;
 		timer_stop(&freezer.watchdog);
 	} else {
 		log_failure(LOG_LEVEL_ERROR, "envd", "the thaw was incomplete", &thawing.error);
 	}
 	if (thawing.can_start)
-		gate_open();
+		start_gate_open();
 	thawing.done(thawing.context, thawing.is_clean ? NULL : &thawing.error);
 }
 
 void
-freezer_thaw(void (*done)(void *, const struct error *), void *context)
+freeze_state_thaw(void (*done)(void *, const struct error *), void *context)
 {
 	thawing = (struct thawing){.done = done, .context = context};
 	freezer.hierarchy_freeze = 0;
@@ -148,55 +149,55 @@ on_rescued(void *context, const struct error *error)
 	(void)context;
 	if (error != NULL)
 		timer_start(&freezer.watchdog, FREEZE_WATCHDOG_MS, on_watchdog);
-	turn_end(&freezer_lock);
+	async_lock_release(&freeze_state_lock);
 }
 
 static void
-begin_rescue(struct turn *turn)
+begin_rescue(struct async_lock_waiter *waiter)
 {
-	(void)turn;
+	(void)waiter;
 	/* A newer freeze that wrote anything has a watchdog of its own. */
 	if (rescue.count != freezer.count && timer_is_running(&freezer.watchdog)) {
-		turn_end(&freezer_lock);
+		async_lock_release(&freeze_state_lock);
 		return;
 	}
 	log_message(LOG_LEVEL_WARN, "envd", "thawing, because %s", rescue.reason);
-	freezer_thaw(on_rescued, NULL);
+	freeze_state_thaw(on_rescued, NULL);
 }
 
 void
-freezer_rescue(const char *reason)
+freeze_state_rescue(const char *reason)
 {
-	turn_withdraw(&rescue.turn);
+	async_lock_cancel(&rescue.waiter);
 	rescue.count = freezer.count;
 	rescue.reason = reason;
-	turn_request(&freezer_lock, &rescue.turn, begin_rescue);
+	async_lock_acquire(&freeze_state_lock, &rescue.waiter, begin_rescue);
 }
 
 uint64_t
-freezer_count(void)
+freeze_state_count(void)
 {
 	return freezer.count;
 }
 
 uint64_t
-freezer_hierarchy_freeze(void)
+freeze_state_hierarchy_freeze(void)
 {
 	return freezer.hierarchy_freeze;
 }
 
 const struct cgroup_list *
-freezer_record(void)
+freeze_state_record(void)
 {
 	return &freezer.record;
 }
 
 void
-freezer_adopt(char *const *record, size_t count)
+freeze_state_adopt(char *const *record, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
 		cgroup_list_add(&freezer.record, record[i]);
 	cgroup_list_sort(&freezer.record);
-	gate_start_closed();
+	start_gate_begin_closed();
 	hold_frozen();
 }

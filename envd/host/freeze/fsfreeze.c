@@ -21,12 +21,12 @@ struct action {
 struct request {
 	struct http_request *http;
 	const struct action *action;
-	struct turn turn;
+	struct async_lock_waiter waiter;
 	struct work work;
 	int errnum;
 };
 
-static struct turns lock = TURNS_INIT(lock);
+static struct async_lock lock = ASYNC_LOCK_INIT(lock);
 
 static void
 run(struct work *work)
@@ -48,7 +48,7 @@ on_done(struct work *work)
 	struct request *request = container_of(work, struct request, work);
 	struct error error;
 
-	turn_end(&lock);
+	async_lock_release(&lock);
 	if (request->errnum != 0) {
 		error_sys(&error, request->errnum, "cannot %s the root filesystem",
 		    request->action->verb);
@@ -63,9 +63,9 @@ on_done(struct work *work)
 
 /* Urgent, because every ordinary worker may be stuck on the frozen root. */
 static void
-begin(struct turn *turn)
+begin(struct async_lock_waiter *waiter)
 {
-	work_submit_urgent(&container_of(turn, struct request, turn)->work, run, on_done);
+	work_submit_urgent(&container_of(waiter, struct request, waiter)->work, run, on_done);
 }
 
 static struct request *
@@ -75,7 +75,7 @@ enqueue(struct http_request *http, const struct action *action)
 
 	request->http = http;
 	request->action = action;
-	turn_request(&lock, &request->turn, begin);
+	async_lock_acquire(&lock, &request->waiter, begin);
 	return request;
 }
 
@@ -84,7 +84,7 @@ on_leave(void *context)
 {
 	struct request *request = context;
 
-	if (turn_withdraw(&request->turn)) {
+	if (async_lock_cancel(&request->waiter)) {
 		http_reply_error(request->http, 503, "the caller left before the freeze began");
 		free(request);
 	}

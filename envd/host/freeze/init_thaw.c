@@ -6,7 +6,7 @@
 #include "host/freeze/freeze_state.h"
 
 struct quiet_wait {
-	struct turn turn;
+	struct async_lock_waiter waiter;
 	void (*done)(void *, uint64_t);
 	void *context;
 };
@@ -21,7 +21,7 @@ struct audit {
 };
 
 struct guarded_thaw {
-	struct turn turn;
+	struct async_lock_waiter waiter;
 	uint64_t freeze_count;
 	void (*done)(void *, bool);
 	void *context;
@@ -33,28 +33,29 @@ static struct {
 } unobserved;
 
 static void
-on_quiet(struct turn *turn)
+on_quiet(struct async_lock_waiter *waiter)
 {
-	struct quiet_wait *wait = container_of(turn, struct quiet_wait, turn);
+	struct quiet_wait *wait = container_of(waiter, struct quiet_wait, waiter);
 
-	turn_end(&freezer_lock);
-	wait->done(wait->context, freezer_count());
+	async_lock_release(&freeze_state_lock);
+	wait->done(wait->context, freeze_state_count());
 	free(wait);
 }
 
 void
-freeze_await_quiet(void (*done)(void *, uint64_t), void *context)
+init_thaw_await_lock(void (*done)(void *, uint64_t), void *context)
 {
 	struct quiet_wait *wait = xmalloc(sizeof *wait);
 
 	*wait = (struct quiet_wait){.done = done, .context = context};
-	turn_request(&freezer_lock, &wait->turn, on_quiet);
+	async_lock_acquire(&freeze_state_lock, &wait->waiter, on_quiet);
 }
 
 static void
 run_audit(struct work *work)
 {
-	sweep_audit(&(struct json_writer){.out = &container_of(work, struct audit, work)->text});
+	cgroup_freezer_audit(
+	    &(struct json_writer){.out = &container_of(work, struct audit, work)->text});
 }
 
 static void
@@ -69,7 +70,7 @@ static void
 on_audited(struct work *work)
 {
 	struct audit *audit = container_of(work, struct audit, work);
-	bool was_undisturbed = freezer_hierarchy_freeze() == audit->freeze;
+	bool was_undisturbed = freeze_state_hierarchy_freeze() == audit->freeze;
 
 	finish_audit(audit, was_undisturbed ? buf_text(&audit->text) : NULL);
 }
@@ -81,12 +82,12 @@ on_nothing_to_audit(struct task *task)
 }
 
 void
-freeze_audit(void (*done)(void *, const char *), void *context)
+init_thaw_audit(void (*done)(void *, const char *), void *context)
 {
 	struct audit *audit = xmalloc(sizeof *audit);
 
-	*audit =
-	    (struct audit){.freeze = freezer_hierarchy_freeze(), .done = done, .context = context};
+	*audit = (struct audit){
+	    .freeze = freeze_state_hierarchy_freeze(), .done = done, .context = context};
 	if (audit->freeze != 0)
 		work_submit_urgent(&audit->work, run_audit, on_audited);
 	else
@@ -96,7 +97,7 @@ freeze_audit(void (*done)(void *, const char *), void *context)
 static void
 finish_thaw(struct guarded_thaw *thaw, bool was_withheld)
 {
-	turn_end(&freezer_lock);
+	async_lock_release(&freeze_state_lock);
 	thaw->done(thaw->context, was_withheld);
 	free(thaw);
 }
@@ -109,12 +110,12 @@ on_thawed(void *thaw, const struct error *error)
 }
 
 static void
-begin_thaw(struct turn *turn)
+begin_thaw(struct async_lock_waiter *waiter)
 {
-	struct guarded_thaw *thaw = container_of(turn, struct guarded_thaw, turn);
+	struct guarded_thaw *thaw = container_of(waiter, struct guarded_thaw, waiter);
 
-	if (thaw->freeze_count == freezer_count()) {
-		freezer_thaw(on_thawed, thaw);
+	if (thaw->freeze_count == freeze_state_count()) {
+		freeze_state_thaw(on_thawed, thaw);
 		return;
 	}
 	log_message(LOG_LEVEL_WARN, "envd", "not thawing: a freeze began after this /init arrived");
@@ -122,27 +123,27 @@ begin_thaw(struct turn *turn)
 }
 
 void
-freeze_thaw_unless_refrozen(uint64_t freeze_count, void (*done)(void *, bool), void *context)
+init_thaw_unless_refrozen(uint64_t freeze_count, void (*done)(void *, bool), void *context)
 {
 	struct guarded_thaw *thaw = xmalloc(sizeof *thaw);
 
 	*thaw =
 	    (struct guarded_thaw){.freeze_count = freeze_count, .done = done, .context = context};
-	turn_request(&freezer_lock, &thaw->turn, begin_thaw);
+	async_lock_acquire(&freeze_state_lock, &thaw->waiter, begin_thaw);
 }
 
 uint64_t
-freeze_take_unobserved(void)
+init_thaw_take_unobserved(void)
 {
-	uint64_t thaws = unobserved.freeze_count == freezer_count() ? unobserved.thaws : 0;
+	uint64_t thaws = unobserved.freeze_count == freeze_state_count() ? unobserved.thaws : 0;
 
 	unobserved.thaws = 0;
 	return thaws;
 }
 
 void
-freeze_count_unobserved(void)
+init_thaw_count_unobserved(void)
 {
-	unobserved.thaws = freeze_take_unobserved() + 1;
-	unobserved.freeze_count = freezer_count();
+	unobserved.thaws = init_thaw_take_unobserved() + 1;
+	unobserved.freeze_count = freeze_state_count();
 }

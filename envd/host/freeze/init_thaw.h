@@ -7,13 +7,13 @@
 #include "base/util.h"
 
 /* Waits out any freeze, thaw or upgrade, and tells how many freezes have begun so far. */
-void freeze_await_quiet(void (*done)(void *context, uint64_t freeze_count), void *context);
+void init_thaw_await_lock(void (*done)(void *context, uint64_t freeze_count), void *context);
 /* The value for X-Envd-Freeze-Audit, valid during the call, or NULL if there is none. */
-void freeze_audit(void (*done)(void *context, const char *audit), void *context);
+void init_thaw_audit(void (*done)(void *context, const char *audit), void *context);
 /* Thaws, or withholds the thaw if a freeze has begun since that count. Logs what goes wrong. */
-void freeze_thaw_unless_refrozen(
+void init_thaw_unless_refrozen(
     uint64_t freeze_count, void (*done)(void *context, bool was_withheld), void *context);
 
 /* Counts a thaw whose caller had left. Taking the count resets it, and so does a freeze. */
-void freeze_count_unobserved(void);
-uint64_t freeze_take_unobserved(void);
+void init_thaw_count_unobserved(void);
+uint64_t init_thaw_take_unobserved(void);

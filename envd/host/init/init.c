@@ -26,7 +26,7 @@
 
 #define NS_PER_MS 1000000
 
-struct init {
+struct init_call {
 	struct http_request *http;
 	size_t next_step;
 	struct list turn;
@@ -48,7 +48,7 @@ static struct list turns = LIST_INIT(turns);
 static struct timespec newest_timestamp;
 static bool has_succeeded;
 
-static void advance(struct init *);
+static void advance(struct init_call *);
 
 bool
 init_has_succeeded(void)
@@ -57,7 +57,7 @@ init_has_succeeded(void)
 }
 
 static void
-fail(struct init *init, int status, const struct error *error)
+fail(struct init_call *init, int status, const struct error *error)
 {
 	init->status = status;
 	init->error = *error;
@@ -71,13 +71,13 @@ fail_to_read(void *init, const struct error *error)
 }
 
 static bool
-has_turn(const struct init *init)
+has_turn(const struct init_call *init)
 {
 	return turns.next == &init->turn;
 }
 
 static void
-give_up(struct init *init, const char *awaited)
+give_up(struct init_call *init, const char *awaited)
 {
 	struct error error;
 
@@ -88,7 +88,7 @@ give_up(struct init *init, const char *awaited)
 static void
 on_leave(void *context)
 {
-	struct init *init = context;
+	struct init_call *init = context;
 
 	if (has_turn(init) && ca_withdraw())
 		give_up(init, "earlier work on the CA certificates");
@@ -99,7 +99,7 @@ on_leave(void *context)
 static void
 on_quiet(void *context, uint64_t freeze_count)
 {
-	struct init *init = context;
+	struct init_call *init = context;
 
 	init->freeze_count = freeze_count;
 	advance(init);
@@ -107,15 +107,15 @@ on_quiet(void *context, uint64_t freeze_count)
 
 /* Before "100 Continue", which is the host's cue to take its timestamp. */
 static void
-await_quiet(struct init *init)
+await_quiet(struct init_call *init)
 {
-	freeze_await_quiet(on_quiet, init);
+	init_thaw_await_lock(on_quiet, init);
 }
 
 static void
 on_body(void *context, struct buf *body)
 {
-	struct init *init = context;
+	struct init_call *init = context;
 	struct error error;
 
 	init->read_at_ns = uv_hrtime();
@@ -127,7 +127,7 @@ on_body(void *context, struct buf *body)
 }
 
 static void
-read_body(struct init *init)
+read_body(struct init_call *init)
 {
 	static const struct http_events events = {
 	    .on_whole_body = on_body, .on_body_error = fail_to_read, .on_leave = on_leave};
@@ -138,7 +138,7 @@ read_body(struct init *init)
 }
 
 static void
-await_turn(struct init *init)
+await_turn(struct init_call *init)
 {
 	list_append(&turns, &init->turn);
 	if (has_turn(init))
@@ -150,7 +150,7 @@ await_turn(struct init *init)
 static void
 on_verdict(void *context, enum mmds_verdict verdict)
 {
-	struct init *init = context;
+	struct init_call *init = context;
 	struct error error;
 
 	if (verdict == MMDS_TOKEN_MATCHES || (verdict == MMDS_NO_HASH && !token_is_set())) {
@@ -163,7 +163,7 @@ on_verdict(void *context, enum mmds_verdict verdict)
 }
 
 static void
-authorise(struct init *init)
+authorise(struct init_call *init)
 {
 	struct span token = span_of(init->request.token);
 
@@ -176,7 +176,7 @@ authorise(struct init *init)
 static void
 on_audit(void *context, const char *audit)
 {
-	struct init *init = context;
+	struct init_call *init = context;
 
 	if (audit != NULL)
 		http_add_header(init->http, "X-Envd-Freeze-Audit", audit);
@@ -184,13 +184,13 @@ on_audit(void *context, const char *audit)
 }
 
 static void
-audit_freeze(struct init *init)
+audit_freeze(struct init_call *init)
 {
-	freeze_audit(on_audit, init);
+	init_thaw_audit(on_audit, init);
 }
 
 static void
-set_clock(struct init *init)
+set_clock(struct init_call *init)
 {
 	if (init->request.has_timestamp) {
 		uint64_t age_ns = uv_hrtime() - init->read_at_ns;
@@ -208,7 +208,7 @@ set_clock(struct init *init)
 }
 
 static void
-set_defaults(struct init *init)
+set_defaults(struct init_call *init)
 {
 	const struct init_request *request = &init->request;
 
@@ -232,7 +232,7 @@ on_ca_installed(void *init, const struct error *failure)
 }
 
 static void
-install_ca(struct init *init)
+install_ca(struct init_call *init)
 {
 	const char *pem = init->request.ca_bundle;
 
@@ -248,7 +248,7 @@ install_ca(struct init *init)
 static void
 on_mounted(void *context, const char *failed_path, const struct error *failure)
 {
-	struct init *init = context;
+	struct init_call *init = context;
 
 	if (failure == NULL) {
 		advance(init);
@@ -259,7 +259,7 @@ on_mounted(void *context, const char *failed_path, const struct error *failure)
 }
 
 static void
-mount_volumes(struct init *init)
+mount_volumes(struct init_call *init)
 {
 	const struct init_request *request = &init->request;
 
@@ -273,7 +273,7 @@ mount_volumes(struct init *init)
 static void
 on_cpus_set(void *context, const struct error *refusal)
 {
-	struct init *init = context;
+	struct init_call *init = context;
 
 	if (refusal != NULL) {
 		log_failure(LOG_LEVEL_WARN, "envd", "the CPU count was refused", refusal);
@@ -283,7 +283,7 @@ on_cpus_set(void *context, const struct error *refusal)
 }
 
 static void
-set_cpus(struct init *init)
+set_cpus(struct init_call *init)
 {
 	if (init->request.has_cpu_count)
 		cpus_set_target(init->request.cpu_count, on_cpus_set, init);
@@ -292,7 +292,7 @@ set_cpus(struct init *init)
 }
 
 static void
-mark_initialised(struct init *init)
+mark_initialised(struct init_call *init)
 {
 	has_succeeded = true;
 	token_set_awaited(false);
@@ -302,38 +302,39 @@ mark_initialised(struct init *init)
 static void
 on_thawed(void *context, bool was_withheld)
 {
-	struct init *init = context;
+	struct init_call *init = context;
 
 	if (!was_withheld && http_client_has_left(init->http))
-		freeze_count_unobserved();
+		init_thaw_count_unobserved();
 	advance(init);
 }
 
 static void
-thaw(struct init *init)
+thaw(struct init_call *init)
 {
 	if (init->request.skips_thaw) {
 		http_add_header(init->http, "X-Envd-Thaw", "skip");
 		advance(init);
 	} else {
-		freeze_thaw_unless_refrozen(init->freeze_count, on_thawed, init);
+		init_thaw_unless_refrozen(init->freeze_count, on_thawed, init);
 	}
 }
 
 static void
 on_turn(struct task *task)
 {
-	advance(container_of(task, struct init, resumption));
+	advance(container_of(task, struct init_call, resumption));
 }
 
 static void
-init_free(struct init *init)
+init_free(struct init_call *init)
 {
 	bool had_turn = has_turn(init);
 
 	list_remove(&init->turn);
 	if (had_turn && !list_is_empty(&turns))
-		task_schedule(&container_of(turns.next, struct init, turn)->resumption, on_turn);
+		task_schedule(
+		    &container_of(turns.next, struct init_call, turn)->resumption, on_turn);
 
 	init_request_free(&init->request);
 	if (init->body.len > 0)
@@ -344,7 +345,7 @@ init_free(struct init *init)
 }
 
 static void
-respond(struct init *init)
+respond(struct init_call *init)
 {
 	init_headers_add_daemon(init->http);
 	if (init->status != 0) {
@@ -353,7 +354,7 @@ respond(struct init *init)
 	} else {
 		if (!http_client_has_left(init->http))
 			http_add_headerf(init->http, "X-Envd-Init-Unobserved", "%" PRIu64,
-			    freeze_take_unobserved());
+			    init_thaw_take_unobserved());
 		init_headers_add_settings(init->http, init->cpu_refusal);
 		http_add_header(init->http, "Cache-Control", "no-store");
 		http_reply_empty(init->http, 204);
@@ -370,7 +371,7 @@ enum condition {
 };
 
 static const struct step {
-	void (*run)(struct init *);
+	void (*run)(struct init_call *);
 	enum condition condition;
 } steps[] = {
     {await_quiet, ALWAYS},
@@ -389,7 +390,7 @@ static const struct step {
 };
 
 static bool
-holds(enum condition condition, const struct init *init)
+holds(enum condition condition, const struct init_call *init)
 {
 	switch (condition) {
 	case UNLESS_FAILED:
@@ -404,7 +405,7 @@ holds(enum condition condition, const struct init *init)
 }
 
 static void
-advance(struct init *init)
+advance(struct init_call *init)
 {
 	while (!holds(steps[init->next_step].condition, init))
 		init->next_step++;
@@ -414,7 +415,7 @@ advance(struct init *init)
 void
 init_serve(struct http_request *http)
 {
-	struct init *init = xcalloc(1, sizeof *init);
+	struct init_call *init = xcalloc(1, sizeof *init);
 
 	init->http = http;
 	advance(init);

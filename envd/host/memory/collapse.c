@@ -17,7 +17,7 @@
 
 struct collapse {
 	struct http_request *http;
-	struct turn turn;
+	struct async_lock_waiter waiter;
 	struct work work;
 	atomic_bool is_given_up;
 
@@ -26,7 +26,7 @@ struct collapse {
 	struct error error;
 };
 
-static struct turns lock = TURNS_INIT(lock);
+static struct async_lock lock = ASYNC_LOCK_INIT(lock);
 
 /* How many windows are huge pages now, or -1. */
 static int64_t
@@ -130,7 +130,7 @@ on_done(struct work *work)
 {
 	struct collapse *collapse = container_of(work, struct collapse, work);
 
-	turn_end(&lock);
+	async_lock_release(&lock);
 	if (collapse->error.code != ERROR_NONE)
 		http_reply_error(collapse->http, 500, "%s", collapse->error.message);
 	else
@@ -139,9 +139,9 @@ on_done(struct work *work)
 }
 
 static void
-begin(struct turn *turn)
+begin(struct async_lock_waiter *waiter)
 {
-	work_submit_urgent(&container_of(turn, struct collapse, turn)->work, run, on_done);
+	work_submit_urgent(&container_of(waiter, struct collapse, waiter)->work, run, on_done);
 }
 
 static void
@@ -160,5 +160,5 @@ collapse_serve(struct http_request *http)
 
 	collapse->http = http;
 	http_watch(http, &events, collapse);
-	turn_request(&lock, &collapse->turn, begin);
+	async_lock_acquire(&lock, &collapse->waiter, begin);
 }

@@ -62,7 +62,7 @@ save_cpu_writer(void *context, pid_t pid)
 static void
 save_record(Handover__State *state, struct arena *arena)
 {
-	const struct cgroup_list *record = freezer_record();
+	const struct cgroup_list *record = freeze_state_record();
 
 	state->guest_frozen = arena_alloc(arena, record->count * sizeof *state->guest_frozen);
 	for (size_t i = 0; i < record->count; i++) {

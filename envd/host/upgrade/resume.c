@@ -84,7 +84,7 @@ restore_defaults(const Handover__State *state)
  * or one already claimed, is turned into -1.
  */
 static void
-claim_descriptor(int32_t *fd)
+adopt_descriptor(int32_t *fd)
 {
 	if (*fd <= STDERR_FILENO || fcntl(*fd, F_GETFD) != 0 ||
 	    fcntl(*fd, F_SETFD, FD_CLOEXEC) != 0)
@@ -102,14 +102,14 @@ is_child(pid_t pid)
 
 /* One without a pid is counted as lost. */
 static void
-claim_process(Handover__Process *process)
+adopt_process(Handover__Process *process)
 {
 	if (!is_child((pid_t)process->pid))
 		process->pid = 0;
-	claim_descriptor(&process->stdout_fd);
-	claim_descriptor(&process->stderr_fd);
-	claim_descriptor(&process->stdin_fd);
-	claim_descriptor(&process->terminal_fd);
+	adopt_descriptor(&process->stdout_fd);
+	adopt_descriptor(&process->stderr_fd);
+	adopt_descriptor(&process->stdin_fd);
+	adopt_descriptor(&process->terminal_fd);
 }
 
 /* It holds a port that the daemon now relays itself. */
@@ -128,7 +128,7 @@ on_init_deadline(struct timer *timer)
 {
 	(void)timer;
 	if (!init_has_succeeded())
-		freezer_rescue("no /init has followed the upgrade");
+		freeze_state_rescue("no /init has followed the upgrade");
 }
 
 static void
@@ -136,11 +136,11 @@ restore(Handover__State *state, struct outcome *outcome)
 {
 	restore_defaults(state);
 	/* Before the processes, whose deadlines wait for the thaw. */
-	freezer_adopt(state->guest_frozen, state->n_guest_frozen);
+	freeze_state_adopt(state->guest_frozen, state->n_guest_frozen);
 	timer_start(&init_deadline, UPGRADE_INIT_MS, on_init_deadline);
 
 	for (size_t i = 0; i < state->n_processes; i++)
-		claim_process(state->processes[i]);
+		adopt_process(state->processes[i]);
 	struct process_losses lost = process_service_restore(state);
 	outcome->processes = (struct tally){state->n_processes, lost.processes};
 	outcome->exits = (struct tally){state->n_exits, lost.exits};
@@ -183,11 +183,11 @@ resume_from_handover(void)
 		restore(state, &outcome);
 		handover__state__free_unpacked(state, NULL);
 	} else if (error.errnum == ENOENT) {
-		freezer_rescue("nothing was handed over");
+		freeze_state_rescue("nothing was handed over");
 	} else {
 		outcome.has_failed = true;
 		log_failure(LOG_LEVEL_ERROR, "envd", "the handover failed", &error);
-		freezer_rescue("the handover failed");
+		freeze_state_rescue("the handover failed");
 	}
 	handover_remove();
 	describe_outcome(&(struct json_writer){.out = &header}, &outcome);

@@ -25,7 +25,7 @@ static struct {
 	struct http_request *http; /* NULL between upgrades */
 	const char *path;
 	struct work work;
-	struct turn turn;
+	struct async_lock_waiter waiter;
 	struct timer idle_poll;
 	uint64_t idle_deadline_ms;
 	struct error error;
@@ -44,14 +44,14 @@ on_thawed(void *context, const struct error *thaw_error)
 {
 	(void)context;
 	(void)thaw_error;
-	turn_end(&freezer_lock);
+	async_lock_release(&freeze_state_lock);
 	fail(&upgrade.error);
 }
 
 static void
 thaw_and_fail(void)
 {
-	freezer_thaw(on_thawed, NULL);
+	freeze_state_thaw(on_thawed, NULL);
 }
 
 /* Returns only if it fails. */
@@ -76,7 +76,7 @@ static void
 run_withdrawal(struct work *work)
 {
 	(void)work;
-	targets_withdraw_unfinished();
+	overwrite_targets_withdraw_unfinished();
 }
 
 static void
@@ -91,7 +91,7 @@ hand_over_when_idle(struct timer *timer)
 {
 	static struct work withdrawal;
 
-	if (workers_pending() == 0 && targets_are_unfinished())
+	if (workers_pending() == 0 && overwrite_targets_are_unfinished())
 		work_submit(&withdrawal, run_withdrawal, on_withdrawn);
 	if (workers_pending() == 0 && !process_service_is_starting()) {
 		hand_over();
@@ -106,7 +106,7 @@ hand_over_when_idle(struct timer *timer)
 }
 
 static void
-on_frozen(void *context, const struct sweep_result *result)
+on_frozen(void *context, const struct freeze_result *result)
 {
 	(void)context;
 	if (result->failed > 0 || result->not_frozen > 0) {
@@ -119,19 +119,19 @@ on_frozen(void *context, const struct sweep_result *result)
 }
 
 static void
-begin_freeze(struct turn *turn)
+begin_freeze(struct async_lock_waiter *waiter)
 {
-	static const struct sweep_plan plan = {.wait_ms = UPGRADE_FREEZE_MS};
+	static const struct freeze_plan plan = {.wait_ms = UPGRADE_FREEZE_MS};
 
-	(void)turn;
+	(void)waiter;
 	/* A host that has given up sends no /init, and the new image would refuse everyone. */
 	if (http_client_has_left(upgrade.http)) {
-		turn_end(&freezer_lock);
+		async_lock_release(&freeze_state_lock);
 		error_set(&upgrade.error, ERROR_CANCELED, "the caller has left");
 		fail(&upgrade.error);
 		return;
 	}
-	freezer_freeze(&plan, on_frozen, NULL);
+	freeze_state_freeze(&plan, on_frozen, NULL);
 }
 
 static void
@@ -145,7 +145,7 @@ static void
 on_room_made(struct work *work)
 {
 	(void)work;
-	turn_request(&freezer_lock, &upgrade.turn, begin_freeze);
+	async_lock_acquire(&freeze_state_lock, &upgrade.waiter, begin_freeze);
 }
 
 static void

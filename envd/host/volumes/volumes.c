@@ -20,7 +20,7 @@ enum phase {
 	PHASE_DONE,
 };
 
-struct entry {
+struct mounted_volume {
 	struct list link;
 	char *path, *lifecycle_id;
 };
@@ -48,11 +48,11 @@ static struct {
 	struct error error;
 } last_failure;
 
-static struct entry *
+static struct mounted_volume *
 ledger_find(const char *path)
 {
 	list_each (link, &ledger) {
-		struct entry *entry = container_of(link, struct entry, link);
+		struct mounted_volume *entry = container_of(link, struct mounted_volume, link);
 
 		if (strcmp(entry->path, path) == 0)
 			return entry;
@@ -63,7 +63,7 @@ ledger_find(const char *path)
 static void
 ledger_drop(const char *path)
 {
-	struct entry *entry = ledger_find(path);
+	struct mounted_volume *entry = ledger_find(path);
 
 	if (entry == NULL)
 		return;
@@ -76,10 +76,11 @@ ledger_drop(const char *path)
 static void
 ledger_enter(const char *path, const char *lifecycle_id)
 {
-	struct entry *entry = xmalloc(sizeof *entry);
+	struct mounted_volume *entry = xmalloc(sizeof *entry);
 
 	ledger_drop(path);
-	*entry = (struct entry){.path = xstrdup(path), .lifecycle_id = xstrdup(lifecycle_id)};
+	*entry =
+	    (struct mounted_volume){.path = xstrdup(path), .lifecycle_id = xstrdup(lifecycle_id)};
 	list_append(&ledger, &entry->link);
 }
 
@@ -87,7 +88,8 @@ void
 volumes_save(void (*visit)(void *, const char *, const char *), void *context)
 {
 	list_each (link, &ledger) {
-		const struct entry *entry = container_of(link, struct entry, link);
+		const struct mounted_volume *entry =
+		    container_of(link, struct mounted_volume, link);
 
 		visit(context, entry->path, entry->lifecycle_id);
 	}
@@ -235,7 +237,7 @@ volumes_mount(const struct volume *volumes, size_t count, const char *lifecycle_
 	job.context = context;
 
 	for (const struct volume *volume = volumes; volume < volumes + count; volume++) {
-		const struct entry *entry = ledger_find(volume->path);
+		const struct mounted_volume *entry = ledger_find(volume->path);
 
 		if (entry == NULL || strcmp(entry->lifecycle_id, lifecycle_id) != 0)
 			job.volumes[job.count++] = (struct pending){
