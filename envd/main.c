@@ -1,121 +1,27 @@
-#include <signal.h>
-#include <sys/resource.h>
-#include <unistd.h>
 
-#include "base/alloc.h"
-#include "base/log.h"
-#include "base/loop.h"
 #include "base/version.h"
-#include "base/worker.h"
-#include "daemon/routes.h"
-#include "daemon/seccomp.h"
-#include "host/host.h"
-#include "host/upgrade/resume.h"
-#include "host/upgrade/upgrade.h"
+#include "daemon/daemon.h"
 #include "pid1/pid1.h"
-#include "ports/ports.h"
-#include "process/service.h"
-#include "spawn/cgroup.h"
-#include "spawn/own_cgroup.h"
-
-static void
-on_terminate(uv_signal_t *handle, int number)
-{
-	(void)handle;
-	(void)number;
-	exit(0);
-}
-
-static void
-set_up_signals(void)
-{
-	static uv_signal_t terminate;
-	sigset_t none;
-
-	/* An upgrade's exec leaves the old image's mask behind. */
-	sigemptyset(&none);
-	sigprocmask(SIG_SETMASK, &none, NULL);
-	signal(SIGPIPE, SIG_IGN);
-	signal(SIGXFSZ, SIG_IGN);
-	uv_signal_init(uv_default_loop(), &terminate);
-	uv_signal_start(&terminate, on_terminate, SIGTERM);
-}
-
-static void
-set_up_limits(void)
-{
-	struct rlimit files;
-
-	/* A core would hold the token. */
-	setrlimit(RLIMIT_CORE, &(struct rlimit){0});
-	if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
-		files.rlim_cur = files.rlim_max;
-		setrlimit(RLIMIT_NOFILE, &files);
-	}
-}
-
-static void
-set_up_cgroups(const struct options *options)
-{
-	struct error error;
-
-	if (!options->no_cgroups && cgroups_start(options->cgroup_root, &error) != 0)
-		log_stderr("running without cgroups: %s", error.message);
-	own_cgroup_start();
-}
-
-static void
-confine(const struct options *options)
-{
-	struct error error;
-
-	if (!options->no_seccomp && seccomp_confine(options->seccomp_trap, &error) != 0)
-		log_stderr("running unfiltered: %s", error.message);
-}
+#include "spawn/spawner.h"
 
 static void
 serve(const struct options *options)
 {
-	const struct http_settings settings = {
-	    .address = options->bind[0] != '\0' ? options->bind : NULL,
-	    .port = options->port,
-	    .allowed_origin = options->allow_origin,
-	    .routes = routes,
-	    .route_count = route_count,
-	};
-	struct error error;
-
 	if (getpid() == 1)
 		pid1_run();
-	log_set_verbose(options->verbose);
-	set_up_signals();
-	set_up_cgroups(options);
-	/* Early, so that it sees the limits that the daemon inherited, which children get back. */
-	process_service_start(options->timeout_kills_group);
-	set_up_limits();
-	host_start(options);
-	upgrade_start(options);
-	if (ports_start(options->forward_addr, options->port, &error) != 0)
-		fatal("%s", error.message);
-	/* After the spawner has started and before any worker, since threads inherit the filter. */
-	confine(options);
-	workers_start();
-	if (options->resume_handover)
-		resume_from_handover();
-	if (http_listen(&settings, &error) != 0)
-		fatal("%s", error.message);
-	log_message(
-	    LOG_LEVEL_INFO, "envd", "envd %s is listening on port %u", ENVD_VERSION, options->port);
-	uv_run(uv_default_loop(), UV_RUN_DEFAULT);
+	daemon_prepare(options);
+	/* Before the daemon raises its limits and loads its filter, so that children get neither.
+	 */
+	spawner_start();
+	daemon_serve(options);
 }
 
 int
-main(int argc, char **argv)
+main(UNUSED int argc, char **argv)
 {
 	struct options options;
 	struct error error;
 
-	(void)argc;
 	if (options_parse(&options, argv, &error) != 0) {
 		fprintf(stderr, "envd: %s\n", error.message);
 		options_print_usage(stderr);

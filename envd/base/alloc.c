@@ -1,21 +1,6 @@
 #include "base/alloc.h"
 
 #include <stdio.h>
-#include <string.h>
-#include <unistd.h>
-
-void
-fatal(const char *format, ...)
-{
-	char reason[512];
-	va_list args;
-
-	va_start(args, format);
-	vsnprintf(reason, sizeof reason, format, args);
-	va_end(args);
-	dprintf(STDERR_FILENO, "envd: %s\n", reason);
-	_exit(1);
-}
 
 static void *
 checked(void *memory)
@@ -41,6 +26,14 @@ void *
 xreallocarray(void *old, size_t count, size_t size)
 {
 	return checked(reallocarray(old, max_size(count, 1), max_size(size, 1)));
+}
+
+void *
+xgrowarray(void *items, size_t count, size_t size)
+{
+	size_t capacity = array_growth(count);
+
+	return capacity > 0 ? xreallocarray(items, capacity, size) : items;
 }
 
 char *

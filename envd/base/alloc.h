@@ -5,18 +5,16 @@
 #pragma once
 
 #include <stdarg.h>
-#include <stdlib.h>
 
-#include "base/util.h"
+#include "base/fatal.h"
 
 #define NEVER_NULL __attribute__((returns_nonnull))
-
-/* Prints the reason on stderr and exits with 1. */
-_Noreturn void fatal(const char *format, ...) PRINTF_LIKE(1, 2);
 
 void *xmalloc(size_t size) NEVER_NULL;
 void *xcalloc(size_t count, size_t size) NEVER_NULL;
 void *xreallocarray(void *old, size_t count, size_t size) NEVER_NULL;
+/* Makes room for one more in an array of count items that has only ever grown by this call. */
+void *xgrowarray(void *items, size_t count, size_t size) NEVER_NULL;
 char *xstrdup(const char *text) NEVER_NULL;
 /* Copies exactly len bytes and adds a NUL. */
 char *xstrndup(const char *text, size_t len) NEVER_NULL;

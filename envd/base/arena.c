@@ -1,7 +1,5 @@
 #include "base/arena.h"
 
-#include <string.h>
-
 #include "base/budget.h"
 
 #define BLOCK_BYTES ((size_t)1000)
@@ -41,6 +39,17 @@ void *
 arena_alloc(struct arena *arena, size_t size)
 {
 	return memset(carve(arena, size), 0, size);
+}
+
+void *
+arena_grow_array(struct arena *arena, void *items, size_t count, size_t size)
+{
+	size_t capacity = array_growth(count);
+
+	if (capacity == 0)
+		return items;
+	void *larger = arena_alloc(arena, capacity * size);
+	return count > 0 ? memcpy(larger, items, count * size) : larger;
 }
 
 char *

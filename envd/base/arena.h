@@ -12,6 +12,8 @@ struct arena {
 
 /* Zeroed, and aligned for any message or pointer. */
 void *arena_alloc(struct arena *, size_t size) NEVER_NULL;
+/* As xgrowarray. */
+void *arena_grow_array(struct arena *, void *items, size_t count, size_t size) NEVER_NULL;
 /* Copies len bytes and adds a NUL. */
 char *arena_copy(struct arena *, const void *data, size_t len) NEVER_NULL;
 char *arena_strdup(struct arena *, const char *text) NEVER_NULL;

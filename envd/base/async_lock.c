@@ -17,9 +17,19 @@ void
 async_lock_acquire(struct async_lock *lock, struct async_lock_waiter *waiter,
     void (*begin)(struct async_lock_waiter *))
 {
+	require(!list_is_linked(&waiter->link));
 	waiter->begin = begin;
 	list_append(&lock->waiting, &waiter->link);
 	task_schedule(&lock->grant, grant);
+}
+
+bool
+async_lock_try(struct async_lock *lock)
+{
+	if (lock->is_taken || !list_is_empty(&lock->waiting))
+		return false;
+	lock->is_taken = true;
+	return true;
 }
 
 bool
@@ -34,6 +44,7 @@ async_lock_cancel(struct async_lock_waiter *waiter)
 void
 async_lock_release(struct async_lock *lock)
 {
+	require(lock->is_taken);
 	lock->is_taken = false;
 	task_schedule(&lock->grant, grant);
 }

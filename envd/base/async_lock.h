@@ -14,7 +14,7 @@ struct async_lock {
 		.waiting = LIST_INIT((lock).waiting) \
 	}
 
-/* Goes inside its owner. */
+/* Goes inside its owner, and is ready when zeroed. */
 struct async_lock_waiter {
 	struct list link;
 	void (*begin)(struct async_lock_waiter *);
@@ -23,6 +23,8 @@ struct async_lock_waiter {
 /* Calls begin with the lock held, and never from inside this call. */
 void async_lock_acquire(
     struct async_lock *, struct async_lock_waiter *, void (*begin)(struct async_lock_waiter *));
+/* Takes the lock at once if nobody holds it or waits for it. */
+bool async_lock_try(struct async_lock *);
 /* Leaves the queue. False if the waiter has already begun. */
 bool async_lock_cancel(struct async_lock_waiter *);
 void async_lock_release(struct async_lock *);

@@ -4,8 +4,8 @@
 #include <sys/sysinfo.h>
 #include <uv.h>
 
-#include "base/alloc.h"
 #include "base/limits.h"
+#include "base/loop.h"
 
 static atomic_size_t total, taken, retained;
 static void (*_Atomic reclaimer)(void);
@@ -53,6 +53,7 @@ budget_give(size_t bytes)
 void
 budget_retain(ssize_t change)
 {
+	require_loop();
 	retained += (size_t)change;
 	if (change > 0)
 		check_excess();
@@ -67,9 +68,8 @@ budget_excess(void)
 }
 
 static void
-on_excess(uv_async_t *handle)
+on_excess(UNUSED uv_async_t *handle)
 {
-	(void)handle;
 	reclaimer();
 }
 

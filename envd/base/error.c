@@ -1,9 +1,7 @@
 #include "base/error.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "base/alloc.h"
 

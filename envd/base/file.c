@@ -1,12 +1,13 @@
 #include "base/file.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/limits.h"
 
 int
 fd_read_all(int fd, struct buf *out)
@@ -50,6 +51,12 @@ fd_close(int *fd)
 	if (*fd >= 0)
 		close(*fd);
 	*fd = -1;
+}
+
+void
+socket_set_option(int fd, int level, int name, int value)
+{
+	setsockopt(fd, level, name, &value, sizeof value);
 }
 
 int
@@ -115,4 +122,23 @@ file_replace(const char *path, struct span contents, mode_t mode, struct error *
 	}
 	free(temporary);
 	return result;
+}
+
+size_t
+descriptors_limit(void)
+{
+	static _Atomic size_t known;
+	struct rlimit limit;
+
+	if (known == 0)
+		known = getrlimit(RLIMIT_NOFILE, &limit) == 0 ? limit.rlim_cur : SIZE_MAX;
+	return known;
+}
+
+bool
+descriptor_is_in_reserve(int fd)
+{
+	size_t limit = descriptors_limit();
+
+	return (size_t)fd >= limit - min_size(HTTP_RESERVED_DESCRIPTORS, limit / 4);
 }

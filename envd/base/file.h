@@ -1,4 +1,4 @@
-/* Whole small files: the daemon's own, and the kernel's. Each of these can block. */
+/* Descriptors, and whole small files: the daemon's own, and the kernel's. File calls can block. */
 #pragma once
 
 #include <sys/types.h>
@@ -10,6 +10,8 @@ int fd_read_all(int fd, struct buf *);
 int fd_write_all(int fd, const void *data, size_t len);
 /* Closes the descriptor unless it is -1, and makes it so. */
 void fd_close(int *fd);
+/* For an option that is a number, and that the caller can do without. */
+void socket_set_option(int fd, int level, int name, int value);
 
 /* Adds a regular file's contents to the buffer. The path is as for openat. */
 int file_read_at(int directory, const char *path, struct buf *, struct error *);
@@ -18,3 +20,11 @@ int file_read(const char *path, struct buf *, struct error *);
 int file_write_at(int directory, const char *path, struct span contents, struct error *);
 /* Writes a temporary file beside the path and renames it, so that nobody sees a part. */
 int file_replace(const char *path, struct span contents, mode_t mode, struct error *);
+
+/* The limit on descriptors, which must have been raised before the first call. */
+size_t descriptors_limit(void);
+/*
+ * The kernel hands out the lowest free number, so a new descriptor's number shows whether only the
+ * reserve is left. That is for the host's calls; other work gives such a descriptor back.
+ */
+bool descriptor_is_in_reserve(int fd);

@@ -1,4 +1,4 @@
-/* Every limit and interval that a client or the host can run into. */
+/* Every limit that a client or the host can run into. What only tunes one module stays there. */
 #pragma once
 
 #include <stddef.h>
@@ -11,6 +11,8 @@
 #define BUDGET_SHARE_OF_RAM 8
 /* What one buffer may hold without being counted, so that a hog cannot block small calls. */
 #define BUDGET_EXEMPT_BYTES (64 * KIB)
+/* The most memory that the limit on commands keeps back for the rest of the system. */
+#define WORKLOAD_KEPT_BACK_BYTES (128 * MIB)
 
 /* Threads for the blocking calls of one lane. Each can be stuck for ever on a dead mount. */
 #define WORKERS_MAX 256
@@ -20,6 +22,7 @@
 
 #define CONSOLE_QUEUE_BYTES (1 * MIB)
 #define LOG_RECORD_BYTES (192 * KIB)
+#define LOG_COMMAND_BYTES (16 * KIB)
 #define JSON_MAX_DEPTH 2048
 #define ACCOUNTS_FILE_BYTES (16 * MIB)
 
@@ -28,6 +31,7 @@
 #define HTTP_HEAD_TIMEOUT_MS 60000
 /* Longer than the 620 s of the host's proxy, so that the proxy always closes first. */
 #define HTTP_IDLE_TIMEOUT_MS 640000
+#define HTTP_KEEPALIVE_SECONDS 15
 /* Connections that have shown no credential, and what they hold. Past either, the oldest go. */
 #define HTTP_STRANGERS_MAX 2048
 #define HTTP_STRANGERS_BYTES (16 * MIB)
@@ -53,6 +57,8 @@
 #define RPC_LARGE_BYTES (64 * KIB)
 
 #define PROCESS_TAG_BYTES (64 * KIB)
+/* The most that Linux lets arguments and variables take, whatever the stack's limit. */
+#define PROCESS_ARGUMENTS_BYTES (6 * MIB)
 #define PROCESS_INPUT_BYTES (64 * MIB)
 #define PROCESS_OUTPUT_BYTES (1 * MIB)
 #define PROCESS_ENDINGS_BYTES (32 * MIB)
@@ -75,11 +81,25 @@
 #define LOG_QUEUE_BYTES (8 * MIB)
 #define INIT_MAX_VARIABLES 65536
 #define INIT_MAX_VOLUMES 1024
+/* One system call on a volume's path; one mount with all its retries; and one command in it. */
+#define VOLUME_CALL_MS 10000
+#define VOLUME_MOUNT_MS 20000
+#define VOLUME_COMMAND_MS 10000
+#define VOLUME_RETRY_WINDOW_MS 10000
+/* The host's other calls need the rest of the urgent workers. */
+#define VOLUME_STUCK_CALLS_MAX (WORKERS_URGENT_MAX / 4)
 /* /etc/hosts, the CA bundle and its state. */
 #define INIT_FILE_BYTES (16 * MIB)
+#define CPUS_FAILED_ATTEMPTS_MAX 10
+/* What is kept of the output of the daemon's own commands, such as mount. */
+#define COMMAND_CAPTURE_BYTES (16 * KIB)
 /* One exchange with the metadata service or the log collector. */
 #define FETCH_TIMEOUT_MS 10000
 #define FETCH_RESPONSE_BYTES (64 * KIB)
+#define FETCH_MAX_HEADERS 64
+#define MMDS_POLL_LIMIT_MS 60000
+/* iptables itself waits up to 5 s for its lock. */
+#define MMDS_IPTABLES_MS 10000
 
 /* An upload's paths are kept for its reply, and to refuse one that comes twice. */
 #define UPLOAD_PATHS_BYTES (64 * MIB)
@@ -114,8 +134,14 @@
 #define FREEZE_CGROUPS_DEFAULT 512
 #define FREEZE_LOG_FLUSH_MS 2000
 #define FREEZE_WATCHDOG_MS 600000
+/* How long a freeze waits for starts under way, and how long a new start waits for its outcome. */
+#define FREEZE_STARTS_WAIT_MS 250
+#define FREEZE_START_HOLD_MS 100
 /* An upgrade's waits: for the new binary's -version, the workload, the workers, and then /init. */
 #define UPGRADE_TRIAL_MS 10000
 #define UPGRADE_FREEZE_MS 2000
 #define UPGRADE_IDLE_MS 2000
 #define UPGRADE_INIT_MS 60000
+
+#define PID1_RESTART_INTERVAL_MS 1000
+#define PID1_SHUTDOWN_GRACE_MS 3000

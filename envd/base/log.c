@@ -1,63 +1,42 @@
 #include "base/log.h"
 
-#include <unistd.h>
-
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/limits.h"
+#include "base/loop.h"
 #include "base/timestamp.h"
 #include "base/worker.h"
 
-/* stdout or stderr. A worker writes it: it may be a full pipe, or a file on a frozen root. */
-struct console {
-	int fd;
-	struct work work;
-	struct buf queued, writing;
-};
-
-static struct console standard_output = {.fd = STDOUT_FILENO};
-static struct console standard_error = {.fd = STDERR_FILENO};
 static bool is_verbose;
 static void (*record_sink)(struct span);
 
-static void console_flush(struct console *);
-
-static void
-console_write(struct work *work)
+/* There is nowhere to report a failure of either. */
+static int
+write_stdout(struct span lines, UNUSED struct error *error)
 {
-	struct console *console = container_of(work, struct console, work);
-
-	/* There is nowhere to report a failure. */
-	(void)fd_write_all(console->fd, console->writing.data, console->writing.len);
+	fd_write_all(STDOUT_FILENO, lines.data, lines.len);
+	return 0;
 }
 
-static void
-console_written(struct work *work)
+static int
+write_stderr(struct span lines, UNUSED struct error *error)
 {
-	struct console *console = container_of(work, struct console, work);
-
-	buf_free(&console->writing);
-	console_flush(console);
+	fd_write_all(STDERR_FILENO, lines.data, lines.len);
+	return 0;
 }
 
+/* A worker writes each: it may be a full pipe, or a file on a frozen root. */
+static struct background_job standard_output = {WORK_LANE_FILES, .run = write_stdout};
+static struct background_job standard_error = {WORK_LANE_FILES, .run = write_stderr};
+
 static void
-console_flush(struct console *console)
+print_line(struct background_job *console, const char *prefix, struct span text)
 {
-	if (console->writing.len > 0 || console->queued.len == 0)
+	if (console->waiting.len + text.len > CONSOLE_QUEUE_BYTES)
 		return;
-	console->writing = buf_take(&console->queued);
-	work_submit(&console->work, console_write, console_written);
-}
-
-static void
-console_add_line(struct console *console, const char *prefix, struct span line)
-{
-	if (console->queued.len + line.len > CONSOLE_QUEUE_BYTES)
-		return;
-	buf_add_text(&console->queued, prefix);
-	buf_add(&console->queued, line.data, line.len);
-	buf_add_char(&console->queued, '\n');
-	console_flush(console);
+	char *line = xasprintf("%s%.*s\n", prefix, SPAN_ARG(text));
+	background_job_append(console, span_of(line));
+	free(line);
 }
 
 void
@@ -78,6 +57,7 @@ log_begin(struct log_record *record, enum log_level level, const char *logger)
 	static const char levels[][6] = {"debug", "info", "warn", "error"};
 	struct timespec now;
 
+	require_loop();
 	if (!is_verbose && record_sink == NULL)
 		return false;
 	record->text = (struct buf){.max = LOG_RECORD_BYTES};
@@ -99,7 +79,7 @@ log_end(struct log_record *record, const char *message)
 	json_put_string(&record->json, "message", message);
 	json_end_object(&record->json);
 	if (!record->text.failed && is_verbose)
-		console_add_line(&standard_output, "", buf_span(&record->text));
+		print_line(&standard_output, "", buf_span(&record->text));
 	if (!record->text.failed && record_sink != NULL)
 		record_sink(buf_span(&record->text));
 	buf_free(&record->text);
@@ -140,6 +120,6 @@ log_stderr(const char *format, ...)
 	va_start(args, format);
 	char *line = xvasprintf(format, args);
 	va_end(args);
-	console_add_line(&standard_error, "envd: ", span_of(line));
+	print_line(&standard_error, "envd: ", span_of(line));
 	free(line);
 }

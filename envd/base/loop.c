@@ -1,8 +1,8 @@
 #include "base/loop.h"
 
-#include <errno.h>
-
 #include "base/alloc.h"
+
+_Thread_local bool loop_is_another_thread;
 
 static struct list tasks = LIST_INIT(tasks);
 static uv_prepare_t before_sleep;
@@ -31,6 +31,7 @@ on_timer(uv_timer_t *handle)
 void
 timer_start(struct timer *timer, uint64_t delay_ms, void (*fire)(struct timer *))
 {
+	require_loop();
 	if (timer->handle == NULL) {
 		timer->handle = xmalloc(sizeof *timer->handle);
 		uv_timer_init(uv_default_loop(), timer->handle);
@@ -43,6 +44,7 @@ timer_start(struct timer *timer, uint64_t delay_ms, void (*fire)(struct timer *)
 void
 timer_stop(struct timer *timer)
 {
+	require_loop();
 	if (timer->handle != NULL)
 		uv_close((uv_handle_t *)timer->handle, free_handle);
 	timer->handle = NULL;
@@ -62,6 +64,7 @@ run_tasks(uv_prepare_t *handle)
 void
 task_schedule(struct task *task, void (*run)(struct task *))
 {
+	require_loop();
 	task->run = run;
 	if (list_is_linked(&task->link))
 		return;
@@ -74,6 +77,7 @@ task_schedule(struct task *task, void (*run)(struct task *))
 void
 task_cancel(struct task *task)
 {
+	require_loop();
 	list_remove(&task->link);
 }
 
@@ -93,6 +97,7 @@ on_poll(uv_poll_t *handle, int status, int events)
 int
 poller_open(struct poller *poller, int fd, void (*ready)(struct poller *, int))
 {
+	require_loop();
 	uv_poll_t *handle = xmalloc(sizeof *handle);
 	int status = uv_poll_init(uv_default_loop(), handle, fd);
 
@@ -109,6 +114,7 @@ poller_open(struct poller *poller, int fd, void (*ready)(struct poller *, int))
 void
 poller_set(struct poller *poller, int events)
 {
+	require_loop();
 	if (poller->handle == NULL || events == poller->events)
 		return;
 	poller->events = events;
@@ -118,6 +124,7 @@ poller_set(struct poller *poller, int events)
 void
 poller_close(struct poller *poller)
 {
+	require_loop();
 	if (poller->handle != NULL)
 		uv_close((uv_handle_t *)poller->handle, free_handle);
 	*poller = (struct poller){0};

@@ -7,7 +7,12 @@
 
 #include <uv.h>
 
+#include "base/fatal.h"
 #include "base/list.h"
+
+/* Every other thread sets this when it starts. */
+extern _Thread_local bool loop_is_another_thread;
+#define require_loop() require(!loop_is_another_thread)
 
 /* Monotonic time, read afresh; from any thread. */
 uint64_t clock_ms(void);

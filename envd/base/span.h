@@ -1,8 +1,6 @@
 /* Borrowed bytes, not ended by a NUL, and the small parsers that header values need. */
 #pragma once
 
-#include <string.h>
-
 #include "base/util.h"
 
 struct span {

@@ -1,6 +1,5 @@
 #include "base/table.h"
 
-#include <string.h>
 #include <sys/auxv.h>
 
 #include "base/alloc.h"

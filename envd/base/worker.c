@@ -1,12 +1,10 @@
 #include "base/worker.h"
 
-#include <errno.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/eventfd.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/limits.h"
@@ -98,12 +96,12 @@ wait_to_be_woken(struct idle_thread *self)
 }
 
 static void *
-worker_main(void *unused)
+worker_main(UNUSED void *unused)
 {
 	struct idle_thread self = {0};
 	struct work *work = NULL;
 
-	(void)unused;
+	loop_is_another_thread = true;
 	sem_init(&self.woken, 0, 0);
 	do {
 		struct work *finished = work;
@@ -194,17 +192,16 @@ collect_finished(void)
 
 		if (--pool.pending == 0)
 			uv_unref((uv_handle_t *)pool.wakeup_poller.handle);
+		work->is_pending = false;
 		work->done(work);
 	}
 }
 
 static void
-on_wakeup(struct poller *poller, int events)
+on_wakeup(UNUSED struct poller *poller, UNUSED int events)
 {
 	eventfd_t wakes;
 
-	(void)poller;
-	(void)events;
 	eventfd_read(pool.wakeup, &wakes);
 	collect_finished();
 }
@@ -228,11 +225,10 @@ on_overdue(struct timer *timer)
  * more.
  */
 static void
-dispatch(struct task *task)
+dispatch(UNUSED struct task *task)
 {
 	size_t wanted = threads_wanted();
 
-	(void)task;
 	if (wanted > 1 && !pool.is_check_due) {
 		pool.is_check_due = true;
 		timer_start(&pool.overdue, PATIENCE_MS, on_overdue);
@@ -266,7 +262,9 @@ workers_pending(void)
 void
 work_submit_in(enum work_lane lane, struct work *work, work_fn *run, work_fn *done)
 {
-	*work = (struct work){.run = run, .done = done, .lane = lane};
+	require_loop();
+	require(!work->is_pending);
+	*work = (struct work){.run = run, .done = done, .lane = lane, .is_pending = true};
 	pthread_mutex_lock(&pool.lock);
 	list_append(&lane_of(work)->queue, &work->link);
 	lane_of(work)->queued++;
@@ -313,7 +311,7 @@ worker_close_in(enum work_lane lane, int fd)
 {
 	if (fd < 0)
 		return;
-	struct closing *closing = xmalloc(sizeof *closing);
+	struct closing *closing = xcalloc(1, sizeof *closing);
 	closing->fd = fd;
 	work_submit_in(lane, &closing->work, run_close, on_closed);
 }
@@ -322,4 +320,67 @@ void
 worker_close(int fd)
 {
 	worker_close_in(WORK_LANE_FILES, fd);
+}
+
+static void
+run_job(struct work *work)
+{
+	struct background_job *job = container_of(work, struct background_job, work);
+	struct error error;
+
+	if (job->run(buf_span(&job->running), &error) != 0)
+		job->failure = memcpy(xmalloc(sizeof error), &error, sizeof error);
+}
+
+static void start_waiting(struct background_job *);
+
+static void
+on_job_done(struct work *work)
+{
+	struct background_job *job = container_of(work, struct background_job, work);
+	struct buf request = buf_take(&job->running);
+	struct error *failure = job->failure;
+
+	job->failure = NULL;
+	if (job->done != NULL)
+		job->done(buf_span(&request), failure);
+	buf_free(&request);
+	free(failure);
+	start_waiting(job);
+}
+
+static void
+start_waiting(struct background_job *job)
+{
+	if (job->work.is_pending || !job->has_waiting)
+		return;
+	job->has_waiting = false;
+	job->running = buf_take(&job->waiting);
+	buf_text(&job->running);
+	work_submit_in(job->lane, &job->work, run_job, on_job_done);
+}
+
+void
+background_job_append(struct background_job *job, struct span more)
+{
+	buf_add(&job->waiting, more.data, more.len);
+	job->has_waiting = true;
+	start_waiting(job);
+}
+
+void
+background_job_request(struct background_job *job, struct span request)
+{
+	background_job_cancel(job);
+	background_job_append(job, request);
+}
+
+bool
+background_job_cancel(struct background_job *job)
+{
+	bool had_waiting = job->has_waiting;
+
+	buf_free(&job->waiting);
+	job->has_waiting = false;
+	return had_waiting;
 }

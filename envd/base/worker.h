@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "base/buf.h"
 #include "base/list.h"
 
 struct work;
@@ -18,10 +19,12 @@ enum work_lane {
 	WORK_LANES,
 };
 
+/* Goes inside its owner, and is ready when zeroed. */
 struct work {
 	struct list link;
 	work_fn *run, *done;
 	enum work_lane lane;
+	bool is_pending; /* from its submission until just before done is called */
 };
 
 /* Lets threads be started. Work submitted earlier waits for this. */
@@ -29,7 +32,7 @@ void workers_start(void);
 /* How much work is queued or running. */
 size_t workers_pending(void);
 
-/* On the loop. Calls run on a worker, and then done on the loop. */
+/* On the loop, with work that is not pending. Calls run on a worker, and then done on the loop. */
 void work_submit_in(enum work_lane, struct work *, work_fn *run, work_fn *done);
 /* In WORK_LANE_FILES. */
 void work_submit(struct work *, work_fn *run, work_fn *done);
@@ -39,3 +42,26 @@ void work_submit_urgent(struct work *, work_fn *run, work_fn *done);
 /* Closes a user's file on a worker, because close can wait on its filesystem. Ignores -1. */
 void worker_close(int fd);
 void worker_close_in(enum work_lane, int fd);
+
+/*
+ * A job that the daemon runs again and again for itself, such as rewriting a file. One run is on a
+ * worker at a time, and what is asked meanwhile waits as one request for the next run.
+ */
+struct background_job {
+	enum work_lane lane;
+	int (*run)(struct span request, struct error *);
+	/* On the loop, with NULL after a success. The function itself may be NULL. */
+	void (*done)(struct span request, const struct error *failure);
+
+	struct buf waiting, running;
+	bool has_waiting;
+	struct work work;
+	struct error *failure;
+};
+
+/* Both copy the request, and give it a NUL. The first replaces what waits; the second adds to it.
+ */
+void background_job_request(struct background_job *, struct span request);
+void background_job_append(struct background_job *, struct span more);
+/* Drops the request that waits. False if there is none. */
+bool background_job_cancel(struct background_job *);

@@ -131,11 +131,10 @@ on_cancel(void *call)
 }
 
 static void
-serve(struct rpc_call *call, const void *unused)
+serve(struct rpc_call *call, UNUSED const void *unused)
 {
 	static const struct rpc_events events = {on_message, on_drain, on_cancel};
 
-	(void)unused;
 	rpc_watch(call, &events, call);
 	rpc_receive(call);
 }

@@ -1,14 +1,11 @@
 #include "daemon/seccomp.h"
 
-#include <errno.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <signal.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
-#include <unistd.h>
 
 #include "base/file.h"
 
@@ -19,14 +16,12 @@
 
 /* Formatting a number takes no lock, so it is safe here. */
 static void
-on_trap(int number, siginfo_t *info, void *context)
+on_trap(UNUSED int number, siginfo_t *info, UNUSED void *context)
 {
 	char line[80];
 	int len = snprintf(line, sizeof line, "envd: the seccomp filter refused system call %d\n",
 	    info->si_syscall);
 
-	(void)number;
-	(void)context;
 	fd_write_all(STDERR_FILENO, line, (size_t)len);
 	/* Not _exit, before which a sanitizer makes calls of its own. */
 	syscall(SYS_exit_group, TRAPPED_EXIT_STATUS);

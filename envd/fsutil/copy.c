@@ -1,8 +1,6 @@
 #include "fsutil/copy.h"
 
-#include <errno.h>
 #include <sys/sendfile.h>
-#include <unistd.h>
 
 #include "base/file.h"
 #include "base/limits.h"

@@ -1,12 +1,10 @@
 #include "fsutil/copy_tree.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/limits.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/budget.h"

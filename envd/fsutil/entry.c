@@ -1,10 +1,9 @@
 #include "fsutil/entry.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/magic.h>
 #include <stdio.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
 
@@ -86,4 +85,22 @@ entry_permissions(mode_t mode, char out[ENTRY_PERMISSIONS_SIZE])
 	for (unsigned bit = 0; bit < 9; bit++)
 		out[len++] = (mode & (S_IRUSR >> bit)) != 0 ? "rwx"[bit % 3] : '-';
 	out[len] = '\0';
+}
+
+/* <linux/magic.h> lacks these. */
+#define CONFIGFS_TYPE 0x62656570
+#define FUSECTL_TYPE 0x65735543
+
+bool
+entry_is_on_pseudo_fs(const struct statfs *filesystem)
+{
+	static const uint32_t types[] = {PROC_SUPER_MAGIC, SYSFS_MAGIC, CGROUP_SUPER_MAGIC,
+	    CGROUP2_SUPER_MAGIC, DEBUGFS_MAGIC, TRACEFS_MAGIC, SECURITYFS_MAGIC, SELINUX_MAGIC,
+	    BINFMTFS_MAGIC, EFIVARFS_MAGIC, CONFIGFS_TYPE, FUSECTL_TYPE};
+
+	for (size_t i = 0; i < countof(types); i++) {
+		if ((uint32_t)filesystem->f_type == types[i])
+			return true;
+	}
+	return false;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <sys/stat.h>
+#include <sys/vfs.h>
 
 #include "fsutil/metadata.h"
 
@@ -25,3 +26,6 @@ void entry_free(struct entry *);
 
 /* Such as "drwxr-xr-x": a letter for each thing that is special about the file, then nine bits. */
 void entry_permissions(mode_t, char out[ENTRY_PERMISSIONS_SIZE]);
+
+/* Whether it is one such as /proc or /sys, whose files are controls and have no true size. */
+bool entry_is_on_pseudo_fs(const struct statfs *);

@@ -1,7 +1,6 @@
 #include "fsutil/keyed_lock.h"
 
 #include <pthread.h>
-#include <string.h>
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t given = PTHREAD_COND_INITIALIZER;

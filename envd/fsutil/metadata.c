@@ -1,7 +1,6 @@
 #include "fsutil/metadata.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <linux/limits.h>
 #include <stdio.h>
 #include <sys/xattr.h>

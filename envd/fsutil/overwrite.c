@@ -1,15 +1,13 @@
 #include "fsutil/overwrite.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/limits.h"
 #include "fsutil/copy.h"
+#include "fsutil/entry.h"
 #include "fsutil/overwrite_target.h"
-#include "fsutil/pseudo_fs.h"
 #include "fsutil/stage.h"
 
 enum overwrite_method {
@@ -112,7 +110,7 @@ choose_method(struct overwrite *file, struct error *error)
 
 	uint64_t blocks = geteuid() == 0 ? filesystem.f_bfree : filesystem.f_bavail;
 	uint64_t room = blocks * (uint64_t)filesystem.f_bsize;
-	if (pseudo_fs_is(&filesystem))
+	if (entry_is_on_pseudo_fs(&filesystem))
 		file->method = SPECIAL;
 	else if (filesystem.f_blocks > 0 && length > room &&
 	    length - room <= (uint64_t)old->st_blocks * 512)

@@ -1,10 +1,8 @@
 #include "fsutil/overwrite_target.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <pthread.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/file.h"

@@ -1,8 +1,6 @@
 #include "fsutil/stage.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/file.h"

@@ -1,11 +1,9 @@
 #include "fsutil/tree_digest.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <linux/stat.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
-#include <unistd.h>
 
 #include "fsutil/walk.h"
 

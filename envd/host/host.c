@@ -1,6 +1,5 @@
 #include "host/host.h"
 
-#include "base/alloc.h"
 #include "base/json_writer.h"
 #include "host/ca/ca.h"
 #include "host/cpus/cpus.h"
@@ -12,18 +11,18 @@
 #include "sandbox/defaults.h"
 
 void
-host_start(const struct options *options)
+host_start(const char *mmds_address)
 {
 	struct error error;
 
-	if (!options->isnotfc) {
+	if (mmds_address != NULL) {
 		log_export_start();
-		if (mmds_start(options->mmds_addr, &error) != 0)
+		if (mmds_start(mmds_address, &error) != 0)
 			fatal("-mmds-addr: %s", error.message);
 		cpus_start();
 		oom_start();
 	}
-	identity_start(!options->isnotfc);
+	identity_start(mmds_address != NULL);
 	ca_start();
 	metrics_start();
 }

@@ -1,11 +1,10 @@
 /* Starts the parts that serve the host, and answers its two simplest routes. */
 #pragma once
 
-#include "daemon/options.h"
 #include "http/http.h"
 
-/* The options must last. */
-void host_start(const struct options *);
+/* The metadata service's HOST:PORT, or NULL outside Firecracker. */
+void host_start(const char *mmds_address);
 
 void host_serve_health(struct http_request *);
 void host_serve_envs(struct http_request *);

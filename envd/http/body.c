@@ -4,13 +4,35 @@
 
 static size_t wide_windows;
 
+static void
+set_state(struct request_body *body, enum body_state state)
+{
+	static const unsigned moves[] = {
+	    [BODY_UNASKED] = STATE(BODY_PIECE_WANTED) | STATE(BODY_WHOLE_WANTED),
+	    [BODY_PIECE_WANTED] = STATE(BODY_PIECE_LENT) | STATE(BODY_DELIVERED),
+	    [BODY_WHOLE_WANTED] = STATE(BODY_DELIVERED),
+	    [BODY_PIECE_LENT] = STATE(BODY_PIECE_WANTED),
+	    [BODY_DELIVERED] = 0,
+	};
+
+	require_move(moves, body->state, state);
+	body->state = state;
+}
+
+static bool
+is_wanted(const struct request_body *body)
+{
+	return body->state == BODY_PIECE_WANTED || body->state == BODY_WHOLE_WANTED;
+}
+
 size_t
 body_window(struct http_request *request)
 {
 	struct request_body *body = &request->body;
 
 	/* A body earns the wide window by filling the narrow one, or by declaring that it will. */
-	if (!body->has_wide_window && body->is_asked_for && wide_windows < HTTP_WIDE_WINDOWS_MAX &&
+	if (!body->has_wide_window && body->state != BODY_UNASKED &&
+	    wide_windows < HTTP_WIDE_WINDOWS_MAX &&
 	    (body->length > (int64_t)HTTP_BODY_WINDOW_BYTES ||
 		max_size(body->incoming.len, body->lent.len) > HTTP_BODY_WINDOW_BYTES / 2)) {
 		body->has_wide_window = true;
@@ -54,7 +76,7 @@ body_commit(struct http_request *request, size_t count, bool is_complete)
 {
 	request->body.incoming.len += count;
 	request->body.is_complete = is_complete;
-	if (request->body.wanted != BODY_NOT_WANTED)
+	if (is_wanted(&request->body))
 		request_schedule(request);
 }
 
@@ -73,8 +95,7 @@ body_fail(struct http_request *request, enum error_code code, const char *reason
 static void
 report_failure(struct http_request *request, const struct error *failure)
 {
-	request->body.wanted = BODY_NOT_WANTED;
-	request->body.is_delivered = true;
+	set_state(&request->body, BODY_DELIVERED);
 	if (request->events->on_body_error != NULL)
 		request->events->on_body_error(request->context, failure);
 	else
@@ -90,7 +111,6 @@ lend_piece(struct http_request *request)
 	discard(body, &spare);
 	body->lent = body->incoming;
 	body->incoming = spare;
-	body->is_delivered = body->is_complete;
 	/* The transport has room again. */
 	if (!body->is_complete)
 		request_schedule(request);
@@ -107,7 +127,7 @@ gather_piece(struct http_request *request)
 	if (buf_check(&body->whole, "the request's body", &failure) != 0) {
 		report_failure(request, &failure);
 	} else if (body->is_complete) {
-		body->wanted = BODY_NOT_WANTED;
+		set_state(body, BODY_DELIVERED);
 		request->events->on_whole_body(request->context, &body->whole);
 	}
 }
@@ -117,7 +137,7 @@ body_notify(struct http_request *request)
 {
 	struct request_body *body = &request->body;
 
-	if (body->wanted == BODY_NOT_WANTED)
+	if (!is_wanted(body))
 		return false;
 	if (body->incoming.len == 0 && !body->is_complete) {
 		if (body->failure != NULL)
@@ -126,10 +146,10 @@ body_notify(struct http_request *request)
 	}
 
 	lend_piece(request);
-	if (body->wanted == BODY_WHOLE_WANTED) {
+	if (body->state == BODY_WHOLE_WANTED) {
 		gather_piece(request);
 	} else {
-		body->wanted = BODY_NOT_WANTED;
+		set_state(body, body->is_complete ? BODY_DELIVERED : BODY_PIECE_LENT);
 		request->events->on_body(
 		    request->context, buf_span(&body->lent), body->is_complete);
 	}
@@ -148,12 +168,18 @@ body_free(struct request_body *body)
 	wide_windows -= body->has_wide_window;
 }
 
+static void
+ask(struct http_request *request, enum body_state wanted)
+{
+	require(request->state == REQUEST_OPEN);
+	set_state(&request->body, wanted);
+	request_schedule(request);
+}
+
 void
 http_read(struct http_request *request)
 {
-	request->body.is_asked_for = true;
-	request->body.wanted = BODY_PIECE_WANTED;
-	request_schedule(request);
+	ask(request, BODY_PIECE_WANTED);
 }
 
 void
@@ -162,8 +188,7 @@ http_read_all(struct http_request *request, size_t limit)
 	struct request_body *body = &request->body;
 	struct error failure;
 
-	http_read(request);
-	body->wanted = BODY_WHOLE_WANTED;
+	ask(request, BODY_WHOLE_WANTED);
 	body->whole.max = limit;
 	if (body->length > (int64_t)limit) {
 		buf_reserve(&body->whole, (size_t)body->length);

@@ -3,8 +3,9 @@
 #include <fcntl.h>
 
 #include "base/alloc.h"
-#include "base/descriptors.h"
+#include "base/file.h"
 #include "base/limits.h"
+#include "http/h2o_private.h"
 
 static struct {
 	struct list oldest_first;
@@ -26,9 +27,8 @@ drop(struct connection *connection)
 }
 
 static void
-evict_strangers(struct task *task)
+evict_strangers(UNUSED struct task *task)
 {
-	(void)task;
 	list_each_safe (link, &strangers.oldest_first) {
 		struct connection *stranger = container_of(link, struct connection, stranger);
 
@@ -57,7 +57,7 @@ connection_new(int fd)
 		return NULL;
 	}
 	connection->socket = h2o_uv_socket_create((uv_stream_t *)&connection->tcp, free_connection);
-	connection->socket->on_close.data = connection;
+	h2o_private_set_owner(connection->socket, connection);
 
 	list_append(&strangers.oldest_first, &connection->stranger);
 	strangers.count++;
@@ -69,7 +69,7 @@ connection_new(int fd)
 struct connection *
 connection_of(const h2o_socket_t *socket)
 {
-	return socket->on_close.data;
+	return h2o_private_owner(socket);
 }
 
 int
@@ -137,12 +137,47 @@ connection_abort(struct connection *connection)
 	drop(connection);
 }
 
+void
+connection_stop_awaiting_hangup(struct connection *connection)
+{
+	if (connection->hangup.handle == NULL)
+		return;
+	poller_close(&connection->hangup);
+	close(connection->hangup_fd);
+}
+
+static void
+on_disconnect(struct poller *poller, UNUSED int events)
+{
+	struct connection *connection = container_of(poller, struct connection, hangup);
+
+	connection_stop_awaiting_hangup(connection);
+	connection->on_hangup(connection);
+}
+
+void
+connection_await_hangup(struct connection *connection, void (*on_hangup)(struct connection *))
+{
+	if (connection->hangup.handle != NULL)
+		return;
+	/* A copy, since libuv allows one handle for each descriptor. */
+	int fd = fcntl(connection_fd(connection), F_DUPFD_CLOEXEC, 0);
+	if (fd < 0 || descriptor_is_in_reserve(fd) ||
+	    poller_open(&connection->hangup, fd, on_disconnect) != 0) {
+		fd_close(&fd);
+		return;
+	}
+	connection->hangup_fd = fd;
+	connection->on_hangup = on_hangup;
+	poller_set(&connection->hangup, UV_DISCONNECT);
+}
+
 static void
 on_lingering_read(h2o_socket_t *socket, const char *failure)
 {
 	struct connection *connection = connection_of(socket);
 
-	h2o_buffer_consume(&socket->input, socket->input->size);
+	h2o_private_consume(socket, h2o_private_input(socket).len);
 	/* MSG_TRUNC discards without copying. */
 	recv(connection_fd(connection), NULL, HTTP_WIDE_WINDOW_BYTES, MSG_TRUNC | MSG_DONTWAIT);
 	if (failure != NULL || clock_ms() > connection->linger_until)

@@ -21,6 +21,9 @@ struct connection {
 	size_t held;
 	struct timer deadline;
 	uint64_t linger_until;
+	struct poller hangup;
+	int hangup_fd;
+	void (*on_hangup)(struct connection *);
 };
 
 /* Takes the descriptor. */
@@ -28,6 +31,7 @@ struct connection *connection_new(int fd);
 struct connection *connection_of(const h2o_socket_t *);
 int connection_fd(const struct connection *);
 
+/* It no longer counts as a stranger: it has shown a credential, or is closing. */
 void connection_stop_limiting(struct connection *);
 /* Says how much memory the connection's requests hold now. */
 void connection_hold(struct connection *, size_t bytes);
@@ -36,6 +40,9 @@ void connection_set_deadline(struct connection *, uint64_t delay_ms);
 /* Whether the connection lives on descriptors that only vital routes may use. */
 bool connection_is_in_reserve(const struct connection *);
 
+/* Sees the client leave while the socket is not being read; unless descriptors are short. Once. */
+void connection_await_hangup(struct connection *, void (*on_hangup)(struct connection *));
+void connection_stop_awaiting_hangup(struct connection *);
 /* Drops the connection with a reset, so that the client cannot take it for an orderly end. */
 void connection_abort(struct connection *);
 /* For the protocol, when it is done. With a body unread, lingers so that the answer is not lost. */

@@ -1,60 +1,76 @@
 /*
  * A file as a response's body. Over HTTP/1 a worker calls sendfile on a copy of the socket, once
- * the head is out; over HTTP/2, which frames the bytes, it reads them. Either way the worker comes
- * back when the client is slow, so that no thread waits on a client. A read error, or a file that
- * has shrunk, aborts the response.
+ * the head is out, and comes back when the client is slow, so that no thread waits on a client.
+ * Where that cannot be done, as over HTTP/2, the file is read by a body producer. A read error, or
+ * a file that has shrunk, aborts the response.
  */
-#include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/sendfile.h>
-#include <unistd.h>
 
 #include "base/file.h"
 #include "base/limits.h"
 #include "base/worker.h"
+#include "http/body_producer.h"
 #include "http/connection.h"
 #include "http/request.h"
 
-/* A worker sends this much at most in one turn, and waits this long for a client that keeps up. */
-#define TURN_BYTES (64 * MIB)
+/* A worker sends this much at most in one go, and waits this long for a client that keeps up. */
+#define SEND_BYTES (64 * MIB)
 #define PATIENCE_MS 2
-#define READ_BYTES (256 * KIB)
 
 struct file_reply {
 	struct http_request *request;
 	struct work work;
+	struct body_source source;
 	int file, socket;
 	off_t offset;
 	uint64_t left;
 	struct poller writable;
-	struct buf block;
-	bool is_working, has_failed, must_be_read;
+	bool has_failed, must_be_read;
 };
 
-static void
-close_file(struct work *work)
+static int
+read_block(struct body_source *source, struct buf *block, struct error *error)
 {
-	close(container_of(work, struct file_reply, work)->file);
+	struct file_reply *reply = container_of(source, struct file_reply, source);
+	size_t size = min_size(reply->left, BODY_BLOCK_BYTES);
+	ssize_t got = pread(reply->file, buf_reserve(block, size), size, reply->offset);
+
+	if (got < 0)
+		return error_sys(error, errno, "cannot read the file");
+	if (got == 0)
+		return error_set(error, ERROR_DATA_LOSS, "the file has shrunk");
+	block->len += (size_t)got;
+	reply->offset += got;
+	reply->left -= (uint64_t)got;
+	return reply->left > 0;
 }
 
 static void
-free_reply(struct work *work)
+close_source(struct body_source *source)
 {
-	free(container_of(work, struct file_reply, work));
+	struct file_reply *reply = container_of(source, struct file_reply, source);
+
+	close(reply->file);
+	free(reply);
 }
 
 static void
 finish(struct file_reply *reply)
 {
+	poller_close(&reply->writable);
+	fd_close(&reply->socket);
+	if (reply->must_be_read) {
+		body_producer_start(reply->request, HTTP_CODING_IDENTITY, &reply->source);
+		return;
+	}
 	if (reply->left == 0)
 		http_finish(reply->request);
 	else
 		http_abort(reply->request);
-	poller_close(&reply->writable);
-	fd_close(&reply->socket);
-	buf_free(&reply->block);
-	work_submit(&reply->work, close_file, free_reply);
+	worker_close(reply->file);
+	free(reply);
 }
 
 static void
@@ -62,7 +78,7 @@ send_some(struct work *work)
 {
 	struct file_reply *reply = container_of(work, struct file_reply, work);
 	struct pollfd socket = {.fd = reply->socket, .events = POLLOUT};
-	off_t stop = reply->offset + (off_t)min_size(reply->left, TURN_BYTES);
+	off_t stop = reply->offset + (off_t)min_size(reply->left, SEND_BYTES);
 
 	do {
 		ssize_t sent = sendfile(
@@ -79,55 +95,30 @@ send_some(struct work *work)
 }
 
 static void
-read_some(struct work *work)
-{
-	struct file_reply *reply = container_of(work, struct file_reply, work);
-	size_t size = min_size(reply->left, READ_BYTES);
-	ssize_t got = pread(reply->file, buf_reserve(&reply->block, size), size, reply->offset);
-
-	reply->has_failed = got <= 0;
-	if (got > 0) {
-		reply->block.len = (size_t)got;
-		reply->offset += got;
-		reply->left -= (uint64_t)got;
-	}
-}
-
-static void
-on_turn_done(struct work *work)
+on_sent(struct work *work)
 {
 	struct file_reply *reply = container_of(work, struct file_reply, work);
 
-	reply->is_working = false;
-	if (reply->must_be_read) {
-		poller_close(&reply->writable);
-		fd_close(&reply->socket);
-	}
-	buf_add(http_output(reply->request), reply->block.data, reply->block.len);
-	reply->block.len = 0;
-	if (reply->left == 0 || reply->has_failed || reply->request->transport == NULL)
+	if (reply->left == 0 || reply->has_failed || reply->must_be_read ||
+	    reply->request->transport == NULL)
 		finish(reply);
-	else if (reply->socket >= 0)
-		poller_set(&reply->writable, UV_WRITABLE);
 	else
-		response_await_flush(reply->request);
+		poller_set(&reply->writable, UV_WRITABLE);
 }
 
 static void
-start_turn(void *context)
+start_sending(void *context)
 {
 	struct file_reply *reply = context;
 
-	reply->is_working = true;
-	work_submit(&reply->work, reply->socket >= 0 ? send_some : read_some, on_turn_done);
+	poller_set(&reply->writable, 0);
+	work_submit(&reply->work, send_some, on_sent);
 }
 
 static void
-on_writable(struct poller *poller, int events)
+on_writable(struct poller *poller, UNUSED int events)
 {
-	(void)events;
-	poller_set(poller, 0);
-	start_turn(container_of(poller, struct file_reply, writable));
+	start_sending(container_of(poller, struct file_reply, writable));
 }
 
 static void
@@ -135,20 +126,20 @@ on_leave(void *context)
 {
 	struct file_reply *reply = context;
 
-	if (!reply->is_working)
+	if (!reply->work.is_pending)
 		finish(reply);
 }
-
-static const struct http_events events = {.on_drain = start_turn, .on_leave = on_leave};
 
 void
 http_reply_file(struct http_request *request, int status, int fd, off_t offset, uint64_t length)
 {
+	static const struct http_events events = {.on_drain = start_sending, .on_leave = on_leave};
 	struct file_reply *reply = xmalloc(sizeof *reply);
 
 	http_start(request, status, (int64_t)length);
 	*reply = (struct file_reply){
 	    .request = request,
+	    .source = {read_block, close_source},
 	    .file = fd,
 	    .socket = -1,
 	    .offset = offset,
@@ -159,12 +150,15 @@ http_reply_file(struct http_request *request, int status, int fd, off_t offset, 
 		return;
 	}
 
+	request->ignores_half_close = true;
 	/* The copy outlives the connection, so a worker never writes to a reused number. */
 	if (request->transport->is_unframed)
 		reply->socket = fcntl(connection_fd(request->connection), F_DUPFD_CLOEXEC, 0);
-	if (reply->socket >= 0 && poller_open(&reply->writable, reply->socket, on_writable) != 0)
-		fd_close(&reply->socket);
-	request->ignores_half_close = true;
+	if (reply->socket < 0 || poller_open(&reply->writable, reply->socket, on_writable) != 0) {
+		reply->must_be_read = true;
+		finish(reply);
+		return;
+	}
 	http_watch(request, &events, reply);
 	response_await_flush(request);
 }

@@ -14,10 +14,9 @@
 #include "base/limits.h"
 #include "http/chunked.h"
 #include "http/connection.h"
-#include "http/hangup.h"
+#include "http/h2o_private.h"
 #include "http/request.h"
 #include "http/router.h"
-#include "http/status.h"
 
 _Static_assert(H2O_MAX_HEADERS == HTTP_MAX_HEADERS && H2O_MAX_REQLEN == HTTP_HEAD_BYTES,
     "the patch to h2o has other limits");
@@ -35,14 +34,10 @@ struct exchange {
 	struct chunked_reader chunks;
 	size_t held;
 	bool owes_continue, is_at_eof;
-	struct hangup hangup;
 
 	bool sends_chunks;
 	char chunk_size[sizeof "ffffffffffffffff\r\n"];
 };
-
-/* h2o's own is in a file that needs OpenSSL. */
-uint64_t h2o_connection_id;
 
 static bool
 wants_body(const struct exchange *exchange)
@@ -57,7 +52,7 @@ body_room(struct exchange *exchange)
 {
 	struct http_request *request = exchange->request;
 
-	if (!wants_body(exchange) || !request->body.is_asked_for)
+	if (!wants_body(exchange) || request->body.state == BODY_UNASKED)
 		return 0;
 	return min_size(body_window(request) - request->body.incoming.len, exchange->body_left);
 }
@@ -89,15 +84,17 @@ accept_bytes(struct exchange *exchange, char *bytes, size_t len)
 static void
 take_buffered_input(struct exchange *exchange)
 {
-	h2o_buffer_t **input = &exchange->connection->socket->input;
+	h2o_socket_t *socket = exchange->connection->socket;
 
-	for (size_t len; (len = min_size((*input)->size, body_room(exchange))) > 0;) {
-		char *space = memcpy(body_reserve(exchange->request, len), (*input)->bytes, len);
+	for (size_t len;
+	     (len = min_size(h2o_private_input(socket).len, body_room(exchange))) > 0;) {
+		char *input = (char *)h2o_private_input(socket).data;
+		char *space = memcpy(body_reserve(exchange->request, len), input, len);
 		size_t used = accept_bytes(exchange, space, len);
 
 		if (exchange->request->body.is_secret)
-			explicit_bzero((*input)->bytes, used);
-		h2o_buffer_consume(input, used);
+			explicit_bzero(input, used);
+		h2o_private_consume(socket, used);
 	}
 }
 
@@ -105,7 +102,6 @@ take_buffered_input(struct exchange *exchange)
 static void
 read_directly(struct exchange *exchange)
 {
-	h2o_buffer_t **input = &exchange->connection->socket->input;
 	size_t room = body_room(exchange);
 
 	if (room == 0)
@@ -116,19 +112,16 @@ read_directly(struct exchange *exchange)
 		return;
 
 	size_t used = accept_bytes(exchange, space, (size_t)got);
-	size_t surplus = (size_t)got - used;
-	if (surplus > 0) {
-		memcpy(h2o_buffer_reserve(input, surplus).base, space + used, surplus);
-		(*input)->size += surplus;
-	}
+	h2o_private_add_input(
+	    exchange->connection->socket, (struct span){space + used, (size_t)got - used});
 }
 
 static void on_read(h2o_socket_t *, const char *failure);
 
 static void
-on_hangup(struct hangup *hangup)
+on_hangup(struct connection *connection)
 {
-	request_note_leaving(container_of(hangup, struct exchange, hangup)->request);
+	request_note_leaving(((struct exchange *)connection->protocol)->request);
 }
 
 static void
@@ -138,17 +131,17 @@ receive(struct http_request *request)
 	h2o_socket_t *socket = exchange->connection->socket;
 
 	take_buffered_input(exchange);
-	if (exchange->is_at_eof && socket->input->size == 0)
+	if (exchange->is_at_eof && h2o_private_input(socket).len == 0)
 		body_fail(
 		    request, ERROR_CANCELED, "the connection closed before the end of the body");
-	if (!exchange->is_at_eof && socket->input->size < FULL_READ_BYTES) {
+	if (!exchange->is_at_eof && h2o_private_input(socket).len < FULL_READ_BYTES) {
 		h2o_socket_read_start(socket, on_read);
 		return;
 	}
 	h2o_socket_read_stop(socket);
 	/* The next requests are in the way of the end of input, for as long as this one lasts. */
-	if (!wants_body(exchange) && !request->has_left)
-		hangup_await(&exchange->hangup, connection_fd(exchange->connection), on_hangup);
+	if (!wants_body(exchange) && request->client == CLIENT_PRESENT)
+		connection_await_hangup(exchange->connection, on_hangup);
 }
 
 static void
@@ -165,7 +158,7 @@ on_read(h2o_socket_t *socket, const char *failure)
 	if (failure != NULL) {
 		exchange->is_at_eof = true;
 		request_note_leaving(exchange->request);
-	} else if (socket->bytes_read >= FULL_READ_BYTES) {
+	} else if (h2o_private_last_read_size(socket) >= FULL_READ_BYTES) {
 		take_buffered_input(exchange);
 		read_directly(exchange);
 	}
@@ -173,17 +166,16 @@ on_read(h2o_socket_t *socket, const char *failure)
 }
 
 static void
-on_written(struct exchange *exchange)
+on_written(struct exchange *exchange, enum response_state state)
 {
-	exchange->request->response.is_writing = false;
+	response_set_state(&exchange->request->response, state);
 	request_schedule(exchange->request);
 }
 
 static void
-on_proceed(h2o_generator_t *generator, h2o_req_t *h2o)
+on_proceed(h2o_generator_t *generator, UNUSED h2o_req_t *h2o)
 {
-	(void)h2o;
-	on_written(container_of(generator, struct exchange, generator));
+	on_written(container_of(generator, struct exchange, generator), RESPONSE_IDLE);
 }
 
 static void
@@ -192,22 +184,22 @@ on_continue_written(h2o_socket_t *socket, const char *failure)
 	if (failure != NULL)
 		h2o_http1_close(socket);
 	else
-		on_written(connection_of(socket)->protocol);
+		on_written(connection_of(socket)->protocol, RESPONSE_UNSENT);
 }
 
 /* The connection survives an unread body only if the rest of it is already here. */
 static void
 settle_unread_body(struct exchange *exchange)
 {
-	h2o_buffer_t **input = &exchange->connection->socket->input;
+	h2o_socket_t *socket = exchange->connection->socket;
 
 	if (exchange->request->body.is_complete)
 		return;
-	if (exchange->body_left <= (*input)->size) {
-		h2o_buffer_consume(input, exchange->body_left);
+	if (exchange->body_left <= h2o_private_input(socket).len) {
+		h2o_private_consume(socket, exchange->body_left);
 		exchange->body_left = 0;
 	} else {
-		exchange->h2o->http1_is_persistent = 0;
+		h2o_private_end_keep_alive(exchange->h2o);
 		exchange->connection->has_unread_body = true;
 	}
 }
@@ -226,7 +218,7 @@ start_response(struct exchange *exchange)
 	h2o_req_t *h2o = exchange->h2o;
 
 	h2o->res.status = response->status;
-	h2o->res.reason = status_reason(response->status);
+	h2o->res.reason = response_reason(response->status);
 	for (size_t i = 0; i < response->headers.count; i++)
 		add_header(h2o, response->headers.items[i].name, response->headers.items[i].value);
 
@@ -237,12 +229,12 @@ start_response(struct exchange *exchange)
 		if (exchange->sends_chunks)
 			add_header(h2o, "Transfer-Encoding", "chunked");
 		else
-			h2o->http1_is_persistent = 0;
+			h2o_private_end_keep_alive(h2o);
 	}
 	if (response->closes_connection)
-		h2o->http1_is_persistent = 0;
+		h2o_private_end_keep_alive(h2o);
 	h2o_start_response(h2o, &exchange->generator);
-	response->is_head_sent = true;
+	response_set_state(response, RESPONSE_IDLE);
 }
 
 /* Returns the line that goes before the chunk, and adds what goes after it. */
@@ -258,7 +250,7 @@ frame_chunk(struct exchange *exchange)
 		    exchange->chunk_size, sizeof exchange->chunk_size, "%zx\r\n", chunk->len);
 		buf_add_text(chunk, "\r\n");
 	}
-	if (exchange->request->is_ended) {
+	if (request_is_ended(exchange->request)) {
 		buf_add_text(chunk, "0\r\n");
 		for (size_t i = 0; i < response->trailers.count; i++)
 			buf_printf(chunk, "%s: %s\r\n", response->trailers.items[i].name,
@@ -276,9 +268,9 @@ send_output(struct exchange *exchange)
 	h2o_iovec_t parts[2];
 	size_t count = 0;
 
-	if (request->is_ended)
+	if (request_is_ended(request))
 		settle_unread_body(exchange);
-	if (!response->is_head_sent)
+	if (!response_is_head_sent(response))
 		start_response(exchange);
 	response_take_output(request);
 	if (exchange->sends_chunks)
@@ -287,9 +279,9 @@ send_output(struct exchange *exchange)
 		parts[count++] = h2o_iovec_init(response->sending.data, response->sending.len);
 
 	/* A last send with nothing in it ends the exchange before it returns. */
-	response->is_writing = true;
+	response_set_state(response, RESPONSE_WRITING);
 	h2o_send(exchange->h2o, parts, count,
-	    request->is_ended ? H2O_SEND_STATE_FINAL : H2O_SEND_STATE_IN_PROGRESS);
+	    request_is_ended(request) ? H2O_SEND_STATE_FINAL : H2O_SEND_STATE_IN_PROGRESS);
 }
 
 static void
@@ -298,19 +290,21 @@ send_response(struct http_request *request)
 	struct exchange *exchange = request->stream;
 	struct request_response *response = &request->response;
 
-	if (response->is_aborted) {
+	if (request->state == REQUEST_ABORTED) {
 		connection_abort(exchange->connection);
-	} else if (response->is_writing) {
+	} else if (response->state == RESPONSE_WRITING ||
+	    response->state == RESPONSE_SENDING_CONTINUE) {
 		return;
-	} else if (exchange->owes_continue && request->body.is_asked_for && wants_body(exchange) &&
-	    !request->is_ended && !response->is_head_sent) {
+	} else if (exchange->owes_continue && request->body.state != BODY_UNASKED &&
+	    wants_body(exchange) && !request_is_ended(request) &&
+	    !response_is_head_sent(response)) {
 		exchange->owes_continue = false;
-		response->is_writing = true;
+		response_set_state(response, RESPONSE_SENDING_CONTINUE);
 		h2o_socket_write(exchange->connection->socket,
 		    &(h2o_iovec_t){H2O_STRLIT("HTTP/1.1 100 Continue\r\n\r\n")}, 1,
 		    on_continue_written);
 	} else if (response->status != 0 &&
-	    (!response->is_head_sent || request->is_ended ||
+	    (!response_is_head_sent(response) || request_is_ended(request) ||
 		(response->output.len > 0 && response_has_body(request)))) {
 		send_output(exchange);
 	} else if (response->output.len > 0) {
@@ -326,7 +320,7 @@ progress(const struct http_request *request)
 	int unacknowledged = 0;
 
 	ioctl(connection_fd(connection), SIOCOUTQ, &unacknowledged);
-	return connection->socket->bytes_written - connection->tcp.write_queue_size -
+	return h2o_private_bytes_written(connection->socket) - connection->tcp.write_queue_size -
 	    (uint64_t)unacknowledged;
 }
 
@@ -342,7 +336,7 @@ on_exchange_over(void *pointer)
 {
 	struct exchange *exchange = pointer;
 
-	hangup_stop(&exchange->hangup);
+	connection_stop_awaiting_hangup(exchange->connection);
 	exchange->connection->protocol = NULL;
 	connection_hold(exchange->connection, 0);
 	request_detach(exchange->request);
@@ -357,7 +351,6 @@ span_of_iovec(h2o_iovec_t iovec)
 void
 h2o_http1_on_request(h2o_socket_t *socket, h2o_req_t *h2o, const h2o_http1_head_t *head)
 {
-	static h2o_pathconf_t no_filters;
 	struct connection *connection = connection_of(socket);
 	struct exchange *exchange =
 	    h2o_mem_alloc_shared(&h2o->pool, sizeof *exchange, on_exchange_over);
@@ -369,10 +362,10 @@ h2o_http1_on_request(h2o_socket_t *socket, h2o_req_t *h2o, const h2o_http1_head_
 	    .connection = connection,
 	    .request = request,
 	    .body_left = head->refusal != 0 ? UINT64_MAX : head->content_length,
-	    .held = socket->input->size,
+	    .held = h2o_private_input(socket).len,
 	    .owes_continue = head->expects_continue != 0,
 	};
-	h2o->pathconf = &no_filters;
+	h2o_private_skip_filters(h2o);
 	connection->protocol = exchange;
 	connection_set_deadline(connection, 0);
 	connection_hold(connection, exchange->held);
@@ -398,7 +391,7 @@ h2o_http1_on_partial_head(h2o_socket_t *socket)
 {
 	struct connection *connection = connection_of(socket);
 
-	connection_hold(connection, socket->input->size);
+	connection_hold(connection, h2o_private_input(socket).len);
 	if (!timer_is_running(&connection->deadline))
 		connection_set_deadline(connection, HTTP_HEAD_TIMEOUT_MS);
 }
@@ -415,22 +408,6 @@ drop(struct connection *connection)
 	h2o_http1_close(connection->socket);
 }
 
-/* All that http1.c needs of a context. h2o_context_init would add a file cache and a MIME table. */
-static h2o_context_t *
-shared_context(void)
-{
-	static h2o_globalconf_t configuration = {.http1.upgrade_to_http2 = 1};
-	static h2o_context_t context;
-
-	if (context.loop == NULL) {
-		context.loop = uv_default_loop();
-		context.globalconf = &configuration;
-		h2o_timeout_init(context.loop, &context.http1.req_timeout, HTTP_IDLE_TIMEOUT_MS);
-		h2o_linklist_init_anchor(&context.http1._conns);
-	}
-	return &context;
-}
-
 void
 http1_serve(int fd)
 {
@@ -439,6 +416,5 @@ http1_serve(int fd)
 	if (connection == NULL)
 		return;
 	connection->drop = drop;
-	h2o_http1_accept(
-	    &(h2o_accept_ctx_t){.ctx = shared_context()}, connection->socket, (struct timeval){0});
+	h2o_private_accept(connection->socket);
 }

@@ -12,6 +12,7 @@
 
 #include "base/limits.h"
 #include "http/connection.h"
+#include "http/h2o_private.h"
 #include "http/request.h"
 #include "http/router.h"
 
@@ -135,10 +136,10 @@ receive(struct http_request *request)
 	struct http2_stream *stream = request->stream;
 	nghttp2_session *nghttp2 = stream->session->nghttp2;
 
-	if (!request->body.is_asked_for || request->body.is_complete ||
+	if (request->body.state == BODY_UNASKED || request->body.is_complete ||
 	    request->body.failure != NULL)
 		return;
-	if (stream->owes_continue && !request->response.is_head_sent) {
+	if (stream->owes_continue && !response_is_head_sent(&request->response)) {
 		nghttp2_nv status = field(":status", "100");
 
 		nghttp2_submit_headers(nghttp2, 0, stream->id, NULL, &status, 1, NULL);
@@ -154,16 +155,16 @@ receive(struct http_request *request)
 
 static ssize_t
 provide_data(nghttp2_session *nghttp2, int32_t id, uint8_t *out, size_t size, uint32_t *flags,
-    nghttp2_data_source *source, void *session)
+    nghttp2_data_source *source, UNUSED void *session)
 {
 	struct http2_stream *stream = source->ptr;
 	struct http_request *request = stream->request;
 	struct request_response *response = &request->response;
 
-	(void)session;
 	if (stream->is_reset)
 		return NGHTTP2_ERR_DEFERRED;
-	if (!response->is_writing) {
+	if (response->state == RESPONSE_IDLE) {
+		response_set_state(response, RESPONSE_WRITING);
 		response_take_output(request);
 		stream->sent = 0;
 	}
@@ -172,11 +173,11 @@ provide_data(nghttp2_session *nghttp2, int32_t id, uint8_t *out, size_t size, ui
 		memcpy(out, response->sending.data + stream->sent, count);
 	stream->sent += count;
 	stream->progress += count;
-	response->is_writing = stream->sent < response->sending.len;
-	if (!response->is_writing && response->wanted == DRAIN_FLUSH_WANTED)
-		request_schedule(request);
+	if (stream->sent == response->sending.len)
+		response_set_state(response, RESPONSE_IDLE);
 
-	if (response->is_writing || response->output.len > 0 || !request->is_ended)
+	if (response->state == RESPONSE_WRITING || response->output.len > 0 ||
+	    !request_is_ended(request))
 		return count > 0 ? (ssize_t)count : NGHTTP2_ERR_DEFERRED;
 	*flags |= NGHTTP2_DATA_FLAG_EOF;
 	if (response->trailers.count > 0) {
@@ -206,14 +207,12 @@ submit_head(struct http2_stream *stream)
 	if (own == 2)
 		fields[1] = field("content-length", length);
 
-	bool is_all = request->is_ended && response->trailers.count == 0 &&
+	bool is_all = request_is_ended(request) && response->trailers.count == 0 &&
 	    (response->output.len == 0 || !response_has_body(request));
 	int result = nghttp2_submit_response(stream->session->nghttp2, stream->id, fields,
 	    own + response->headers.count, is_all ? NULL : &provider);
 	free(fields);
-	response->is_head_sent = true;
-	if (response->wanted == DRAIN_FLUSH_WANTED)
-		request_schedule(request);
+	response_set_state(response, RESPONSE_IDLE);
 	return result;
 }
 
@@ -224,12 +223,13 @@ send_response(struct http_request *request)
 	struct request_response *response = &request->response;
 	nghttp2_session *nghttp2 = stream->session->nghttp2;
 
-	if (stream->is_reset || (response->status == 0 && !response->is_aborted))
+	if (stream->is_reset || (response->status == 0 && request->state != REQUEST_ABORTED))
 		return;
-	if (response->is_aborted || (!response->is_head_sent && submit_head(stream) != 0)) {
+	if (request->state == REQUEST_ABORTED ||
+	    (!response_is_head_sent(response) && submit_head(stream) != 0)) {
 		stream->is_reset = true;
 		nghttp2_submit_rst_stream(nghttp2, 0, stream->id, NGHTTP2_INTERNAL_ERROR);
-	} else if (response->output.len > 0 || request->is_ended) {
+	} else if (response->output.len > 0 || request_is_ended(request)) {
 		nghttp2_session_resume_data(nghttp2, stream->id);
 	}
 	schedule_flush(stream->session);
@@ -279,14 +279,13 @@ is_head_too_large(const struct http2_stream *stream)
 
 static int
 on_header(nghttp2_session *nghttp2, const nghttp2_frame *frame, const uint8_t *name_bytes,
-    size_t name_len, const uint8_t *value_bytes, size_t value_len, uint8_t flags, void *session)
+    size_t name_len, const uint8_t *value_bytes, size_t value_len, UNUSED uint8_t flags,
+    UNUSED void *session)
 {
 	struct http2_stream *stream = stream_of(nghttp2, frame->hd.stream_id);
 	struct span name = {(const char *)name_bytes, name_len};
 	struct span value = {(const char *)value_bytes, value_len};
 
-	(void)flags;
-	(void)session;
 	if (stream == NULL || stream->is_dispatched || is_head_too_large(stream))
 		return 0;
 	stream->head_bytes += name.len + value.len + strlen(": \r\n");
@@ -306,13 +305,11 @@ on_header(nghttp2_session *nghttp2, const nghttp2_frame *frame, const uint8_t *n
 }
 
 static int
-on_data(nghttp2_session *nghttp2, uint8_t flags, int32_t id, const uint8_t *data, size_t len,
-    void *session)
+on_data(nghttp2_session *nghttp2, UNUSED uint8_t flags, int32_t id, const uint8_t *data, size_t len,
+    UNUSED void *session)
 {
 	struct http2_stream *stream = stream_of(nghttp2, id);
 
-	(void)flags;
-	(void)session;
 	nghttp2_session_consume_connection(nghttp2, len);
 	if (stream == NULL || len == 0)
 		return 0;
@@ -359,11 +356,10 @@ on_frame_received(nghttp2_session *nghttp2, const nghttp2_frame *frame, void *co
 }
 
 static int
-on_frame_sent(nghttp2_session *nghttp2, const nghttp2_frame *frame, void *session)
+on_frame_sent(nghttp2_session *nghttp2, const nghttp2_frame *frame, UNUSED void *session)
 {
 	struct http2_stream *stream = stream_of(nghttp2, frame->hd.stream_id);
 
-	(void)session;
 	if (stream != NULL && ends_stream(frame)) {
 		release_request(stream);
 		credit(stream, stream->uncredited);
@@ -373,21 +369,20 @@ on_frame_sent(nghttp2_session *nghttp2, const nghttp2_frame *frame, void *sessio
 
 /* A response's head can be too large to frame. The stream would otherwise wait for ever. */
 static int
-on_frame_not_sent(nghttp2_session *nghttp2, const nghttp2_frame *frame, int failure, void *session)
+on_frame_not_sent(
+    nghttp2_session *nghttp2, const nghttp2_frame *frame, int failure, UNUSED void *session)
 {
-	(void)session;
 	if (frame->hd.type == NGHTTP2_HEADERS && failure == NGHTTP2_ERR_FRAME_SIZE_ERROR)
 		nghttp2_submit_rst_stream(nghttp2, 0, frame->hd.stream_id, NGHTTP2_INTERNAL_ERROR);
 	return 0;
 }
 
 static int
-on_stream_closed(nghttp2_session *nghttp2, int32_t id, uint32_t code, void *context)
+on_stream_closed(nghttp2_session *nghttp2, int32_t id, UNUSED uint32_t code, void *context)
 {
 	struct session *session = context;
 	struct http2_stream *stream = stream_of(nghttp2, id);
 
-	(void)code;
 	if (stream == NULL)
 		return 0;
 	if (!stream->is_dispatched)
@@ -397,33 +392,24 @@ on_stream_closed(nghttp2_session *nghttp2, int32_t id, uint32_t code, void *cont
 	return 0;
 }
 
-static bool
-receive_frames(struct session *session, const void *bytes, size_t len)
-{
-	return len == 0 || nghttp2_session_mem_recv(session->nghttp2, bytes, len) >= 0;
-}
-
 static void
 on_read(h2o_socket_t *socket, const char *failure)
 {
 	struct session *session = connection_of(socket)->protocol;
-	bool is_busy = socket->input->size >= socket->input->capacity / 2;
+	struct span input = h2o_private_input(socket);
 
 	if (failure != NULL ||
-	    !receive_frames(session, socket->input->bytes, socket->input->size)) {
+	    (input.len > 0 &&
+		nghttp2_session_mem_recv(session->nghttp2, (const uint8_t *)input.data, input.len) <
+		    0)) {
 		session_close(session->connection);
 		return;
 	}
-	/* While reads are large, keep a large buffer: consuming all of one would free it. */
-	if (is_busy && socket->input->size > 0) {
-		socket->input->size = 0;
-		socket->input->bytes = socket->input->_buf;
-		h2o_buffer_reserve(&socket->input, READ_BYTES);
-	} else if (list_is_empty(&session->streams)) {
-		h2o_buffer_consume(&socket->input, socket->input->size);
-	} else {
-		socket->input->size = 0;
-	}
+	/* An idle connection gives its buffer back. */
+	if (list_is_empty(&session->streams))
+		h2o_private_consume(socket, input.len);
+	else
+		h2o_private_consume_keeping_buffer(socket, READ_BYTES);
 	if (nghttp2_session_get_outbound_queue_size(session->nghttp2) > MOST_QUEUED_FRAMES)
 		h2o_socket_read_stop(socket);
 	schedule_flush(session);
@@ -504,12 +490,11 @@ new_nghttp2(struct session *session)
 }
 
 void
-h2o_http2_accept(h2o_accept_ctx_t *ctx, h2o_socket_t *sock, struct timeval connected_at)
+h2o_http2_accept(
+    UNUSED h2o_accept_ctx_t *ctx, h2o_socket_t *sock, UNUSED struct timeval connected_at)
 {
 	struct session *session = xcalloc(1, sizeof *session);
 
-	(void)ctx;
-	(void)connected_at;
 	session->nghttp2 = new_nghttp2(session);
 	session->connection = connection_of(sock);
 	session->connection->protocol = session;

@@ -3,8 +3,6 @@
 #include "base/limits.h"
 #include "http/query.h"
 
-#define FIRST_HEADERS ((size_t)8)
-
 static const struct http_events no_events;
 
 struct http_request *
@@ -53,16 +51,7 @@ request_set_target(struct http_request *request, struct span target)
 void
 header_list_add(struct header_list *list, struct arena *arena, const char *name, const char *value)
 {
-	/* The array is full whenever the count is a power of two. */
-	if (list->count == 0 ||
-	    (list->count >= FIRST_HEADERS && (list->count & (list->count - 1)) == 0)) {
-		struct http_header *items =
-		    arena_alloc(arena, max_size(list->count * 2, FIRST_HEADERS) * sizeof *items);
-
-		if (list->count > 0)
-			memcpy(items, list->items, list->count * sizeof *items);
-		list->items = items;
-	}
+	list->items = arena_grow_array(arena, list->items, list->count, sizeof *list->items);
 	list->items[list->count++] = (struct http_header){name, value};
 }
 
@@ -89,10 +78,10 @@ request_refuse(struct http_request *request, int status, const char *reason)
 static bool
 notify_leaving(struct http_request *request)
 {
-	if (!http_client_has_left(request) || request->knows_of_leaving ||
+	if (!http_client_has_left(request) || request->client == CLIENT_KNOWN_GONE ||
 	    request->events->on_leave == NULL)
 		return false;
-	request->knows_of_leaving = true;
+	request->client = CLIENT_KNOWN_GONE;
 	request->events->on_leave(request->context);
 	return true;
 }
@@ -102,9 +91,9 @@ step(struct task *task)
 {
 	struct http_request *request = container_of(task, struct http_request, step);
 
-	if (request->transport != NULL && !request->is_ended)
+	if (request->transport != NULL && !request_is_ended(request))
 		request->transport->receive(request);
-	while (!request->is_ended &&
+	while (!request_is_ended(request) &&
 	    (body_notify(request) || notify_leaving(request) || response_notify(request)))
 		continue;
 	if (request->transport != NULL)
@@ -112,7 +101,7 @@ step(struct task *task)
 
 	if (request->transport == NULL)
 		buf_free(&request->response.output);
-	if (request->transport == NULL && request->is_ended)
+	if (request->transport == NULL && request_is_ended(request))
 		request_free(request);
 }
 
@@ -125,7 +114,8 @@ request_schedule(struct http_request *request)
 void
 request_note_leaving(struct http_request *request)
 {
-	request->has_left = true;
+	if (request->client == CLIENT_PRESENT)
+		request->client = CLIENT_CLOSED;
 	request_schedule(request);
 }
 
@@ -142,11 +132,13 @@ request_detach(struct http_request *request)
 void
 http_watch(struct http_request *request, const struct http_events *events, void *context)
 {
+	require(request->state == REQUEST_OPEN);
 	request->events = events;
 	request->context = context;
-	request->knows_of_leaving = false;
-	if (request->has_left)
+	if (request->client != CLIENT_PRESENT) {
+		request->client = CLIENT_CLOSED;
 		request_schedule(request);
+	}
 }
 
 bool
@@ -156,8 +148,8 @@ http_client_has_left(const struct http_request *request)
 
 	/* A reading handler hears of a half-close only after the body before it. */
 	return request->transport == NULL ||
-	    (request->has_left && !request->ignores_half_close &&
-		(!body->is_asked_for || body->is_delivered));
+	    (request->client != CLIENT_PRESENT && !request->ignores_half_close &&
+		(body->state == BODY_UNASKED || body->state == BODY_DELIVERED));
 }
 
 const char *
@@ -208,4 +200,51 @@ http_query(const struct http_request *request, const char *name)
 {
 	/* What is decoded is a cache, and no change to the request. */
 	return query_find(request->query, name, (struct arena *)&request->arena);
+}
+
+static unsigned
+coding_of(struct span name)
+{
+	if (span_is_nocase(name, "gzip") || span_is_nocase(name, "x-gzip"))
+		return HTTP_CODING_GZIP;
+	return span_is_nocase(name, "identity") ? HTTP_CODING_IDENTITY : 0;
+}
+
+unsigned
+http_named_coding(const char *value)
+{
+	struct span name = span_trim(span_of(value));
+
+	return name.len == 0 ? HTTP_CODING_IDENTITY : coding_of(name);
+}
+
+static bool
+has_zero_weight(struct span parameters)
+{
+	struct span weight = span_trim(parameters);
+
+	if (!span_skip_prefix(&weight, "q=0"))
+		return false;
+	while (span_skip_prefix(&weight, ".") || span_skip_prefix(&weight, "0"))
+		continue;
+	return weight.len == 0;
+}
+
+unsigned
+http_accepted_codings(const char *value)
+{
+	unsigned named = 0, accepted = 0, unnamed = HTTP_CODING_IDENTITY;
+
+	for (struct span items = span_of(value); items.len > 0;) {
+		struct span item = span_cut(&items, ',');
+		struct span name = span_trim(span_cut(&item, ';'));
+		unsigned allowed =
+		    has_zero_weight(item) ? 0 : HTTP_CODING_IDENTITY | HTTP_CODING_GZIP;
+
+		if (span_is(name, "*"))
+			unnamed = allowed;
+		named |= coding_of(name);
+		accepted |= coding_of(name) & allowed;
+	}
+	return accepted | (unnamed & ~named);
 }

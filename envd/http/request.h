@@ -24,14 +24,41 @@ struct header_list {
 	size_t count;
 };
 
+/* How far the handler has come with the body. */
+enum body_state {
+	BODY_UNASKED,
+	BODY_PIECE_WANTED,
+	BODY_WHOLE_WANTED,
+	BODY_PIECE_LENT, /* and more is to come */
+	BODY_DELIVERED,  /* to its end, or to a failure */
+};
+
+/* What the transport is doing with the response. */
+enum response_state {
+	RESPONSE_UNSENT,
+	RESPONSE_SENDING_CONTINUE,
+	RESPONSE_WRITING,
+	RESPONSE_IDLE, /* the head is out, and so is the sending buffer */
+};
+
+/* Whether the handler still holds the request, and if not, how it let go. */
+enum request_state {
+	REQUEST_OPEN,
+	REQUEST_FINISHED,
+	REQUEST_ABORTED,
+};
+
+enum client_state {
+	CLIENT_PRESENT,
+	CLIENT_CLOSED,     /* perhaps only its own half */
+	CLIENT_KNOWN_GONE, /* and the handler has had on_leave */
+};
+
 struct request_body {
 	int64_t length;
-	bool is_asked_for, is_complete, is_delivered, is_secret, has_wide_window;
-	enum {
-		BODY_NOT_WANTED,
-		BODY_PIECE_WANTED,
-		BODY_WHOLE_WANTED
-	} wanted;
+	enum body_state state;
+	bool is_complete; /* the transport has all of it */
+	bool is_secret, has_wide_window;
 	struct buf incoming; /* filled by the transport, while the handler has the lent one */
 	struct buf lent, whole;
 	struct error *failure;
@@ -43,7 +70,8 @@ struct request_response {
 	struct header_list headers, trailers;
 	struct buf output;
 	struct buf sending; /* the output that the transport has taken */
-	bool is_head_sent, is_writing, is_aborted, closes_connection;
+	enum response_state state;
+	bool closes_connection;
 	enum {
 		DRAIN_NOT_WANTED,
 		DRAIN_ROOM_WANTED,
@@ -65,9 +93,23 @@ struct http_request {
 
 	const struct http_events *events;
 	void *context;
-	bool is_ended, has_left, knows_of_leaving, ignores_half_close;
+	enum request_state state;
+	enum client_state client;
+	bool ignores_half_close;
 	struct task step;
 };
+
+static inline bool
+request_is_ended(const struct http_request *request)
+{
+	return request->state != REQUEST_OPEN;
+}
+
+static inline bool
+response_is_head_sent(const struct request_response *response)
+{
+	return response->state == RESPONSE_WRITING || response->state == RESPONSE_IDLE;
+}
 
 /* For the transport. */
 
@@ -90,8 +132,11 @@ char *body_reserve(struct http_request *, size_t count);
 void body_commit(struct http_request *, size_t count, bool is_complete);
 void body_fail(struct http_request *, enum error_code, const char *reason);
 
+void response_set_state(struct request_response *, enum response_state);
 /* Makes the output the sending buffer, whose old contents have gone out. */
 void response_take_output(struct http_request *);
+/* The phrase that follows a status in HTTP/1.1. */
+const char *response_reason(int status);
 bool response_has_body(const struct http_request *);
 
 /* Between the parts of a request. A notify function gives at most one event, and says so. */
@@ -101,5 +146,6 @@ bool body_notify(struct http_request *);
 void body_free(struct request_body *);
 bool response_notify(struct http_request *);
 void response_free(struct request_response *);
-/* Asks for on_drain once everything so far, the head included, is on the socket. */
+/* For an unframed transport. Asks for on_drain once everything so far, the head included, is on the
+ * socket. */
 void response_await_flush(struct http_request *);

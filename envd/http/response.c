@@ -1,5 +1,4 @@
 /* A response, on its way from the handler to the transport. */
-#include <errno.h>
 
 #include "base/json_writer.h"
 #include "base/limits.h"
@@ -9,12 +8,26 @@
 #define QUIET_BYTES (4 * KIB)
 #define QUIET_MS 1000
 
+void
+response_set_state(struct request_response *response, enum response_state state)
+{
+	static const unsigned moves[] = {
+	    [RESPONSE_UNSENT] = STATE(RESPONSE_SENDING_CONTINUE) | STATE(RESPONSE_IDLE),
+	    [RESPONSE_SENDING_CONTINUE] = STATE(RESPONSE_UNSENT),
+	    [RESPONSE_IDLE] = STATE(RESPONSE_WRITING),
+	    [RESPONSE_WRITING] = STATE(RESPONSE_IDLE),
+	};
+
+	require_move(moves, response->state, state);
+	response->state = state;
+}
+
 static void
 add_field(
     struct http_request *request, struct header_list *list, const char *name, const char *value)
 {
+	require(request->state == REQUEST_OPEN);
 	char *copy = arena_strdup(&request->arena, value);
-
 	for (char *c = copy; *c != '\0'; c++) {
 		if ((unsigned char)*c < ' ' || *c == '\x7f')
 			*c = ' ';
@@ -61,6 +74,7 @@ response_has_body(const struct http_request *request)
 void
 http_start(struct http_request *request, int status, int64_t length)
 {
+	require(request->state == REQUEST_OPEN && request->response.status == 0);
 	request->response.status = status;
 	request->response.length = status_has_body(status) ? length : HTTP_LENGTH_UNKNOWN;
 	request_schedule(request);
@@ -69,6 +83,7 @@ http_start(struct http_request *request, int status, int64_t length)
 struct buf *
 http_output(struct http_request *request)
 {
+	require(request->state == REQUEST_OPEN);
 	request_schedule(request);
 	return &request->response.output;
 }
@@ -110,8 +125,7 @@ bool
 response_notify(struct http_request *request)
 {
 	struct request_response *response = &request->response;
-	bool is_flushed =
-	    response->is_head_sent && !response->is_writing && response->output.len == 0;
+	bool is_flushed = response->state == RESPONSE_IDLE && response->output.len == 0;
 
 	if (response->wanted == DRAIN_NOT_WANTED || request->transport == NULL ||
 	    response->output.len >= HTTP_OUTPUT_BYTES ||
@@ -128,7 +142,7 @@ on_quiet(struct timer *timer)
 {
 	struct request_response *response = container_of(timer, struct request_response, trim);
 
-	if (response->is_writing || response->output.len > 0) {
+	if (response->state == RESPONSE_WRITING || response->output.len > 0) {
 		timer_start(timer, QUIET_MS, on_quiet);
 		return;
 	}
@@ -147,7 +161,7 @@ response_take_output(struct http_request *request)
 	response->output = spare;
 	if (!response_has_body(request))
 		response->sending.len = 0;
-	if (response->sending.allocated > QUIET_BYTES && !request->is_ended)
+	if (response->sending.allocated > QUIET_BYTES && !request_is_ended(request))
 		timer_start(&response->trim, QUIET_MS, on_quiet);
 	if (response->wanted == DRAIN_ROOM_WANTED)
 		request_schedule(request);
@@ -167,18 +181,25 @@ http_progress(const struct http_request *request)
 	return request->transport != NULL ? request->transport->progress(request) : 0;
 }
 
+static void
+end(struct http_request *request, enum request_state state)
+{
+	require(request->state == REQUEST_OPEN);
+	request->state = state;
+	request_schedule(request);
+}
+
 void
 http_finish(struct http_request *request)
 {
-	request->is_ended = true;
-	request_schedule(request);
+	require(request->response.status != 0);
+	end(request, REQUEST_FINISHED);
 }
 
 void
 http_abort(struct http_request *request)
 {
-	request->response.is_aborted = true;
-	http_finish(request);
+	end(request, REQUEST_ABORTED);
 }
 
 void
@@ -258,4 +279,43 @@ http_reply_failure(struct http_request *request, const struct error *error)
 	else if (error->code == ERROR_CANCELED)
 		status = 400;
 	http_reply_error(request, status, "%s", error->message);
+}
+
+static const struct {
+	short status;
+	char reason[32];
+} reasons[] = {
+    {200, "OK"},
+    {204, "No Content"},
+    {206, "Partial Content"},
+    {304, "Not Modified"},
+    {400, "Bad Request"},
+    {401, "Unauthorized"},
+    {403, "Forbidden"},
+    {404, "Not Found"},
+    {405, "Method Not Allowed"},
+    {406, "Not Acceptable"},
+    {409, "Conflict"},
+    {412, "Precondition Failed"},
+    {413, "Content Too Large"},
+    {415, "Unsupported Media Type"},
+    {416, "Range Not Satisfiable"},
+    {417, "Expectation Failed"},
+    {429, "Too Many Requests"},
+    {431, "Request Header Fields Too Large"},
+    {500, "Internal Server Error"},
+    {501, "Not Implemented"},
+    {503, "Service Unavailable"},
+    {504, "Gateway Timeout"},
+    {507, "Insufficient Storage"},
+};
+
+const char *
+response_reason(int status)
+{
+	for (size_t i = 0; i < countof(reasons); i++) {
+		if (reasons[i].status == status)
+			return reasons[i].reason;
+	}
+	return "Error";
 }

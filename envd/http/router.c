@@ -1,9 +1,7 @@
 #include "http/router.h"
 
-#include <errno.h>
-
 #include "base/base64.h"
-#include "base/descriptors.h"
+#include "base/file.h"
 #include "base/utf8.h"
 #include "http/connection.h"
 #include "http/query.h"

@@ -1,12 +1,11 @@
 #include "http/server.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <unistd.h>
 
-#include "base/descriptors.h"
+#include "base/file.h"
+#include "base/limits.h"
 #include "base/loop.h"
 #include "http/http1.h"
 #include "http/router.h"
@@ -15,7 +14,6 @@
 #define ACCEPTS_AT_ONCE 32
 #define ACCEPT_RETRY_MS 20
 #define SPARE_DESCRIPTORS 6
-#define KEEPALIVE_SECONDS 15
 
 static struct {
 	int fd;
@@ -49,16 +47,14 @@ give_up_spares(void)
 }
 
 static void
-on_retry(struct timer *timer)
+on_retry(UNUSED struct timer *timer)
 {
-	(void)timer;
 	poller_set(&listener.poller, UV_READABLE);
 }
 
 static void
-on_acceptable(struct poller *poller, int events)
+on_acceptable(struct poller *poller, UNUSED int events)
 {
-	(void)events;
 	for (int i = 0; i < ACCEPTS_AT_ONCE; i++) {
 		int fd = accept4(listener.fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
 
@@ -74,12 +70,6 @@ on_acceptable(struct poller *poller, int events)
 			return;
 		}
 	}
-}
-
-static void
-set_option(int fd, int level, int name, int value)
-{
-	setsockopt(fd, level, name, &value, sizeof value);
 }
 
 /* Returns the socket, or -1 with errno. */
@@ -102,13 +92,13 @@ listen_at(const char *address, uint16_t port)
 		return -1;
 
 	/* Accepted sockets inherit these. Keep-alives find clients lost to a snapshot. */
-	set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
-	set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
-	set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_SECONDS);
-	set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, KEEPALIVE_SECONDS);
-	set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+	socket_set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+	socket_set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+	socket_set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, HTTP_KEEPALIVE_SECONDS);
+	socket_set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, HTTP_KEEPALIVE_SECONDS);
+	socket_set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
 	if (name.any.sa_family == AF_INET6)
-		set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
+		socket_set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
 	if (bind(fd, &name.any, sizeof name) != 0 || listen(fd, INT32_MAX) != 0) {
 		int errnum = errno;
 

@@ -17,10 +17,10 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/limits.h"
 #include "base/loop.h"
 #include "pid1/pid1_system.h"
 
@@ -29,8 +29,6 @@
 /* Carries the program's real path across the exec of the alias. */
 #define PROGRAM_VARIABLE "ENVD_INIT_PROGRAM"
 
-#define RESTART_INTERVAL_MS 1000
-#define SHUTDOWN_GRACE_MS 3000
 #define NEVER INT64_MAX
 
 #define IOPRIO_WHO_PROCESS 1
@@ -139,7 +137,7 @@ reap(pid_t daemon)
 static void
 wait_for_children(void)
 {
-	int64_t deadline_ms = now_ms() + SHUTDOWN_GRACE_MS;
+	int64_t deadline_ms = now_ms() + PID1_SHUTDOWN_GRACE_MS;
 	sigset_t child_ended;
 
 	sigemptyset(&child_ended);
@@ -199,7 +197,7 @@ pid1_run(void)
 
 	for (;;) {
 		if (daemon < 0 && now_ms() >= next_start_ms) {
-			next_start_ms = now_ms() + RESTART_INTERVAL_MS;
+			next_start_ms = now_ms() + PID1_RESTART_INTERVAL_MS;
 			if ((daemon = fork()) == 0)
 				break;
 			if (daemon < 0)

@@ -1,7 +1,6 @@
 #include "pid1/pid1_system.h"
 
 #include <err.h>
-#include <errno.h>
 #include <fcntl.h>
 #include <linux/fs.h>
 #include <net/if.h>
@@ -12,7 +11,6 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <sys/syscall.h>
-#include <unistd.h>
 
 #include "base/file.h"
 

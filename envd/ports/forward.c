@@ -8,13 +8,10 @@
  */
 #include "ports/forward.h"
 
-#include <errno.h>
 #include <netinet/tcp.h>
 #include <poll.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/descriptors.h"
 #include "base/file.h"
 #include "base/limits.h"
 #include "base/loop.h"
@@ -99,11 +96,10 @@ on_pause_over(struct timer *timer)
 
 /* One for each turn of the loop: a second accept that finds nobody still makes a socket. */
 static void
-on_connection(struct poller *poller, int events)
+on_connection(struct poller *poller, UNUSED int events)
 {
 	struct forward *forward = container_of(poller, struct forward, poller);
 
-	(void)events;
 	forward->client = accept4(forward->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 	forward->waited_ms = 0;
 	if (forward->client < 0) {

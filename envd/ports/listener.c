@@ -1,11 +1,8 @@
 #include "ports/listener.h"
 
 #include <arpa/inet.h>
-#include <errno.h>
-#include <string.h>
-#include <unistd.h>
 
-#include "base/descriptors.h"
+#include "base/file.h"
 
 /* Where the IPv4 part of a v4-mapped address begins. */
 #define IPV4_OFFSET 12

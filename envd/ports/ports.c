@@ -5,8 +5,6 @@
 #include "ports/ports.h"
 
 #include <arpa/inet.h>
-#include <errno.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/limits.h"

@@ -9,13 +9,10 @@
  */
 #include "ports/relay.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <netinet/tcp.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/descriptors.h"
 #include "base/file.h"
 #include "base/limits.h"
 #include "base/loop.h"
@@ -84,9 +81,8 @@ borrow_pipe(struct side *side)
 }
 
 static void
-on_spare_expiry(struct timer *timer)
+on_spare_expiry(UNUSED struct timer *timer)
 {
-	(void)timer;
 	close_pipe(&spare_pipe);
 }
 
@@ -101,12 +97,6 @@ return_pipe(struct side *side)
 	}
 	close_pipe(&side->pipe);
 	side->piped = 0;
-}
-
-static void
-set_option(int fd, int level, int name, int value)
-{
-	setsockopt(fd, level, name, &value, sizeof value);
 }
 
 static void
@@ -155,7 +145,7 @@ end_flow(struct side *from)
 {
 	if (from->is_broken) {
 		/* A reset discards what is unsent. With this, writable means that nothing is. */
-		set_option(from->other->fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, 1);
+		socket_set_option(from->other->fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, 1);
 		from->state = FLOW_FLUSHING;
 		return;
 	}
@@ -272,8 +262,8 @@ void
 relay_prepare_socket(int fd)
 {
 	set_reset_on_close(fd, true);
-	set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
-	set_option(fd, SOL_SOCKET, SO_OOBINLINE, 1);
+	socket_set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+	socket_set_option(fd, SOL_SOCKET, SO_OOBINLINE, 1);
 }
 
 void

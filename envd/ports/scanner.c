@@ -1,7 +1,5 @@
 #include "ports/scanner.h"
 
-#include <errno.h>
-
 #include "base/limits.h"
 #include "base/log.h"
 #include "base/loop.h"
@@ -25,7 +23,6 @@ static struct {
 	struct work work;
 	struct buf found;
 	int errnum;
-	bool is_running;
 } proc_scan = {.found.max = PORTS_SCAN_BYTES};
 
 static void on_due(struct timer *);
@@ -42,7 +39,7 @@ schedule(uint64_t pause_ms)
 {
 	uint64_t least_ms = scanner.listener_count / LISTENERS_PER_MS_OF_PAUSE, due_ms;
 
-	if (list_is_empty(&observers) || proc_scan.is_running)
+	if (list_is_empty(&observers) || proc_scan.work.is_pending)
 		return;
 	if (scanner.uses_proc)
 		least_ms += PORTS_SCAN_PROC_MS;
@@ -91,17 +88,14 @@ finish_scan(struct buf *found, int errnum)
 }
 
 static void
-run_proc_scan(struct work *work)
+run_proc_scan(UNUSED struct work *work)
 {
-	(void)work;
 	proc_scan.errnum = scan_proc(&proc_scan.found) == 0 ? 0 : errno;
 }
 
 static void
-on_proc_scan(struct work *work)
+on_proc_scan(UNUSED struct work *work)
 {
-	(void)work;
-	proc_scan.is_running = false;
 	finish_scan(&proc_scan.found, proc_scan.errnum);
 }
 
@@ -133,11 +127,9 @@ scanner_scan_now(void)
 }
 
 static void
-on_due(struct timer *timer)
+on_due(UNUSED struct timer *timer)
 {
-	(void)timer;
 	if (!scanner_scan_now() && scanner.uses_proc) {
-		proc_scan.is_running = true;
 		work_submit(&proc_scan.work, run_proc_scan, on_proc_scan);
 	}
 }

@@ -190,16 +190,14 @@ catch_up(void *context)
 }
 
 static void
-find_owners(struct work *work)
+find_owners(UNUSED struct work *work)
 {
-	(void)work;
 	listener_set_find_owners(unfinished);
 }
 
 static void
-publish(struct work *work)
+publish(UNUSED struct work *work)
 {
-	(void)work;
 	listener_set_release(published);
 	published = unfinished;
 	unfinished = NULL;
@@ -249,11 +247,10 @@ on_scan_failure(const struct error *error)
 }
 
 static void
-serve_list(struct rpc_call *call, const void *request)
+serve_list(struct rpc_call *call, UNUSED const void *request)
 {
 	static const struct rpc_events events = {.on_cancel = on_cancel};
 
-	(void)request;
 	rpc_watch(call, &events, asker_new(call, &new_lists));
 }
 

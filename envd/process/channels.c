@@ -1,13 +1,12 @@
 #include "process/channels.h"
 
-#include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/ioctl.h>
 #include <termios.h>
-#include <unistd.h>
 
-#include "base/descriptors.h"
 #include "base/file.h"
+#include "base/worker.h"
 
 static const struct channels none = {{-1, -1, -1}, {-1, -1, -1}};
 
@@ -125,4 +124,22 @@ channels_resize_terminal(int terminal, struct terminal_size size, struct error *
 	if (ioctl(terminal, TIOCSWINSZ, &window) != 0)
 		return error_sys(error, errno, "cannot resize the terminal");
 	return 0;
+}
+
+bool
+channels_peer_has_closed(int fd)
+{
+	struct pollfd probe = {.fd = fd};
+
+	return poll(&probe, 1, 0) > 0;
+}
+
+void
+channels_close_pipe(int *fd)
+{
+	if (*fd < 0 || channels_peer_has_closed(*fd))
+		fd_close(fd);
+	else
+		worker_close_in(WORK_LANE_PIPES, *fd);
+	*fd = -1;
 }

@@ -27,3 +27,14 @@ int channels_open_terminal(
 void channels_close(int ends[3]);
 
 int channels_resize_terminal(int terminal, struct terminal_size, struct error *);
+
+/*
+ * O_NONBLOCK does not make the daemon's end of a pipe safe for the loop: a child that
+ * waits inside splice or sendfile holds the pipe's lock, and read, write, ioctl and close all wait
+ * for that. So while the other end is open they are made on a worker, in WORK_LANE_PIPES.
+ */
+
+/* Whether nobody has the other end open. This takes no lock, and works on a terminal too. */
+bool channels_peer_has_closed(int fd);
+/* Closes the descriptor, now or soon, unless it is -1, and makes it so. */
+void channels_close_pipe(int *fd);

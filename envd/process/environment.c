@@ -1,7 +1,5 @@
 #include "process/environment.h"
 
-#include <string.h>
-
 #include "base/table.h"
 #include "sandbox/defaults.h"
 

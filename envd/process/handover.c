@@ -10,7 +10,7 @@
 #include "spawn/start_gate.h"
 
 bool
-process_service_is_starting(void)
+process_handover_is_starting(void)
 {
 	return spawns_pending() > 0;
 }
@@ -120,7 +120,7 @@ count(enum registry_list which)
 }
 
 void
-process_service_save(Handover__State *state, struct arena *arena)
+process_handover_save(Handover__State *state, struct arena *arena)
 {
 	state->processes = arena_alloc(arena, (count(REGISTRY_RUNNING) + 1) * sizeof(void *));
 	list_each (link, registry_list(REGISTRY_RUNNING))
@@ -232,7 +232,7 @@ start_kill_timers(void)
 }
 
 struct process_losses
-process_service_restore(const Handover__State *state)
+process_handover_restore(const Handover__State *state)
 {
 	struct process_losses losses = {0};
 

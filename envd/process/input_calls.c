@@ -183,11 +183,10 @@ on_cancel(void *context)
 }
 
 void
-input_calls_stream(struct rpc_call *call, const void *message)
+input_calls_stream(struct rpc_call *call, UNUSED const void *message)
 {
 	static const struct rpc_events events = {.on_message = on_message, .on_cancel = on_cancel};
 
-	(void)message;
 	rpc_watch(call, &events, input_call_new(call, on_stream_entry_done));
 	rpc_receive(call);
 }

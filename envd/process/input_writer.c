@@ -1,13 +1,10 @@
 #include "process/input_writer.h"
 
-#include <errno.h>
-#include <unistd.h>
-
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/limits.h"
 #include "base/worker.h"
-#include "process/pipe.h"
+#include "process/channels.h"
 #include "sandbox/activity.h"
 
 /* Each entry keeps a call alive, so even an empty one has a weight. */
@@ -38,7 +35,7 @@ close_descriptor(struct input_writer *input)
 	if (input->is_terminal)
 		fd_close(&input->fd);
 	else
-		pipe_close(&input->fd);
+		channels_close_pipe(&input->fd);
 }
 
 static void
@@ -76,7 +73,7 @@ write_some(int fd, struct input_entry *entry)
 	ssize_t len = write(fd, entry->bytes.data, entry->bytes.len);
 
 	if (len < 0)
-		return errno == EAGAIN && !pipe_is_deserted(fd);
+		return errno == EAGAIN && !channels_peer_has_closed(fd);
 	span_advance(&entry->bytes, (size_t)len);
 	return true;
 }
@@ -113,7 +110,7 @@ on_pipe_written(struct work *work)
 	struct error error;
 
 	if (away->input == NULL) {
-		pipe_close(&away->fd);
+		channels_close_pipe(&away->fd);
 		entry->done(
 		    entry, entry->bytes.len > 0 ? undelivered(&error, PROCESS_HAS_ENDED) : NULL);
 	} else {
@@ -148,9 +145,8 @@ flush(struct input_writer *input)
 }
 
 static void
-on_writable(struct poller *poller, int events)
+on_writable(struct poller *poller, UNUSED int events)
 {
-	(void)events;
 	flush(container_of(poller, struct input_writer, poller));
 }
 

@@ -1,18 +1,16 @@
 #include "process/output_reader.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <sys/ioctl.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/budget.h"
 #include "base/file.h"
 #include "base/limits.h"
 #include "base/worker.h"
-#include "process/pipe.h"
+#include "process/channels.h"
 
-#define TERMINAL_PORTION_BYTES (4 * KIB)
+#define TERMINAL_CHUNK_BYTES (4 * KIB)
 /* More than a terminal holds; unlike a pipe, it cannot say how much that is. */
 #define TERMINAL_QUOTA_BYTES (128 * KIB)
 /* A writer that fills a usual pipe gets a wider one, and runs on while a chunk is being sent. */
@@ -46,9 +44,8 @@ chunk_free(struct output_chunk *chunk)
 }
 
 static void
-free_spares(struct timer *timer)
+free_spares(UNUSED struct timer *timer)
 {
-	(void)timer;
 	for (struct list *link; (link = list_shift(&spares)) != NULL;)
 		chunk_free(container_of(link, struct output_chunk, link));
 }
@@ -104,7 +101,7 @@ read_chunk(struct work *work)
 	struct output_chunk *chunk = container_of(work, struct output_chunk, work);
 	struct output_reader *reader = chunk->reader;
 
-	chunk->waiting = reader->is_terminal ? TERMINAL_PORTION_BYTES : gauge_pipe(reader);
+	chunk->waiting = reader->is_terminal ? TERMINAL_CHUNK_BYTES : gauge_pipe(reader);
 	if (chunk->data == NULL) {
 		chunk->capacity = min_size(max_size(chunk->waiting, 1), chunk->max);
 		chunk->data = xmalloc(chunk->capacity);
@@ -122,7 +119,7 @@ close_source(struct output_reader *reader)
 	if (reader->is_terminal)
 		fd_close(&reader->fd);
 	else
-		pipe_close(&reader->fd);
+		channels_close_pipe(&reader->fd);
 }
 
 static void
@@ -166,7 +163,7 @@ read_next(struct output_reader *reader)
 	chunk->reader = reader;
 	chunk->is_after_wind_down = reader->is_winding_down;
 	chunk->max = min_size(reader->quota, WIDE_PIPE_BYTES);
-	if (!reader->is_terminal && !pipe_is_deserted(reader->fd)) {
+	if (!reader->is_terminal && !channels_peer_has_closed(reader->fd)) {
 		poller_set(&reader->poller, 0);
 		work_submit_in(WORK_LANE_PIPES, &chunk->work, read_chunk, on_chunk_read);
 		return false;
@@ -197,11 +194,10 @@ proceed(struct output_reader *reader)
 }
 
 static void
-on_readable(struct poller *poller, int events)
+on_readable(struct poller *poller, UNUSED int events)
 {
 	struct output_reader *reader = container_of(poller, struct output_reader, poller);
 
-	(void)events;
 	if (reader->chunk != NULL) {
 		poller_set(poller, 0);
 	} else if (read_next(reader)) {

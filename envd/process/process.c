@@ -1,6 +1,5 @@
 #include "process/process.h"
 
-#include <errno.h>
 #include <signal.h>
 #include <sys/wait.h>
 

@@ -135,13 +135,12 @@ expire_by(uint64_t time_ms)
 }
 
 static void
-on_expiry(struct timer *timer)
+on_expiry(UNUSED struct timer *timer)
 {
 	/* Up to a second late, so that many endings share a wake-up. */
 	const uint64_t slack_ms = 1000;
 	uint64_t now = clock_ms();
 
-	(void)timer;
 	for (enum registry_list which = REGISTRY_SEEN; which <= REGISTRY_UNSEEN; which++) {
 		struct process *process;
 

@@ -7,7 +7,6 @@
 #include "process/output_stream.h"
 #include "process/registry.h"
 #include "process/start.h"
-#include "spawn/spawner.h"
 
 static int
 list_process(struct rpc_call *call, const struct process *process, struct error *error)
@@ -27,11 +26,10 @@ list_process(struct rpc_call *call, const struct process *process, struct error 
 }
 
 static void
-serve_list(struct rpc_call *call, const void *message)
+serve_list(struct rpc_call *call, UNUSED const void *message)
 {
 	struct error error;
 
-	(void)message;
 	list_each (link, registry_list(REGISTRY_RUNNING)) {
 		if (list_process(call, process_of(link), &error) != 0) {
 			rpc_fail(call, &error);
@@ -139,10 +137,3 @@ const struct rpc_service process_service = {
     .method_count = countof(methods),
     .logger = "process",
 };
-
-void
-process_service_start(bool timeout_kills_group)
-{
-	process_set_timeout_kills_group(timeout_kills_group);
-	spawner_start();
-}

@@ -8,8 +8,6 @@
  */
 #include "process/start.h"
 
-#include <unistd.h>
-
 #include "base/limits.h"
 #include "base/log.h"
 #include "process/environment.h"
@@ -20,10 +18,6 @@
 #include "spawn/cgroup.h"
 #include "spawn/spawn.h"
 #include "spawn/start_gate.h"
-
-/* The most that Linux lets arguments and variables take, whatever the stack's limit. */
-#define EXEC_MAX_BYTES (6 * MIB)
-#define LOGGED_COMMAND_BYTES (16 * KIB)
 
 struct start {
 	struct rpc_call *call;
@@ -76,11 +70,11 @@ log_start(const struct start *start, pid_t pid)
 
 	if (!log_begin(&record, LOG_LEVEL_INFO, "process"))
 		return;
-	for (char *const *word = start->plan.argv;
-	     *word != NULL && command.len < LOGGED_COMMAND_BYTES; word++) {
+	for (char *const *word = start->plan.argv; *word != NULL && command.len < LOG_COMMAND_BYTES;
+	     word++) {
 		if (command.len > 0)
 			buf_add_char(&command, ' ');
-		buf_add(&command, *word, strnlen(*word, LOGGED_COMMAND_BYTES - command.len));
+		buf_add(&command, *word, strnlen(*word, LOG_COMMAND_BYTES - command.len));
 	}
 	json_put_string(&record.json, "event_type", "process_start");
 	json_put_int(&record.json, "pid", pid);
@@ -166,7 +160,7 @@ check_size(const Process__ProcessConfig *config, struct error *error)
 	size_t size = protobuf_c_message_get_packed_size(&config->base) +
 	    (config->n_args + config->n_envs) * sizeof(char *) / 2;
 
-	if (size > EXEC_MAX_BYTES)
+	if (size > PROCESS_ARGUMENTS_BYTES)
 		return error_set(error, ERROR_INVALID_ARGUMENT,
 		    "the arguments and variables are too long: no program can take %zu bytes",
 		    size);
@@ -242,7 +236,7 @@ start_serve(struct rpc_call *call, const void *message)
 	    .request = request,
 	    .tag = request->has_tag_case ? request->tag : NULL,
 	    .cgroup = request->has_pty_case ? CGROUP_PTYS : CGROUP_USER,
-	    .config = {.max = EXEC_MAX_BYTES},
+	    .config = {.max = PROCESS_ARGUMENTS_BYTES},
 	    .deadline_ms = timeout_ms != 0 ? clock_ms() + timeout_ms : 0,
 	};
 	if (span_is(span_of(start->tag), PROCESS_SYSTEM_TAG))

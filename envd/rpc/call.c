@@ -1,19 +1,85 @@
 #include "rpc/call.h"
 
 #include "base/limits.h"
+#include "base/log.h"
 
 static const struct rpc_events no_events;
+
+static bool
+begin_record(struct log_record *record, const struct rpc_call *call, enum log_level level)
+{
+	const struct inbox *inbox = &call->inbox;
+
+	if (!log_begin(record, level, call->service->logger))
+		return false;
+	buf_add_char(json_put_raw(&record->json, "operation_id"), '"');
+	buf_add_u64(&record->text, call->operation_id);
+	buf_add_char(&record->text, '"');
+	buf_printf(json_put_raw(&record->json, "method"), "\"POST /%s/%s\"",
+	    call->service->descriptor->name, call->method->name);
+	if (!call->work.is_pending && !call_streams_requests(call) && inbox->message != NULL &&
+	    !inbox->is_large)
+		codec_describe(&record->json, "request", inbox->message);
+	return true;
+}
+
+static void
+log_call_start(const struct rpc_call *call)
+{
+	struct log_record record;
+
+	if (begin_record(&record, call, LOG_LEVEL_DEBUG))
+		log_end(&record, "stream started");
+}
+
+static void
+log_call_end(const struct rpc_call *call, const ProtobufCMessage *reply, const struct error *error)
+{
+	bool has_failed = error != NULL && error->code != ERROR_CANCELED;
+	struct log_record record;
+
+	if (!begin_record(&record, call, has_failed ? LOG_LEVEL_ERROR : LOG_LEVEL_DEBUG))
+		return;
+	if (reply != NULL)
+		codec_describe(&record.json, "response", reply);
+	if (error != NULL) {
+		json_put_uint(&record.json, "error_code", error->code);
+		json_put_string(&record.json, "error", error->message);
+	}
+	log_end(&record, call->method->kind == RPC_UNARY ? "call ended" : "stream ended");
+}
+
+void
+call_set_state(struct rpc_call *call, enum call_state state)
+{
+	static const unsigned moves[] = {
+	    [CALL_READING] = STATE(CALL_WITH_SERVICE),
+	    [CALL_WITH_SERVICE] = STATE(CALL_ENDED),
+	    [CALL_ENDED] = 0,
+	};
+
+	require_loop();
+	require_move(moves, call->state, state);
+	call->state = state;
+}
+
+static void
+dispose(struct task *task)
+{
+	free(container_of(task, struct rpc_call, disposal));
+}
 
 void
 call_release(struct rpc_call *call)
 {
-	if (call->http != NULL || call->is_with_service || call->is_with_worker)
+	if (call->http != NULL || call->state == CALL_WITH_SERVICE || call->work.is_pending)
 		return;
 	inbox_free(&call->inbox);
 	buf_free(&call->list);
 	arena_free(&call->attachments);
 	caller_free(call->caller);
-	free(call);
+	/* Later, so that a service that uses the call again meets a check and not freed memory. */
+	task_schedule(&call->disposal, dispose);
 }
 
 void
@@ -21,7 +87,7 @@ call_answer(struct rpc_call *call, const ProtobufCMessage *reply, const struct e
 {
 	if (call->http == NULL)
 		return;
-	call_log_end(call, reply, error);
+	log_call_end(call, reply, error);
 	call->outcome.error = error;
 	if (error != NULL && error->code == ERROR_CANCELED && http_client_has_left(call->http))
 		http_abort(call->http);
@@ -38,7 +104,7 @@ call_cancel(struct rpc_call *call, const struct error *error)
 {
 	call->is_canceled = true;
 	call_answer(call, NULL, error);
-	if (!call->is_with_service)
+	if (call->state != CALL_WITH_SERVICE)
 		call_release(call);
 	else if (call->events->on_cancel != NULL)
 		call->events->on_cancel(call->context);
@@ -48,8 +114,8 @@ void
 call_serve(struct rpc_call *call)
 {
 	if (call->method->kind != RPC_UNARY)
-		call_log_start(call);
-	call->is_with_service = true;
+		log_call_start(call);
+	call_set_state(call, CALL_WITH_SERVICE);
 	call->method->serve(call, call->inbox.message);
 }
 
@@ -75,7 +141,7 @@ on_drain(void *context)
 {
 	struct rpc_call *call = context;
 
-	if (call->is_with_service && call->events->on_drain != NULL)
+	if (call->state == CALL_WITH_SERVICE && call->events->on_drain != NULL)
 		call->events->on_drain(call->context);
 }
 
@@ -186,6 +252,7 @@ rpc_serve(struct http_request *request, const void *service, const struct error 
 const struct caller *
 rpc_caller(const struct rpc_call *call)
 {
+	require(call->state == CALL_WITH_SERVICE);
 	return call->caller;
 }
 
@@ -196,8 +263,10 @@ rpc_timeout_ms(const struct rpc_call *call)
 }
 
 bool
-rpc_is_legacy_client(const struct rpc_call *call)
+rpc_acknowledge_legacy_client(struct rpc_call *call)
 {
+	if (call->is_legacy_client)
+		rpc_add_header(call, "X-E2B-Legacy-SDK", "true");
 	return call->is_legacy_client;
 }
 
@@ -211,6 +280,7 @@ rpc_headers(const struct rpc_call *call, size_t *count)
 void
 rpc_watch(struct rpc_call *call, const struct rpc_events *events, void *context)
 {
+	require(call->state == CALL_WITH_SERVICE);
 	call->events = events;
 	call->context = context;
 }

@@ -27,6 +27,13 @@ struct inbox {
 	struct error *failure; /* of the decoding */
 };
 
+/* Where the call is with its service. The client may have had its answer in any of these. */
+enum call_state {
+	CALL_READING,
+	CALL_WITH_SERVICE,
+	CALL_ENDED,
+};
+
 struct rpc_call {
 	struct http_request *http; /* NULL once the call is answered */
 	const struct rpc_service *service;
@@ -40,7 +47,8 @@ struct rpc_call {
 
 	const struct rpc_events *events;
 	void *context;
-	bool is_with_service, is_with_worker;
+	enum call_state state;
+	struct task disposal;
 	atomic_bool is_canceled;
 	struct work work;
 	struct timer deadline;
@@ -60,6 +68,7 @@ call_streams_requests(const struct rpc_call *call)
 	return call->method->kind == RPC_CLIENT_STREAM || call->method->kind == RPC_BOTH_STREAM;
 }
 
+void call_set_state(struct rpc_call *, enum call_state);
 /* Gives the call to its service. */
 void call_serve(struct rpc_call *);
 /* Answers, if that is still to do. The reply is only for the log; NULL for the error is success. */
@@ -74,6 +83,3 @@ void inbox_start(struct rpc_call *);
 void inbox_on_piece(void *context, struct span piece, bool last);
 void inbox_on_whole_body(void *context, struct buf *body);
 void inbox_free(struct inbox *);
-
-void call_log_start(const struct rpc_call *);
-void call_log_end(const struct rpc_call *, const ProtobufCMessage *reply, const struct error *);

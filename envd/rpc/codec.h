@@ -25,3 +25,15 @@ void *codec_unpack_own(const ProtobufCMessageDescriptor *, struct span, struct a
 
 /* JSON for a log record, with bytes fields and the values of maps left out. */
 void codec_describe(struct json_writer *, const char *key, const ProtobufCMessage *);
+
+/* For the two decoders: the limits on one message while it is decoded. */
+struct decoding {
+	struct arena *arena;
+	size_t elements;
+	size_t paid; /* bytes that may be allocated before the budget is charged again */
+	struct error *error;
+};
+
+/* Both fail with resource_exhausted. */
+int decoding_count_element(struct decoding *);
+void *decoding_alloc(struct decoding *, size_t size);

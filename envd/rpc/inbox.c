@@ -75,7 +75,6 @@ on_decoded(struct work *work)
 {
 	struct rpc_call *call = container_of(work, struct rpc_call, work);
 
-	call->is_with_worker = false;
 	if (call->http == NULL)
 		call_release(call);
 	else if (call->inbox.message == NULL)
@@ -93,7 +92,6 @@ start_decoding(struct rpc_call *call)
 
 	inbox->is_compressed &= inbox->payload.len > 0;
 	if (inbox->is_compressed || inbox->payload.len > RPC_LARGE_BYTES) {
-		call->is_with_worker = true;
 		work_submit(&call->work, decode, on_decoded);
 	} else {
 		decode(&call->work);
@@ -191,6 +189,7 @@ resume(struct task *task)
 void
 rpc_receive(struct rpc_call *call)
 {
+	require(call->state == CALL_WITH_SERVICE);
 	if (call->http != NULL)
 		task_schedule(&call->inbox.resume, resume);
 }

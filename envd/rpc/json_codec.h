@@ -3,7 +3,7 @@
 
 #include "base/json_reader.h"
 #include "base/json_writer.h"
-#include "rpc/decoding.h"
+#include "rpc/codec.h"
 
 struct json_encoder {
 	struct json_writer *json;

@@ -115,7 +115,7 @@ read_value(struct json_decoder *decoder, const ProtobufCFieldDescriptor *field, 
 	}
 }
 
-/* Room for one more item. The array is full whenever its count is a power of two. */
+/* Room for one more item. Unlike arena_grow_array, it charges the budget. */
 static void *
 append(
     struct json_decoder *decoder, ProtobufCMessage *message, const ProtobufCFieldDescriptor *field)
@@ -125,8 +125,8 @@ append(
 
 	if (decoding_count_element(decoder->decoding) != 0)
 		return NULL;
-	if ((*count & (*count - 1)) == 0) {
-		char *larger = decoding_alloc(decoder->decoding, max_size(*count * 2, 1) * size);
+	if (array_growth(*count) > 0) {
+		char *larger = decoding_alloc(decoder->decoding, array_growth(*count) * size);
 
 		if (larger == NULL)
 			return NULL;

@@ -22,6 +22,7 @@ start_response(struct rpc_call *call)
 void
 rpc_add_header(struct rpc_call *call, const char *name, const char *value)
 {
+	require(call->state == CALL_WITH_SERVICE);
 	if (call->http != NULL)
 		http_add_header(call->http, name, value);
 	call->outcome.has_headers = true;
@@ -30,6 +31,7 @@ rpc_add_header(struct rpc_call *call, const char *name, const char *value)
 static void
 attach(struct rpc_call *call, struct attachment **list, const char *name, struct span value)
 {
+	require(call->state == CALL_WITH_SERVICE);
 	while (*list != NULL)
 		list = &(*list)->next;
 	*list = arena_alloc(&call->attachments, sizeof **list);
@@ -64,6 +66,7 @@ on_silence(struct timer *timer)
 void
 rpc_keep_alive(struct rpc_call *call, const ProtobufCMessage *message)
 {
+	require(call->state == CALL_WITH_SERVICE);
 	call->keepalive = message;
 	if (call->http != NULL)
 		timer_start(&call->silence, call->terms.keepalive_ms, on_silence);
@@ -72,6 +75,7 @@ rpc_keep_alive(struct rpc_call *call, const ProtobufCMessage *message)
 void
 rpc_send(struct rpc_call *call, const ProtobufCMessage *message)
 {
+	require(call->state == CALL_WITH_SERVICE);
 	if (call->http == NULL)
 		return;
 	start_response(call);
@@ -103,8 +107,8 @@ rpc_progress(const struct rpc_call *call)
 static void
 end(struct rpc_call *call, const ProtobufCMessage *reply, const struct error *error)
 {
+	call_set_state(call, CALL_ENDED);
 	call_answer(call, reply, error);
-	call->is_with_service = false;
 	call_release(call);
 }
 
@@ -171,7 +175,8 @@ send_list(struct rpc_call *call)
 		start_response(call);
 		http_output_buf(call->http, &call->list);
 	}
-	end(call, NULL, NULL);
+	call_answer(call, NULL, NULL);
+	call_release(call);
 }
 
 /* Without memory for the compressed copy, the plain one goes out. */
@@ -209,7 +214,6 @@ is_worth_compressing(const struct rpc_call *call)
 void
 rpc_reply_list(struct rpc_call *call)
 {
-	static const struct rpc_events no_events;
 	struct error error;
 
 	if (call->list.len == 0) {
@@ -223,10 +227,11 @@ rpc_reply_list(struct rpc_call *call)
 
 	if (buf_check(&call->list, "the reply", &error) != 0) {
 		rpc_fail(call, &error);
-	} else if (is_worth_compressing(call)) {
-		call->events = &no_events;
-		work_submit(&call->work, compress_list, on_list_compressed);
-	} else {
-		send_list(call);
+		return;
 	}
+	call_set_state(call, CALL_ENDED);
+	if (is_worth_compressing(call))
+		work_submit(&call->work, compress_list, on_list_compressed);
+	else
+		send_list(call);
 }

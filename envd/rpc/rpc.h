@@ -43,8 +43,11 @@ void rpc_serve(struct http_request *, const void *service, const struct error *r
 const struct caller *rpc_caller(const struct rpc_call *);
 /* The time that the client allowed, from the call's arrival; 0 for no limit. */
 uint64_t rpc_timeout_ms(const struct rpc_call *);
-/* An old Python SDK, which throws on any field that it does not know. */
-bool rpc_is_legacy_client(const struct rpc_call *);
+/*
+ * Whether the client is an old Python SDK, which throws on any field that it does not know. If so,
+ * a header tells it that those are left out. Once for each call.
+ */
+bool rpc_acknowledge_legacy_client(struct rpc_call *);
 const struct http_header *rpc_headers(const struct rpc_call *, size_t *count);
 /* Before the first message. */
 void rpc_add_header(struct rpc_call *, const char *name, const char *value);

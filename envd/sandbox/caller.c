@@ -1,7 +1,5 @@
 #include "sandbox/caller.h"
 
-#include <unistd.h>
-
 #include "base/alloc.h"
 #include "base/loop.h"
 #include "base/path.h"
@@ -21,9 +19,8 @@ own_uid(void)
 static struct accounts *this_turns_accounts;
 
 static void
-forget_accounts(struct task *task)
+forget_accounts(UNUSED struct task *task)
 {
-	(void)task;
 	accounts_release(this_turns_accounts);
 	this_turns_accounts = NULL;
 }

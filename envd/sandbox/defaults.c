@@ -1,7 +1,5 @@
 #include "sandbox/defaults.h"
 
-#include <string.h>
-
 #include "base/arena.h"
 
 static struct {

@@ -6,13 +6,13 @@
 
 #include "base/alloc.h"
 #include "base/base64.h"
+#include "sandbox/init_state.h"
 
 #define SIGNATURE_PREFIX "v1_"
 /* A SHA-256 digest in base64, without its one padding character. */
 #define SIGNATURE_LETTERS 43
 
 static struct span token;
-static bool is_awaited;
 
 void
 token_set(struct span value)
@@ -60,16 +60,10 @@ token_matches(struct span guess)
 	return token_is_set() && is_same_secret(token, guess);
 }
 
-void
-token_set_awaited(bool awaited)
-{
-	is_awaited = awaited;
-}
-
 bool
 token_is_required(void)
 {
-	return token_is_set() || is_awaited;
+	return token_is_set() || init_state_awaits_token();
 }
 
 static bool

@@ -10,8 +10,6 @@ bool token_is_set(void);
 /* In constant time. False while none is stored. */
 bool token_matches(struct span);
 
-/* After a live upgrade the token is unknown, so everyone is refused until /init has spoken. */
-void token_set_awaited(bool);
 /* Whether requests need a credential: a token is stored or awaited. */
 bool token_is_required(void);
 

@@ -1,21 +1,16 @@
 #include "spawn/cgroup.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <sys/sysinfo.h>
 #include <sys/vfs.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/limits.h"
 #include "base/log.h"
-
-/* Children may not take the last eighth of memory, or this much if that is less. */
-#define MEMORY_KEPT_BACK_BYTES (128 * MIB)
 
 static struct group {
 	const char *name, *cpu_weight, *io_weight;
@@ -68,7 +63,7 @@ create_groups(struct error *error)
 		return error_sys(error, errno, "cannot find the size of memory");
 	size_t total = machine.totalram * machine.mem_unit;
 	snprintf(memory_limit, sizeof memory_limit, "%zu",
-	    total - min_size(total / 8, MEMORY_KEPT_BACK_BYTES));
+	    total - min_size(total / 8, WORKLOAD_KEPT_BACK_BYTES));
 
 	for (struct group *group = groups; group < groups + countof(groups); group++) {
 		if (mkdirat(root_fd, group->name, 0755) != 0 && errno != EEXIST)

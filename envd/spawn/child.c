@@ -1,10 +1,8 @@
 #include "spawn/child.h"
 
-#include <errno.h>
 #include <signal.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
@@ -105,9 +103,8 @@ on_timer(struct timer *timer)
 }
 
 static void
-on_pidfd(struct poller *poller, int events)
+on_pidfd(struct poller *poller, UNUSED int events)
 {
-	(void)events;
 	check(container_of(poller, struct child, poller));
 }
 
@@ -166,12 +163,11 @@ child_signal_group(const struct child *child, int signal)
 }
 
 static void
-reap(void *context, int status)
+reap(void *context, UNUSED int status)
 {
 	struct child *child = context;
 	siginfo_t info;
 
-	(void)status;
 	if (is_ours(child))
 		waitid(P_PID, (id_t)child->pid, &info, WEXITED | WNOHANG);
 	stop_watching(child);

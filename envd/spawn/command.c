@@ -4,12 +4,10 @@
  */
 #include "spawn/command.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 #include "base/arena.h"
 #include "base/file.h"
@@ -17,7 +15,6 @@
 #include "base/loop.h"
 #include "spawn/spawn.h"
 
-#define CAPTURE_BYTES (16 * KIB)
 #define WRITER_NAME "sysfs-write"
 
 struct capture {
@@ -51,22 +48,21 @@ capture_close(struct capture *capture)
 static void
 capture_read(struct capture *capture)
 {
-	char chunk[CAPTURE_BYTES];
+	char chunk[COMMAND_CAPTURE_BYTES];
 
 	if (capture->fd < 0)
 		return;
 	ssize_t len = read(capture->fd, chunk, sizeof chunk);
 	if (len > 0)
 		buf_add(&capture->text, chunk,
-		    min_size((size_t)len, CAPTURE_BYTES - capture->text.len));
+		    min_size((size_t)len, COMMAND_CAPTURE_BYTES - capture->text.len));
 	else if (len == 0 || errno != EAGAIN)
 		capture_close(capture);
 }
 
 static void
-on_readable(struct poller *poller, int events)
+on_readable(struct poller *poller, UNUSED int events)
 {
-	(void)events;
 	capture_read(container_of(poller, struct capture, poller));
 }
 

@@ -7,12 +7,10 @@
  */
 #include "spawn/spawn.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <linux/sched.h>
 #include <signal.h>
 #include <sys/syscall.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
@@ -148,13 +146,12 @@ finish(struct spawn *spawn, const struct setup_failure *failure)
 }
 
 static void
-on_report(struct poller *poller, int events)
+on_report(struct poller *poller, UNUSED int events)
 {
 	struct spawn *spawn = container_of(poller, struct spawn, poller);
 	struct setup_failure failure;
 	ssize_t len = read(spawn->report, &failure, sizeof failure);
 
-	(void)events;
 	if (len >= 0)
 		finish(spawn, len == sizeof failure ? &failure : NULL);
 }

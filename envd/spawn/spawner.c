@@ -5,7 +5,6 @@
 #include "spawn/spawner.h"
 
 #include <dirent.h>
-#include <errno.h>
 #include <fcntl.h>
 #include <linux/close_range.h>
 #include <poll.h>
@@ -15,9 +14,7 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
-#include <unistd.h>
 
-#include "base/alloc.h"
 #include "base/file.h"
 #include "base/loop.h"
 
@@ -152,6 +149,7 @@ serve_one_job(void)
 static void *
 run_thread(void *unused)
 {
+	loop_is_another_thread = true;
 	/* A child has this name until its exec, and only the daemon may be called "envd". */
 	prctl(PR_SET_NAME, "spawner");
 	isolate_descriptors();
@@ -173,9 +171,8 @@ hand_over(struct spawner_job *job)
 }
 
 static void
-run_next(struct task *task)
+run_next(UNUSED struct task *task)
 {
-	(void)task;
 	while (current == NULL && !list_is_empty(&waiting)) {
 		struct spawner_job *job =
 		    container_of(list_shift(&waiting), struct spawner_job, link);
@@ -186,12 +183,10 @@ run_next(struct task *task)
 }
 
 static void
-on_reply(struct poller *poller, int events)
+on_reply(UNUSED struct poller *poller, UNUSED int events)
 {
 	int result;
 
-	(void)poller;
-	(void)events;
 	if (receive_descriptors(loop_end, &result, 1) < 0)
 		return;
 	struct spawner_job *job = current;

@@ -2,10 +2,8 @@
  * The upgrade's exec. The descriptors go over to the spawner a few at a time and are put at their
  * numbers in its table, which is the one that the new image gets. A failure takes them out again.
  */
-#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <unistd.h>
 
 #include "spawn/spawner.h"
 
@@ -37,18 +35,17 @@ place(struct spawner_job *job, const int *descriptors)
 }
 
 static int
-take_back(struct spawner_job *job, const int *descriptors)
+take_back(struct spawner_job *job, UNUSED const int *descriptors)
 {
 	struct replacement *replacement = container_of(job, struct replacement, job);
 
-	(void)descriptors;
 	while (replacement->placed > 0)
 		close(replacement->image->descriptors[--replacement->placed].number);
 	return -1;
 }
 
 static int
-execute(struct spawner_job *job, const int *descriptors)
+execute(struct spawner_job *job, UNUSED const int *descriptors)
 {
 	const struct new_image *image = container_of(job, struct replacement, job)->image;
 	const struct sigaction by_default = {.sa_handler = SIG_DFL};
@@ -56,7 +53,6 @@ execute(struct spawner_job *job, const int *descriptors)
 	struct rlimit raised;
 	sigset_t none, blocked;
 
-	(void)descriptors;
 	sigemptyset(&none);
 	for (int number = 1; number < NSIG; number++)
 		sigaction(number, &by_default, &actions[number]);

@@ -1,8 +1,6 @@
 #include "spawn/start_gate.h"
 
-/* How long a freeze waits for the starts inside, and how long a new start waits for the outcome. */
-#define DRAIN_MS 250
-#define HOLD_MS 100
+#include "base/limits.h"
 
 static struct {
 	bool is_closed;
@@ -42,15 +40,14 @@ start_gate_enter(struct start_gate_pass *pass, start_gate_answer_fn *on_answer)
 		return;
 	}
 	list_append(&gate.held, &pass->link);
-	timer_start(&pass->patience, HOLD_MS, on_out_of_patience);
+	timer_start(&pass->patience, FREEZE_START_HOLD_MS, on_out_of_patience);
 }
 
 static void
-on_drain_over(struct timer *timer)
+on_drain_over(UNUSED struct timer *timer)
 {
 	void (*done)(bool) = gate.closing;
 
-	(void)timer;
 	gate.closing = NULL;
 	gate.is_closed = list_is_empty(&gate.inside);
 	for (struct list *link; (link = list_shift(&gate.held)) != NULL;)
@@ -70,9 +67,10 @@ start_gate_leave(struct start_gate_pass *pass)
 void
 start_gate_close(void (*done)(bool))
 {
+	require(gate.closing == NULL);
 	gate.closing = done;
 	gate.is_closed = list_is_empty(&gate.inside);
-	timer_start(&gate.drain, gate.is_closed ? 0 : DRAIN_MS, on_drain_over);
+	timer_start(&gate.drain, gate.is_closed ? 0 : FREEZE_STARTS_WAIT_MS, on_drain_over);
 }
 
 void
@@ -95,6 +93,7 @@ start_gate_open(void)
 void
 start_gate_when_open(void (*opened)(void))
 {
+	require(gate.opened == NULL || gate.opened == opened);
 	if (gate.is_closed)
 		gate.opened = opened;
 	else

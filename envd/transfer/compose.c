@@ -5,10 +5,8 @@
  * A failure before the destination is whole changes nothing. A source that cannot be removed after
  * that is only logged, since the client has what it asked for.
  */
-#include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/json_reader.h"

@@ -1,5 +1,7 @@
 #include "transfer/conditions.h"
 
+#include "base/span.h"
+
 #define HTTP_DATE "%a, %d %b %Y %H:%M:%S GMT"
 
 /* False if the header is absent or is not a date, in which case it is to be ignored. */
@@ -67,4 +69,56 @@ conditions_add_validator(struct http_request *request, time_t modified)
 	if (gmtime_r(&modified, &fields) != NULL &&
 	    strftime(text, sizeof text, HTTP_DATE, &fields) > 0)
 		http_add_header(request, "Last-Modified", text);
+}
+
+/* Reads "first-last", "first-" or "-count". One that lies outside the file comes out empty. */
+static bool
+parse_one(struct span text, uint64_t size, struct range *range)
+{
+	uint64_t first, last = UINT64_MAX, count;
+
+	if (memchr(text.data, '-', text.len) == NULL)
+		return false;
+	struct span before = span_trim(span_cut(&text, '-')), after = span_trim(text);
+
+	if (before.len == 0) {
+		if (!span_to_u64(after, &count))
+			return false;
+		count = min_size(count, size);
+		*range = (struct range){size - count, count};
+		return true;
+	}
+	if (!span_to_u64(before, &first) || (after.len > 0 && !span_to_u64(after, &last)) ||
+	    last < first)
+		return false;
+	*range = (struct range){first, first < size ? min_size(last, size - 1) - first + 1 : 0};
+	return true;
+}
+
+int
+ranges_parse(const char *header, uint64_t file_size, struct ranges *ranges)
+{
+	struct span rest = span_of(header);
+	uint64_t total = 0;
+	size_t count = 0;
+
+	ranges->count = 0;
+	if (file_size == 0 || !span_skip_prefix(&rest, "bytes="))
+		return 200;
+	while (rest.len > 0) {
+		struct span text = span_trim(span_cut(&rest, ','));
+		struct range range = {0};
+
+		if (text.len > 0 && !parse_one(text, file_size, &range))
+			return 416;
+		if (range.length == 0)
+			continue;
+		/* Overlapping ranges must not multiply the file. */
+		if (count == DOWNLOAD_MAX_RANGES || range.length > file_size - total)
+			return 200;
+		total += range.length;
+		ranges->items[count++] = range;
+	}
+	ranges->count = count;
+	return count > 0 ? 206 : 416;
 }

@@ -68,7 +68,8 @@ reply_ranges(struct http_request *request, struct download_file *content,
 		noise[0] = (uint64_t)time(NULL);
 	snprintf(boundary, sizeof boundary, "%016" PRIx64 "%016" PRIx64, noise[0], noise[1]);
 	http_add_headerf(request, "Content-Type", "multipart/byteranges; boundary=%s", boundary);
-	body_producer_start(request, 206, HTTP_CODING_IDENTITY,
+	http_start(request, 206, HTTP_LENGTH_UNKNOWN);
+	body_producer_start(request, HTTP_CODING_IDENTITY,
 	    download_file_ranges_source(content, ranges, type, boundary));
 }
 
@@ -115,7 +116,8 @@ reply_content(struct http_request *request, struct download_file *content, enum 
 	} else if (coding == HTTP_CODING_GZIP || content->size == DOWNLOAD_SIZE_UNKNOWN) {
 		conditions_add_validator(request, content->modified);
 		http_add_header(request, "Content-Type", type);
-		body_producer_start(request, 200, coding, download_file_source(content));
+		http_start(request, 200, HTTP_LENGTH_UNKNOWN);
+		body_producer_start(request, coding, download_file_source(content));
 	} else {
 		reply_bytes(request, content, type);
 	}
@@ -130,7 +132,8 @@ reply_archive(struct download *download)
 
 	add_disposition(download->request, "attachment", span_of(filename));
 	http_add_header(download->request, "Content-Type", "application/x-tar");
-	body_producer_start(download->request, 200, download->codings, download->archive);
+	http_start(download->request, 200, HTTP_LENGTH_UNKNOWN);
+	body_producer_start(download->request, download->codings, download->archive);
 	free(filename);
 }
 

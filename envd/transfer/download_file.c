@@ -1,15 +1,13 @@
 #include "transfer/download_file.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/gzip.h"
-#include "fsutil/pseudo_fs.h"
+#include "fsutil/entry.h"
 
 #define HEAD_BYTES (64 * KIB)
 #define SAMPLE_BYTES (16 * KIB)
@@ -78,7 +76,7 @@ read_head(struct download_file *content, uint64_t stated_size, struct error *err
 		content->size = head->len;
 		fd_close(&content->fd);
 	} else if (stated_size < head->len ||
-	    (fstatfs(content->fd, &filesystem) == 0 && pseudo_fs_is(&filesystem))) {
+	    (fstatfs(content->fd, &filesystem) == 0 && entry_is_on_pseudo_fs(&filesystem))) {
 		content->size = DOWNLOAD_SIZE_UNKNOWN;
 	} else {
 		content->size = stated_size;

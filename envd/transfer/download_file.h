@@ -3,8 +3,8 @@
 
 #include <time.h>
 
-#include "transfer/body_producer.h"
-#include "transfer/ranges.h"
+#include "http/body_producer.h"
+#include "transfer/conditions.h"
 
 #define DOWNLOAD_SIZE_UNKNOWN UINT64_MAX
 

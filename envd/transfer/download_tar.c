@@ -1,9 +1,7 @@
 #include "transfer/download_tar.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/file.h"

@@ -5,8 +5,8 @@
  */
 #pragma once
 
+#include "http/body_producer.h"
 #include "sandbox/accounts.h"
-#include "transfer/body_producer.h"
 
 /* Blocks. Anything other than a directory is invalid_argument. */
 struct body_source *download_tar_open(const char *path, struct accounts *, struct error *);

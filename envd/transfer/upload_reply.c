@@ -6,7 +6,7 @@
 #include "base/json_writer.h"
 #include "base/limits.h"
 #include "base/path.h"
-#include "transfer/body_producer.h"
+#include "http/body_producer.h"
 
 #define FIRST_SLOTS ((size_t)16)
 
@@ -124,11 +124,10 @@ put_entry(struct json_writer *json, const char *path, const struct metadata *met
 }
 
 static int
-fill_reply(struct body_source *source, struct buf *block, struct error *error)
+fill_reply(struct body_source *source, struct buf *block, UNUSED struct error *error)
 {
 	struct upload_reply *reply = container_of(source, struct upload_reply, source);
 
-	(void)error;
 	reply->json.out = block;
 	if (reply->replied == 0)
 		json_begin_array(&reply->json, NULL);
@@ -166,7 +165,8 @@ upload_reply_send(struct upload_reply *reply, struct http_request *request)
 	reply->json = (struct json_writer){0};
 	reply->source = (struct body_source){fill_reply, close_reply};
 	http_add_header(request, "Content-Type", HTTP_TEXT);
-	body_producer_start(request, 200, HTTP_CODING_IDENTITY, &reply->source);
+	http_start(request, 200, HTTP_LENGTH_UNKNOWN);
+	body_producer_start(request, HTTP_CODING_IDENTITY, &reply->source);
 }
 
 void

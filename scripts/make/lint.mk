@@ -13,8 +13,8 @@ JAVASCRIPT_FILES = $(filter %.js %.mjs,$(LINTED))
 # $(call on,FILES,COMMAND): nothing if there are no files.
 on = $(if $1,$2 $1)
 
-.PHONY: format lint lint-c lint-javascript lint-manual lint-python lint-shell
-lint: lint-c lint-javascript lint-manual lint-python lint-shell
+.PHONY: format lint lint-c lint-includes lint-javascript lint-manual lint-python lint-shell
+lint: lint-c lint-includes lint-javascript lint-manual lint-python lint-shell
 
 format:
 	$(call on,$(C_FILES),clang-format -i)
@@ -30,6 +30,9 @@ build/lint/%.tidy: %.c .clang-tidy $(H2O_READY) | generated
 	clang-tidy --quiet $< -- $(CPPFLAGS) $(CFLAGS) -fno-caret-diagnostics -DENVD_COMMIT='"0000000"'
 	touch $@
 -include $(shell find build/lint -name '*.d' 2>/dev/null)
+
+lint-includes:
+	scripts/lint/includes envd
 
 lint-javascript:
 	$(call on,$(JAVASCRIPT_FILES),scripts/lint/run eslint)

@@ -30,8 +30,8 @@ save_again(size_t watchers_at_most)
 	Handover__State saved = HANDOVER__STATE__INIT;
 	struct arena arena = {0};
 
-	process_service_save(&saved, &arena);
-	filesystem_service_save(&saved, &arena);
+	process_handover_save(&saved, &arena);
+	watch_handover_save(&saved, &arena);
 	require(
 	    saved.n_processes == 0 && saved.n_watchers <= watchers_at_most, "nothing is invented");
 
@@ -54,8 +54,8 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (state == NULL)
 		return 0;
 	disarm(state);
-	process_service_restore(state);
-	filesystem_service_restore(state);
+	process_handover_restore(state);
+	watch_handover_restore(state);
 	size_t watcher_count = state->n_watchers;
 	handover__state__free_unpacked(state, NULL);
 

@@ -8,7 +8,6 @@
 #include "transfer/conditions.h"
 #include "transfer/media_type.h"
 #include "transfer/parameters.h"
-#include "transfer/ranges.h"
 
 #define FILE_BYTES 1000
 

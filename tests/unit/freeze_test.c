@@ -75,20 +75,20 @@ on_frozen(void *context, const struct freeze_result *result)
 }
 
 static void
-begin_freeze(struct async_lock_waiter *turn)
+begin_freeze(struct async_lock_waiter *waiter)
 {
 	static const struct freeze_plan plan;
 
-	(void)turn;
+	(void)waiter;
 	freeze_state_freeze(&plan, on_frozen, NULL);
 }
 
 static void
 freeze(void)
 {
-	static struct async_lock_waiter turn;
+	static struct async_lock_waiter waiter;
 
-	async_lock_acquire(&freeze_state_lock, &turn, begin_freeze);
+	async_lock_acquire(&freeze_state_lock, &waiter, begin_freeze);
 	pass_time(0);
 }
 
@@ -159,7 +159,7 @@ START_TEST(an_adopted_freeze_holds_the_gate_and_has_a_watchdog)
 
 START_TEST(a_rescue_gives_way_to_a_freeze_that_was_ahead_of_it)
 {
-	struct async_lock_waiter ahead;
+	struct async_lock_waiter ahead = {0};
 
 	async_lock_acquire(&freeze_state_lock, &ahead, begin_freeze);
 	freeze_state_rescue("this is a test");

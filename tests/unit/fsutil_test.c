@@ -140,11 +140,11 @@ START_TEST(copying_reads_a_file_whose_size_lies)
 	    to = open("f", O_RDWR | O_CREAT | O_APPEND, 0600);
 	struct buf text = {0};
 
-	ck_assert_int_eq(copy_bytes(from, to, COPY_TO_END), sizeof "tree");
+	ck_assert_int_eq(copy_bytes(from, to, COPY_TO_END), sizeof "fsutil");
 	ck_assert_int_eq(lseek(to, 0, SEEK_SET), 0);
 	ck_assert_int_eq(copy_bytes(to, open("f", O_WRONLY | O_APPEND), 2), 2);
 	ck_assert_int_eq(file_read("f", &text, &error), 0);
-	ck_assert_str_eq(buf_text(&text), "tree\ntr");
+	ck_assert_str_eq(buf_text(&text), "fsutil\nfs");
 	ck_assert(
 	    copy_bytes(open("f", O_RDONLY), open("/dev/full", O_WRONLY), 1) < 0 && errno == ENOSPC);
 	buf_free(&text);
@@ -205,7 +205,7 @@ END_TEST
 Suite *
 test_suite(void)
 {
-	Suite *suite = suite_create("tree");
+	Suite *suite = suite_create("fsutil");
 	TCase *tests = tcase_create("tree");
 
 	tcase_add_checked_fixture(tests, enter_scratch, leave_scratch);

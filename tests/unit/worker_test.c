@@ -63,6 +63,38 @@ START_TEST(stuck_work_holds_up_no_other)
 }
 END_TEST
 
+static struct buf requests_done;
+
+static int
+run_request(struct span request, struct error *error)
+{
+	return span_is(request, "bad") ? error_set(error, ERROR_INTERNAL, "failed") : 0;
+}
+
+static void
+note_request(struct span request, const struct error *failure)
+{
+	buf_printf(
+	    &requests_done, "%s:%s ", request.data, failure != NULL ? failure->message : "ok");
+	done_count++;
+}
+
+START_TEST(a_background_job_runs_only_the_newest_of_what_waited)
+{
+	struct background_job job = {WORK_LANE_HOST, .run = run_request, .done = note_request};
+
+	workers_start();
+	background_job_request(&job, span_of("bad"));
+	background_job_request(&job, span_of("replaced"));
+	background_job_request(&job, span_of("new"));
+	background_job_append(&job, span_of("est"));
+	run_until_done(2);
+	ck_assert_str_eq(buf_text(&requests_done), "bad:failed newest:ok ");
+	ck_assert(!background_job_cancel(&job));
+	buf_free(&requests_done);
+}
+END_TEST
+
 Suite *
 test_suite(void)
 {
@@ -70,6 +102,7 @@ test_suite(void)
 	TCase *tests = tcase_create("all");
 
 	tcase_add_test(tests, stuck_work_holds_up_no_other);
+	tcase_add_test(tests, a_background_job_runs_only_the_newest_of_what_waited);
 	suite_add_tcase(suite, tests);
 	return suite;
 }

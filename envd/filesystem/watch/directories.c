@@ -1,6 +1,5 @@
 #include "filesystem/watch/directories.h"
 
-#include <errno.h>
 #include <limits.h>
 #include <stdio.h>
 
@@ -11,7 +10,7 @@
 	(IN_CREATE | IN_MODIFY | IN_ATTRIB | IN_DELETE | IN_MOVED_FROM | IN_MOVED_TO | \
 	    IN_DELETE_SELF | IN_MOVE_SELF | IN_UNMOUNT)
 /* Roughly what a directory costs, with its name and its places in three tables. */
-#define FOLDER_BYTES 320
+#define DIRECTORY_BYTES 320
 
 struct name_key {
 	int parent_wd;
@@ -46,7 +45,7 @@ directory_of(struct subscription *subscription)
 static void
 directory_free(struct directory *directory)
 {
-	budget_give(FOLDER_BYTES);
+	budget_give(DIRECTORY_BYTES);
 	free(directory);
 }
 
@@ -55,7 +54,7 @@ directories_watch(struct directories *directories, int fd, const char *path)
 {
 	char by_descriptor[sizeof "/proc/self/fd/2147483647"];
 
-	if (!budget_take(FOLDER_BYTES)) {
+	if (!budget_take(DIRECTORY_BYTES)) {
 		errno = ENOMEM;
 		return NULL;
 	}

@@ -1,8 +1,8 @@
 /* Polling watchers across a live upgrade. The new image watches afresh, under the same ids. */
+#include "filesystem/watch/handover.h"
 #include "base/limits.h"
 #include "base/loop.h"
 #include "filesystem/entries/entry_info.h"
-#include "filesystem/service.h"
 #include "filesystem/watch/polling.h"
 
 static char *
@@ -47,7 +47,7 @@ save_watcher(const struct polling_watcher *watcher, struct arena *arena)
 }
 
 void
-filesystem_service_save(Handover__State *state, struct arena *arena)
+watch_handover_save(Handover__State *state, struct arena *arena)
 {
 	size_t count = 0;
 
@@ -104,7 +104,7 @@ restore_watcher(const Handover__Watcher *saved)
 }
 
 size_t
-filesystem_service_restore(const Handover__State *state)
+watch_handover_restore(const Handover__State *state)
 {
 	size_t lost = 0;
 
@@ -114,14 +114,13 @@ filesystem_service_restore(const Handover__State *state)
 }
 
 static void
-on_patience_over(struct timer *timer)
+on_patience_over(UNUSED struct timer *timer)
 {
-	(void)timer;
 	uv_stop(uv_default_loop());
 }
 
 size_t
-filesystem_service_await_restore(void)
+watch_handover_await_restore(void)
 {
 	struct timer patience = {0};
 	size_t lost = 0;

@@ -6,14 +6,12 @@
  */
 #include "filesystem/watch/inotify_queue.h"
 
-#include <errno.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <sys/ioctl.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/descriptors.h"
+#include "base/file.h"
 #include "base/limits.h"
 #include "base/worker.h"
 
@@ -113,9 +111,8 @@ read_events(struct inotify_instance *instance)
 }
 
 static void
-on_readable(struct poller *poller, int events)
+on_readable(struct poller *poller, UNUSED int events)
 {
-	(void)events;
 	read_events(container_of(poller, struct inotify_instance, poller));
 }
 

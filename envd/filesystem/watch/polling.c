@@ -12,7 +12,6 @@
 #include "base/loop.h"
 #include "base/table.h"
 #include "base/worker.h"
-#include "filesystem/entries/legacy.h"
 
 #define ID_LENGTH 21
 
@@ -224,7 +223,7 @@ polling_serve_create(struct rpc_call *call, const void *message)
 	struct error error;
 	char *path = caller_resolve(rpc_caller(call), request->path, &error);
 
-	legacy_acknowledge(call);
+	rpc_acknowledge_legacy_client(call);
 	if (path == NULL) {
 		rpc_fail(call, &error);
 		return;
@@ -258,7 +257,7 @@ polling_serve_poll(struct rpc_call *call, const void *message)
 	static const struct rpc_events events = {.on_cancel = on_poll_canceled};
 	const Filesystem__GetWatcherEventsRequest *request = message;
 	struct polling_watcher *watcher = find(request->watcher_id);
-	bool is_legacy = legacy_acknowledge(call);
+	bool is_legacy = rpc_acknowledge_legacy_client(call);
 
 	if (watcher == NULL) {
 		fail_unknown(call, request->watcher_id);
@@ -280,7 +279,7 @@ polling_serve_remove(struct rpc_call *call, const void *message)
 	const Filesystem__RemoveWatcherRequest *request = message;
 	struct polling_watcher *watcher = find(request->watcher_id);
 
-	legacy_acknowledge(call);
+	rpc_acknowledge_legacy_client(call);
 	if (watcher == NULL) {
 		fail_unknown(call, request->watcher_id);
 		return;

@@ -6,11 +6,9 @@
  */
 #include "filesystem/watch/translator.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
 #include "filesystem/watch/directories.h"

@@ -31,7 +31,6 @@ struct watch {
 	struct task notice;
 
 	struct work work;
-	bool is_on_worker;
 	atomic_bool is_abandoned;
 	struct {
 		struct buf batch;
@@ -76,22 +75,6 @@ set_state(struct watch *watch, enum watch_state state, const struct error *error
 	if (error != NULL)
 		watch->error = *error;
 	notify_owner(watch);
-}
-
-static void
-submit(struct watch *watch, work_fn *run, work_fn *done)
-{
-	watch->is_on_worker = true;
-	work_submit(&watch->work, run, done);
-}
-
-static struct watch *
-take_back(struct work *work)
-{
-	struct watch *watch = container_of(work, struct watch, work);
-
-	watch->is_on_worker = false;
-	return watch;
 }
 
 /* Returns the path that the entry borrows, for the caller to free. */
@@ -192,7 +175,7 @@ run_batch(struct work *work)
 static void
 on_batch_done(struct work *work)
 {
-	struct watch *watch = take_back(work);
+	struct watch *watch = container_of(work, struct watch, work);
 
 	finish_batch(watch);
 	advance(watch);
@@ -207,7 +190,7 @@ begin_batch(struct watch *watch)
 		finish_batch(watch);
 	} else {
 		publish_events(watch);
-		submit(watch, run_batch, on_batch_done);
+		work_submit(&watch->work, run_batch, on_batch_done);
 	}
 }
 
@@ -223,7 +206,7 @@ run_close(struct work *work)
 static void
 on_closed(struct work *work)
 {
-	advance(take_back(work));
+	advance(container_of(work, struct watch, work));
 }
 
 /* Takes whatever step is next. The last, for an abandoned watch, frees it. */
@@ -232,9 +215,9 @@ advance(struct watch *watch)
 {
 	struct error error;
 
-	if (!watch->is_on_worker && !is_final(watch) && watch->inotify.events.len > 0)
+	if (!watch->work.is_pending && !is_final(watch) && watch->inotify.events.len > 0)
 		begin_batch(watch);
-	if (watch->is_on_worker)
+	if (watch->work.is_pending)
 		return;
 	if (watch->inotify.has_overflowed && !is_final(watch)) {
 		error_set(&error, ERROR_RESOURCE_EXHAUSTED,
@@ -245,7 +228,7 @@ advance(struct watch *watch)
 	if (!is_final(watch))
 		return;
 	if (watch->translator != NULL) {
-		submit(watch, run_close, on_closed);
+		work_submit(&watch->work, run_close, on_closed);
 		return;
 	}
 	inotify_queue_close(&watch->inotify);
@@ -281,7 +264,7 @@ run_open(struct work *work)
 static void
 on_opened(struct work *work)
 {
-	struct watch *watch = take_back(work);
+	struct watch *watch = container_of(work, struct watch, work);
 
 	if (watch->translator != NULL)
 		set_state(watch, WATCH_RUNNING, NULL);
@@ -324,7 +307,7 @@ watch_start(const struct watch_options *options, void (*on_change)(void *), void
 	}
 	/* The first scan counts as a batch, so that a mark waits for it. */
 	watch->batches_begun++;
-	submit(watch, run_open, on_opened);
+	work_submit(&watch->work, run_open, on_opened);
 	return watch;
 }
 

@@ -1,18 +1,16 @@
 #include "filesystem/watch/watch_root.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/budget.h"
 #include "fsutil/walk.h"
 
 /* Roughly what an ancestor costs, with its place in the instance's table. */
-#define LOOKOUT_BYTES 128
+#define ANCESTOR_BYTES 128
 
 /* inotify hears nothing of what other machines do to these. */
 static bool
@@ -38,11 +36,11 @@ watch_ancestors(struct watch_root *root, struct inotify_queue *inotify)
 
 	for (const char *at = path; path[1] != '\0' && *at != '\0'; at++)
 		count += *at == '/';
-	if (!budget_take(count * LOOKOUT_BYTES)) {
+	if (!budget_take(count * ANCESTOR_BYTES)) {
 		errno = ENOMEM;
 		return -1;
 	}
-	root->charge = count * LOOKOUT_BYTES;
+	root->charge = count * ANCESTOR_BYTES;
 	root->ancestors = xcalloc(max_size(count, 1), sizeof *root->ancestors);
 
 	for (const char *slash = path; count-- > 0; slash = strchrnul(slash + 1, '/')) {

@@ -1,6 +1,5 @@
 #include "filesystem/watch/watch_stream.h"
 
-#include "filesystem/entries/legacy.h"
 #include "filesystem/watch/watch.h"
 
 struct watch_stream {
@@ -82,7 +81,7 @@ watch_stream_serve(struct rpc_call *call, const void *message)
 	static const struct rpc_events events = {
 	    .on_drain = send_what_is_ready, .on_cancel = on_cancel};
 	const Filesystem__WatchDirRequest *request = message;
-	bool is_legacy = legacy_acknowledge(call);
+	bool is_legacy = rpc_acknowledge_legacy_client(call);
 	struct error error;
 	char *path = caller_resolve(rpc_caller(call), request->path, &error);
 

@@ -1,125 +1,103 @@
 #include "host/ca/ca.h"
 
-#include <unistd.h>
-
 #include "base/alloc.h"
 #include "base/log.h"
 #include "base/loop.h"
 #include "base/worker.h"
 #include "host/ca/ca_store.h"
-#include "host/mmds/identity.h"
+#include "sandbox/run_directory.h"
 
 #define RETRY_MS 1000
 
-static struct {
-	/* The worker's, unless idle. */
-	enum {
-		CA_IDLE,
-		CA_INSTALLING,
-		CA_TIDYING
-	} activity;
-	struct work work;
-	struct ca_store store;
-	int result;
-	struct error error;
+static int run(struct span pem, struct error *);
+static void on_run(struct span pem, const struct error *failure);
 
-	char *offered, *installed;
-	void (*done)(void *context, const struct error *);
+static struct {
+	/* A request is a text to install, or is empty for tidying. */
+	struct background_job job;
+	/* The worker's, while the job runs. */
+	struct ca_store store;
+	bool has_changed;
+
+	char *installed;
+	void (*done)(void *context, const struct error *); /* NULL between installs */
 	void *context;
 
 	bool needs_tidying, has_complained;
 	struct timer retry;
 } ca = {
+    .job = {WORK_LANE_HOST, .run = run, .done = on_run},
     .store =
 	{
-	    .state = RUN_DIRECTORY "/ca/state.json",
+	    .state = RUN_CA_STATE_PATH,
 	    .bundle = "/etc/ssl/certs/ca-certificates.crt",
 	    .sources = "/usr/local/share/ca-certificates",
 	},
 };
 
-static void begin_next(void);
-
-static void
-install(struct work *work)
+static int
+run(struct span pem, struct error *error)
 {
-	(void)work;
-	ca.result = ca_store_install(&ca.store, span_of(ca.offered), &ca.error);
+	if (pem.len == 0)
+		return ca_store_tidy(&ca.store, error);
+	int result = ca_store_install(&ca.store, pem, error);
+	ca.has_changed = result > 0;
+	if (result < 0)
+		return error_set(
+		    error, error->code, "cannot install the CA bundle: %s", error->message);
+	return 0;
+}
+
+/* An install goes first, since /init waits for it, and comes back here when it has ended. */
+static void
+tidy_if_needed(struct timer *retry)
+{
+	if (ca.needs_tidying && ca.done == NULL && !ca.job.work.is_pending &&
+	    !timer_is_running(retry))
+		background_job_request(&ca.job, span_of(""));
 }
 
 static void
-on_installed(struct work *work)
+on_installed(struct span pem, const struct error *failure)
 {
-	struct error failure = ca.error;
-	bool has_failed = ca.result < 0;
+	void (*done)(void *, const struct error *) = ca.done;
 
-	(void)work;
-	ca.activity = CA_IDLE;
 	free(ca.installed);
-	ca.installed = NULL;
-	if (has_failed) {
-		error_set(
-		    &failure, failure.code, "cannot install the CA bundle: %s", failure.message);
-		free(ca.offered);
-	} else {
-		ca.installed = ca.offered;
-	}
-	ca.offered = NULL;
-	if (ca.result > 0) {
+	ca.installed = failure == NULL ? xstrdup(pem.data) : NULL;
+	if (ca.has_changed) {
 		ca.needs_tidying = true;
 		timer_stop(&ca.retry);
 	}
-	begin_next();
-	ca.done(ca.context, has_failed ? &failure : NULL);
+	ca.done = NULL;
+	done(ca.context, failure);
 }
 
 static void
-tidy(struct work *work)
+on_tidied(const struct error *failure)
 {
-	(void)work;
-	ca.result = ca_store_tidy(&ca.store, &ca.error);
-}
-
-static void
-on_retry(struct timer *timer)
-{
-	(void)timer;
-	begin_next();
-}
-
-static void
-on_tidied(struct work *work)
-{
-	(void)work;
-	ca.activity = CA_IDLE;
-	ca.needs_tidying = ca.result != 0;
+	ca.needs_tidying = failure != NULL;
 	if (ca.needs_tidying && !ca.has_complained)
-		log_failure(LOG_LEVEL_WARN, "envd", "cannot tidy the CA certificates", &ca.error);
+		log_failure(LOG_LEVEL_WARN, "envd", "cannot tidy the CA certificates", failure);
 	ca.has_complained = ca.needs_tidying;
 	if (ca.needs_tidying)
-		timer_start(&ca.retry, RETRY_MS, on_retry);
-	begin_next();
+		timer_start(&ca.retry, RETRY_MS, tidy_if_needed);
 }
 
 static void
-begin_next(void)
+on_run(struct span pem, const struct error *failure)
 {
-	if (ca.activity != CA_IDLE)
-		return;
-	if (ca.offered != NULL) {
-		ca.activity = CA_INSTALLING;
-		work_submit_urgent(&ca.work, install, on_installed);
-	} else if (ca.needs_tidying && !timer_is_running(&ca.retry)) {
-		ca.activity = CA_TIDYING;
-		work_submit_urgent(&ca.work, tidy, on_tidied);
-	}
+	if (pem.len > 0)
+		on_installed(pem, failure);
+	else
+		on_tidied(failure);
+	tidy_if_needed(&ca.retry);
 }
 
 void
 ca_start(void)
 {
 	ca.needs_tidying = access(ca.store.state, F_OK) == 0;
-	begin_next();
+	tidy_if_needed(&ca.retry);
 }
 
 bool
@@ -131,18 +109,17 @@ ca_is_installed(const char *pem)
 void
 ca_install(const char *pem, void (*done)(void *, const struct error *), void *context)
 {
-	ca.offered = xstrdup(pem);
+	require(ca.done == NULL && pem[0] != '\0');
 	ca.done = done;
 	ca.context = context;
-	begin_next();
+	background_job_request(&ca.job, span_of(pem));
 }
 
 bool
 ca_withdraw(void)
 {
-	if (ca.offered == NULL || ca.activity == CA_INSTALLING)
+	if (!background_job_cancel(&ca.job))
 		return false;
-	free(ca.offered);
-	ca.offered = NULL;
+	ca.done = NULL;
 	return true;
 }

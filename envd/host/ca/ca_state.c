@@ -1,6 +1,5 @@
 #include "host/ca/ca_state.h"
 
-#include <errno.h>
 #include <sha2.h>
 #include <sys/stat.h>
 
@@ -65,7 +64,7 @@ add_id(struct ca_ids *ids, const struct ca_id *id)
 
 	if (table_put(&ids->index, id->digits, CA_ID_LEN, &present) != NULL)
 		return false;
-	ids->items = xreallocarray(ids->items, ids->count + 1, sizeof *id);
+	ids->items = xgrowarray(ids->items, ids->count, sizeof *id);
 	ids->items[ids->count++] = *id;
 	return true;
 }

@@ -1,9 +1,7 @@
 #include "host/ca/ca_store.h"
 
 #include <dirent.h>
-#include <errno.h>
 #include <fcntl.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/file.h"

@@ -9,17 +9,16 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/limits.h"
 #include "base/log.h"
 #include "base/loop.h"
 #include "base/worker.h"
 #include "host/cpus/cpu_list.h"
-#include "host/mmds/identity.h"
+#include "sandbox/run_directory.h"
 #include "spawn/command.h"
 
-#define TARGET_PATH RUN_DIRECTORY "/cpu-target"
 #define FIRST_RETRY_MS ((size_t)1000)
 #define LONGEST_RETRY_MS 30000
-#define FRUITLESS_ATTEMPTS_MAX 10
 
 /* A child that is writing. There is one at most, unless an earlier image left more. */
 struct writer {
@@ -52,9 +51,8 @@ static struct {
 static void switch_next(void);
 
 static void
-on_due(struct timer *timer)
+on_due(UNUSED struct timer *timer)
 {
-	(void)timer;
 	switch_next();
 }
 
@@ -66,7 +64,7 @@ end_attempt(const struct error *failure)
 	cpus.has_changed = false;
 	if (failure == NULL)
 		return;
-	if (cpus.fruitless == FRUITLESS_ATTEMPTS_MAX) {
+	if (cpus.fruitless == CPUS_FAILED_ATTEMPTS_MAX) {
 		log_failure(LOG_LEVEL_ERROR, "envd", "gave up changing the CPU count", failure);
 		return;
 	}
@@ -153,37 +151,35 @@ check_count(int64_t count, struct error *error)
 }
 
 static void
-save_target(struct work *work)
+save_target(UNUSED struct work *work)
 {
 	struct buf text = {0};
 
-	(void)work;
 	buf_add_u64(&text, offer.count);
-	file_replace(TARGET_PATH, buf_span(&text), 0644, &offer.error);
+	file_replace(RUN_CPU_TARGET_PATH, buf_span(&text), 0644, &offer.error);
 	buf_free(&text);
 }
 
 static void
-answer_offer(struct task *task)
+answer_offer(UNUSED struct task *task)
 {
 	bool is_refused = offer.error.code != ERROR_NONE;
 
-	(void)task;
 	if (cpus.is_enabled && !is_refused)
 		aim_at(offer.count);
 	offer.done(offer.context, is_refused ? &offer.error : NULL);
 }
 
 static void
-on_target_saved(struct work *work)
+on_target_saved(UNUSED struct work *work)
 {
-	(void)work;
 	answer_offer(NULL);
 }
 
 void
 cpus_set_target(int64_t count, void (*done)(void *, const struct error *), void *context)
 {
+	require(!offer.work.is_pending && !list_is_linked(&offer.task.link));
 	offer.count = (unsigned)count;
 	offer.error.code = ERROR_NONE;
 	offer.done = done;
@@ -202,7 +198,7 @@ cpus_start(void)
 	int64_t count;
 
 	cpus.is_enabled = true;
-	if (file_read(TARGET_PATH, &text, &ignored) == 0 &&
+	if (file_read(RUN_CPU_TARGET_PATH, &text, &ignored) == 0 &&
 	    span_to_i64(span_trim(buf_span(&text)), &count) && check_count(count, &ignored) == 0)
 		aim_at((unsigned)count);
 	buf_free(&text);

@@ -1,10 +1,7 @@
 #include "host/freeze/cgroup_tree.h"
 
 #include <dirent.h>
-#include <errno.h>
 #include <fcntl.h>
-#include <string.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/limits.h"
@@ -25,10 +22,7 @@ static const char *const allowlist[] = {
 static void
 add_owned(struct cgroup_list *list, char *path)
 {
-	/* The array doubles whenever the count reaches a power of two. */
-	if ((list->count & (list->count - 1)) == 0)
-		list->paths =
-		    xreallocarray(list->paths, max_size(list->count * 2, 1), sizeof *list->paths);
+	list->paths = xgrowarray(list->paths, list->count, sizeof *list->paths);
 	list->paths[list->count++] = path;
 }
 

@@ -36,6 +36,13 @@ static struct thawing {
 	void *context;
 } thawing;
 
+static void
+require_idle(void)
+{
+	require(
+	    freeze_state_lock.is_taken && !freezing.work.is_pending && !thawing.work.is_pending);
+}
+
 static struct {
 	struct async_lock_waiter waiter;
 	uint64_t count;
@@ -43,9 +50,8 @@ static struct {
 } rescue;
 
 static void
-on_watchdog(struct timer *timer)
+on_watchdog(UNUSED struct timer *timer)
 {
-	(void)timer;
 	freeze_state_rescue("the workload has been frozen for too long");
 }
 
@@ -57,17 +63,15 @@ hold_frozen(void)
 }
 
 static void
-run_freeze(struct work *work)
+run_freeze(UNUSED struct work *work)
 {
-	(void)work;
 	cgroup_freezer_freeze(
 	    freezing.plan, freezer.is_known_frozen, &freezer.record, &freezing.result);
 }
 
 static void
-on_frozen(struct work *work)
+on_frozen(UNUSED struct work *work)
 {
-	(void)work;
 	if (freezing.result.requested > 0)
 		hold_frozen();
 	else if (!freezer.is_known_frozen)
@@ -101,6 +105,7 @@ void
 freeze_state_freeze(const struct freeze_plan *plan,
     void (*done)(void *, const struct freeze_result *), void *context)
 {
+	require_idle();
 	freezing = (struct freezing){.plan = plan, .done = done, .context = context};
 	freezer.count++;
 	freezer.hierarchy_freeze = 0;
@@ -108,17 +113,15 @@ freeze_state_freeze(const struct freeze_plan *plan,
 }
 
 static void
-run_thaw(struct work *work)
+run_thaw(UNUSED struct work *work)
 {
-	(void)work;
 	thawing.is_clean = cgroup_freezer_thaw(freezer.is_known_frozen, &freezer.record,
 			       &thawing.can_start, &thawing.error) == 0;
 }
 
 static void
-on_thawed(struct work *work)
+on_thawed(UNUSED struct work *work)
 {
-	(void)work;
 	if (thawing.is_clean) {
 		freezer.is_known_frozen = false;
 		timer_stop(&freezer.watchdog);
@@ -133,6 +136,7 @@ on_thawed(struct work *work)
 void
 freeze_state_thaw(void (*done)(void *, const struct error *), void *context)
 {
+	require_idle();
 	thawing = (struct thawing){.done = done, .context = context};
 	freezer.hierarchy_freeze = 0;
 	if (cgroup_root() >= 0) {
@@ -144,18 +148,16 @@ freeze_state_thaw(void (*done)(void *, const struct error *), void *context)
 }
 
 static void
-on_rescued(void *context, const struct error *error)
+on_rescued(UNUSED void *context, const struct error *error)
 {
-	(void)context;
 	if (error != NULL)
 		timer_start(&freezer.watchdog, FREEZE_WATCHDOG_MS, on_watchdog);
 	async_lock_release(&freeze_state_lock);
 }
 
 static void
-begin_rescue(struct async_lock_waiter *waiter)
+begin_rescue(UNUSED struct async_lock_waiter *waiter)
 {
-	(void)waiter;
 	/* A newer freeze that wrote anything has a watchdog of its own. */
 	if (rescue.count != freezer.count && timer_is_running(&freezer.watchdog)) {
 		async_lock_release(&freeze_state_lock);

@@ -1,10 +1,8 @@
 #include "host/freeze/fsfreeze.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <linux/fs.h>
 #include <sys/syscall.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/async_lock.h"

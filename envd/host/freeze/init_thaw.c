@@ -103,9 +103,8 @@ finish_thaw(struct guarded_thaw *thaw, bool was_withheld)
 }
 
 static void
-on_thawed(void *thaw, const struct error *error)
+on_thawed(void *thaw, UNUSED const struct error *error)
 {
-	(void)error;
 	finish_thaw(thaw, false);
 }
 

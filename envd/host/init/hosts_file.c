@@ -2,9 +2,7 @@
 
 #include <arpa/inet.h>
 #include <ctype.h>
-#include <errno.h>
 #include <fcntl.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
@@ -20,12 +18,6 @@ struct address {
 	int family; /* AF_UNSPEC if the text was no address */
 	unsigned char bytes[sizeof(struct in6_addr)];
 };
-
-static struct {
-	struct work work;
-	char *writing, *waiting;
-	struct error error;
-} update;
 
 static struct address
 parse_address(struct span word)
@@ -147,63 +139,45 @@ overwrite(int fd, size_t old_len, struct span text)
 	return ftruncate(fd, (off_t)text.len);
 }
 
-static void
-rewrite(struct work *work)
+static int
+rewrite(struct span address, struct error *error)
 {
 	struct buf old = {.max = INIT_FILE_BYTES}, edited = {0};
+	int result = file_read(HOSTS_PATH, &old, error);
 
-	(void)work;
-	if (file_read(HOSTS_PATH, &old, &update.error) == 0 &&
-	    hosts_file_edit(buf_span(&old), EVENTS_NAME, update.writing, &edited)) {
+	if (result == 0 && hosts_file_edit(buf_span(&old), EVENTS_NAME, address.data, &edited)) {
 		int fd = open(HOSTS_PATH, O_WRONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
 
 		if (fd < 0 || overwrite(fd, old.len, buf_span(&edited)) != 0)
-			error_sys(&update.error, errno, "cannot write '%s'", HOSTS_PATH);
+			result = error_sys(error, errno, "cannot write '%s'", HOSTS_PATH);
 		fd_close(&fd);
 	}
 	buf_free(&old);
 	buf_free(&edited);
-}
-
-static void rewrite_for_waiting(void);
-
-static void
-on_rewritten(struct work *work)
-{
-	(void)work;
-	if (update.error.code == ERROR_NONE) {
-		char *url = xasprintf("http://%s", update.writing);
-
-		defaults_set_system_variable("E2B_EVENTS_ADDRESS", url);
-		free(url);
-	} else {
-		log_failure(LOG_LEVEL_ERROR, "envd", "cannot add " EVENTS_NAME, &update.error);
-	}
-	free(update.writing);
-	update.writing = NULL;
-	rewrite_for_waiting();
+	return result;
 }
 
 static void
-rewrite_for_waiting(void)
+on_rewritten(struct span address, const struct error *failure)
 {
-	if (update.writing != NULL || update.waiting == NULL)
+	if (failure != NULL) {
+		log_failure(LOG_LEVEL_ERROR, "envd", "cannot add " EVENTS_NAME, failure);
 		return;
-	update.writing = update.waiting;
-	update.waiting = NULL;
-	update.error.code = ERROR_NONE;
-	work_submit_urgent(&update.work, rewrite, on_rewritten);
+	}
+	char *url = xasprintf("http://%s", address.data);
+	defaults_set_system_variable("E2B_EVENTS_ADDRESS", url);
+	free(url);
 }
 
 void
 hosts_file_set_events_address(const char *address)
 {
+	static struct background_job job = {WORK_LANE_HOST, .run = rewrite, .done = on_rewritten};
+
 	if (parse_address(span_of(address)).family == AF_UNSPEC) {
 		log_message(LOG_LEVEL_ERROR, "envd",
 		    "cannot add " EVENTS_NAME ": '%.64s' is not an IP address", address);
 		return;
 	}
-	free(update.waiting);
-	update.waiting = xstrdup(address);
-	rewrite_for_waiting();
+	background_job_request(&job, span_of(address));
 }

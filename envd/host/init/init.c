@@ -3,17 +3,17 @@
  * when it has finished, at once or from a callback.
  *
  * The host gives an attempt 50 ms and then sends another, so attempts arrive late and out of order.
- * They take turns, a stale one changes nothing, and work goes on after its caller has left, so that
- * a later attempt finds it done. Only a caller that leaves while waiting is dropped.
+ * They run one at a time, a stale one changes nothing, and work goes on after its caller has left,
+ * so that a later attempt finds it done. Only a caller that leaves while waiting is dropped.
  */
 #include "host/init/init.h"
 
 #include <inttypes.h>
 
 #include "base/alloc.h"
+#include "base/async_lock.h"
 #include "base/limits.h"
 #include "base/log.h"
-#include "base/loop.h"
 #include "host/ca/ca.h"
 #include "host/cpus/cpus.h"
 #include "host/freeze/init_thaw.h"
@@ -22,6 +22,7 @@
 #include "host/init/init_request.h"
 #include "host/init/wall_clock.h"
 #include "host/mmds/mmds.h"
+#include "sandbox/init_state.h"
 #include "sandbox/token.h"
 
 #define NS_PER_MS 1000000
@@ -29,8 +30,8 @@
 struct init_call {
 	struct http_request *http;
 	size_t next_step;
-	struct list turn;
-	struct task resumption;
+	struct async_lock_waiter waiter;
+	bool has_lock;
 
 	uint64_t freeze_count; /* on arrival */
 	uint64_t read_at_ns;
@@ -43,18 +44,10 @@ struct init_call {
 	char *cpu_refusal;
 };
 
-/* The first has its turn, and the others wait. */
-static struct list turns = LIST_INIT(turns);
+static struct async_lock lock = ASYNC_LOCK_INIT(lock);
 static struct timespec newest_timestamp;
-static bool has_succeeded;
 
 static void advance(struct init_call *);
-
-bool
-init_has_succeeded(void)
-{
-	return has_succeeded;
-}
 
 static void
 fail(struct init_call *init, int status, const struct error *error)
@@ -68,12 +61,6 @@ static void
 fail_to_read(void *init, const struct error *error)
 {
 	fail(init, error->code == ERROR_RESOURCE_EXHAUSTED ? 413 : 400, error);
-}
-
-static bool
-has_turn(const struct init_call *init)
-{
-	return turns.next == &init->turn;
 }
 
 static void
@@ -90,9 +77,9 @@ on_leave(void *context)
 {
 	struct init_call *init = context;
 
-	if (has_turn(init) && ca_withdraw())
+	if (init->has_lock && ca_withdraw())
 		give_up(init, "earlier work on the CA certificates");
-	else if (!has_turn(init) && list_is_linked(&init->turn))
+	else if (async_lock_cancel(&init->waiter))
 		give_up(init, "another /init");
 }
 
@@ -138,13 +125,23 @@ read_body(struct init_call *init)
 }
 
 static void
-await_turn(struct init_call *init)
+on_locked(struct async_lock_waiter *waiter)
 {
-	list_append(&turns, &init->turn);
-	if (has_turn(init))
-		advance(init);
+	struct init_call *init = container_of(waiter, struct init_call, waiter);
+
+	init->has_lock = true;
+	advance(init);
+}
+
+static void
+await_lock(struct init_call *init)
+{
+	if (async_lock_try(&lock))
+		on_locked(&init->waiter);
 	else if (http_client_has_left(init->http))
 		give_up(init, "another /init");
+	else
+		async_lock_acquire(&lock, &init->waiter, on_locked);
 }
 
 static void
@@ -294,8 +291,7 @@ set_cpus(struct init_call *init)
 static void
 mark_initialised(struct init_call *init)
 {
-	has_succeeded = true;
-	token_set_awaited(false);
+	init_state_set_initialised();
 	advance(init);
 }
 
@@ -321,21 +317,10 @@ thaw(struct init_call *init)
 }
 
 static void
-on_turn(struct task *task)
-{
-	advance(container_of(task, struct init_call, resumption));
-}
-
-static void
 init_free(struct init_call *init)
 {
-	bool had_turn = has_turn(init);
-
-	list_remove(&init->turn);
-	if (had_turn && !list_is_empty(&turns))
-		task_schedule(
-		    &container_of(turns.next, struct init_call, turn)->resumption, on_turn);
-
+	if (init->has_lock)
+		async_lock_release(&lock);
 	init_request_free(&init->request);
 	if (init->body.len > 0)
 		explicit_bzero(init->body.data, init->body.len);
@@ -376,7 +361,7 @@ static const struct step {
 } steps[] = {
     {await_quiet, ALWAYS},
     {read_body, ALWAYS},
-    {await_turn, UNLESS_FAILED},
+    {await_lock, UNLESS_FAILED},
     {authorise, UNLESS_FAILED},
     {audit_freeze, UNLESS_FAILED},
     {set_clock, UNLESS_FAILED},

@@ -4,5 +4,3 @@
 #include "http/http.h"
 
 void init_serve(struct http_request *);
-/* Whether an /init has succeeded since this image started. */
-bool init_has_succeeded(void);

@@ -3,8 +3,8 @@
 #include "base/json_writer.h"
 #include "base/version.h"
 #include "host/cpus/cpus.h"
-#include "host/upgrade/resume.h"
 #include "sandbox/defaults.h"
+#include "sandbox/init_state.h"
 #include "spawn/own_cgroup.h"
 
 /* The host reads 512 bytes of X-Envd-Cpus. */
@@ -15,8 +15,8 @@ init_headers_add_daemon(struct http_request *http)
 {
 	http_add_header(http, "X-Envd-Version", ENVD_VERSION);
 	http_add_header(http, "X-Envd-Memory", own_cgroup_memory_header());
-	if (resume_header() != NULL)
-		http_add_header(http, "X-Envd-Handover", resume_header());
+	if (init_state_upgrade_outcome() != NULL)
+		http_add_header(http, "X-Envd-Handover", init_state_upgrade_outcome());
 }
 
 static void

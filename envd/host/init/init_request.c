@@ -13,15 +13,6 @@ is_named(const char *key, const char *name)
 	return strcasecmp(key, name) == 0;
 }
 
-/* Makes room for one more item, in an array that doubles. */
-static void *
-grown(void *items, size_t count, size_t size)
-{
-	bool is_full = (count & (count - 1)) == 0;
-
-	return is_full ? xreallocarray(items, max_size(count * 2, 1), size) : items;
-}
-
 static bool
 has_room(struct json_reader *json, size_t count, size_t limit, const char *what)
 {
@@ -55,8 +46,8 @@ read_variables(struct init_request *request, struct json_reader *json)
 	for (const char *name; (name = json_next_member(json)) != NULL;) {
 		if (!has_room(json, request->variable_count, INIT_MAX_VARIABLES, "envVars"))
 			break;
-		request->variables =
-		    grown(request->variables, request->variable_count, sizeof *request->variables);
+		request->variables = xgrowarray(
+		    request->variables, request->variable_count, sizeof *request->variables);
 		request->variables[request->variable_count++] =
 		    (struct variable){.name = name, .value = read_string_or_empty(json)};
 	}
@@ -101,7 +92,7 @@ read_volumes(struct init_request *request, struct json_reader *json)
 		if (!has_room(json, request->volume_count, INIT_MAX_VOLUMES, "volumeMounts"))
 			break;
 		request->volumes =
-		    grown(request->volumes, request->volume_count, sizeof *request->volumes);
+		    xgrowarray(request->volumes, request->volume_count, sizeof *request->volumes);
 		request->volumes[request->volume_count++] = read_volume(json);
 	}
 }

@@ -1,7 +1,5 @@
 #include "host/init/wall_clock.h"
 
-#include <errno.h>
-
 #include "base/log.h"
 
 #define NS_PER_SECOND UINT64_C(1000000000)

@@ -97,11 +97,10 @@ end_flushes(void)
 }
 
 static void
-on_sent(struct fetch *fetch, struct fetch_response *response, const struct error *failure)
+on_sent(UNUSED struct fetch *fetch, struct fetch_response *response, const struct error *failure)
 {
 	struct error refusal;
 
-	(void)fetch;
 	if (response == NULL) {
 		complain(TROUBLE_UNREACHABLE, failure->message);
 	} else if (response->status / 100 != 2) {
@@ -131,9 +130,8 @@ send_record(const struct record *record)
 }
 
 static void
-send_next(struct task *task)
+send_next(UNUSED struct task *task)
 {
-	(void)task;
 	if (fetch_is_running(&exporter.fetch))
 		return;
 
@@ -169,9 +167,8 @@ log_export_direct(const char *url, const char *sandbox_id, const char *template_
 }
 
 static void
-on_flush_deadline(struct timer *timer)
+on_flush_deadline(UNUSED struct timer *timer)
 {
-	(void)timer;
 	end_flushes();
 }
 

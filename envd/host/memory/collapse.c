@@ -2,7 +2,6 @@
 
 #include <stdatomic.h>
 #include <sys/syscall.h>
-#include <unistd.h>
 
 #include <linux/mman.h>
 

@@ -20,7 +20,6 @@ static struct {
 	struct cpu_times previous;
 
 	/* The worker's, while it is reading. */
-	bool is_reading;
 	struct work work;
 	struct usage usage;
 	struct error error;
@@ -77,19 +76,16 @@ answer(struct waiter *waiter, struct span body)
 }
 
 static void
-take_reading(struct work *work)
+take_reading(UNUSED struct work *work)
 {
-	(void)work;
 	metrics.result = usage_read(&metrics.usage, &metrics.error);
 }
 
 static void
-on_reading(struct work *work)
+on_reading(UNUSED struct work *work)
 {
 	struct buf body = {0};
 
-	(void)work;
-	metrics.is_reading = false;
 	if (metrics.result == 0) {
 		describe(&body, &metrics.usage);
 		metrics.previous = metrics.usage.cpu_times;
@@ -123,7 +119,6 @@ metrics_serve(struct http_request *request)
 	drop_the_departed();
 	waiter->request = request;
 	list_append(&metrics.waiters, &waiter->link);
-	if (!metrics.is_reading)
+	if (!metrics.work.is_pending)
 		work_submit_urgent(&metrics.work, take_reading, on_reading);
-	metrics.is_reading = true;
 }

@@ -1,9 +1,7 @@
 #include "host/metrics/oom.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <unistd.h>
 
 #include "base/file.h"
 #include "base/log.h"
@@ -111,17 +109,14 @@ read_some(void)
 }
 
 static void
-on_readable(struct poller *poller, int events)
+on_readable(UNUSED struct poller *poller, UNUSED int events)
 {
-	(void)poller;
-	(void)events;
 	read_some();
 }
 
 static void
-open_log(struct timer *timer)
+open_log(UNUSED struct timer *timer)
 {
-	(void)timer;
 	kmsg.fd = open("/dev/kmsg", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 	if (kmsg.fd < 0 || poller_open(&kmsg.poller, kmsg.fd, on_readable) != 0)
 		start_over(errno);

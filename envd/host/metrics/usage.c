@@ -1,6 +1,5 @@
 #include "host/metrics/usage.h"
 
-#include <errno.h>
 #include <sys/vfs.h>
 
 #include "base/file.h"

@@ -3,8 +3,6 @@
 
 #include "base/util.h"
 
-#define RUN_DIRECTORY "/run/e2b"
-
 /* Makes the directory, and sets E2B_SANDBOX. */
 void identity_start(bool is_in_firecracker);
 /* Sets E2B_SANDBOX_ID and E2B_TEMPLATE_ID. Their files follow in the background. */

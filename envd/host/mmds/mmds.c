@@ -2,6 +2,7 @@
 
 #include <sha2.h>
 
+#include "base/limits.h"
 #include "base/log.h"
 #include "host/logs/log_export.h"
 #include "host/mmds/identity.h"
@@ -9,7 +10,6 @@
 #include "host/mmds/mmds_route.h"
 
 #define POLL_INTERVAL_MS 50
-#define POLL_LIMIT_MS 60000
 /* Past the limit, for a daemon that has never seen a document: in a template's build, say. */
 #define SLOW_POLL_INTERVAL_MS 1000
 
@@ -29,6 +29,7 @@ static struct {
 	char hash[SHA512_DIGEST_STRING_LENGTH];
 	void (*done)(void *context, enum mmds_verdict);
 	void *context;
+	bool is_running;
 } check;
 
 static void on_poll_due(struct timer *);
@@ -52,9 +53,8 @@ on_polled(const struct mmds_document *document, const struct error *failure)
 }
 
 static void
-on_poll_due(struct timer *timer)
+on_poll_due(UNUSED struct timer *timer)
 {
-	(void)timer;
 	mmds_lookup_start(&polling.lookup, &service, on_polled);
 }
 
@@ -65,7 +65,7 @@ mmds_poll(void)
 		return;
 	/* A lookup from before a snapshot would hang, or bring the previous sandbox's document. */
 	mmds_lookup_cancel(&polling.lookup);
-	polling.until = clock_ms() + POLL_LIMIT_MS;
+	polling.until = clock_ms() + MMDS_POLL_LIMIT_MS;
 	timer_start(&polling.timer, POLL_INTERVAL_MS, on_poll_due);
 }
 
@@ -87,6 +87,7 @@ judge(const char *hash)
 
 	if (hash[0] != '\0')
 		verdict = strcmp(hash, check.hash) == 0 ? MMDS_TOKEN_MATCHES : MMDS_TOKEN_DIFFERS;
+	check.is_running = false;
 	check.done(check.context, verdict);
 }
 
@@ -106,9 +107,8 @@ on_repinned(void)
 }
 
 static void
-on_first_lookup(const struct mmds_document *document, const struct error *failure)
+on_first_lookup(const struct mmds_document *document, UNUSED const struct error *failure)
 {
-	(void)failure;
 	if (document != NULL)
 		judge(document->token_hash);
 	else
@@ -116,9 +116,8 @@ on_first_lookup(const struct mmds_document *document, const struct error *failur
 }
 
 static void
-judge_without_service(struct task *task)
+judge_without_service(UNUSED struct task *task)
 {
-	(void)task;
 	judge("");
 }
 
@@ -127,6 +126,8 @@ mmds_check_token(struct span token, void (*done)(void *, enum mmds_verdict), voi
 {
 	SHA2_CTX state;
 
+	require(!check.is_running);
+	check.is_running = true;
 	check.done = done;
 	check.context = context;
 	if (!is_enabled) {

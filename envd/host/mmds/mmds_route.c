@@ -2,12 +2,12 @@
 
 #include <stdio.h>
 
+#include "base/fatal.h"
+#include "base/limits.h"
 #include "base/log.h"
 #include "base/loop.h"
 #include "spawn/command.h"
 
-/* iptables itself waits up to 5 s for its lock. */
-#define COMMAND_TIMEOUT_MS 10000
 #define WARNING_INTERVAL_MS 10000
 
 static const char *const chains[] = {"PREROUTING", "OUTPUT"};
@@ -39,13 +39,12 @@ run_iptables(bool inserts, command_fn *done)
 	if (inserts)
 		argv[count++] = "1";
 	memcpy((void *)(argv + count), (const void *)rule, sizeof rule);
-	command_run(argv, COMMAND_TIMEOUT_MS, done, NULL);
+	command_run(argv, MMDS_IPTABLES_MS, done, NULL);
 }
 
 static void
-on_inserted(void *unused, const struct command_result *result)
+on_inserted(UNUSED void *unused, const struct command_result *result)
 {
-	(void)unused;
 	if (result->failure == NULL && ++repair.chain < countof(chains)) {
 		delete_rule();
 		return;
@@ -55,15 +54,14 @@ on_inserted(void *unused, const struct command_result *result)
 		log_failure(LOG_LEVEL_WARN, "envd",
 		    "cannot re-pin the route to the metadata service", result->failure);
 	}
+	repair.service = NULL;
 	repair.done();
 }
 
 /* The deletion fails whenever there was no such rule. */
 static void
-on_deleted(void *unused, const struct command_result *result)
+on_deleted(UNUSED void *unused, UNUSED const struct command_result *result)
 {
-	(void)unused;
-	(void)result;
 	run_iptables(true, on_inserted);
 }
 
@@ -76,6 +74,7 @@ delete_rule(void)
 void
 mmds_route_repin(const struct url *service, void (*done)(void))
 {
+	require(repair.service == NULL);
 	repair.service = service;
 	repair.done = done;
 	repair.chain = 0;

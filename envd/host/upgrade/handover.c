@@ -1,18 +1,18 @@
 #include "host/upgrade/handover.h"
 
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/file.h"
 #include "base/utf8.h"
 #include "base/version.h"
-#include "filesystem/service.h"
+#include "filesystem/watch/handover.h"
 #include "handover/handover.pb-c.h"
 #include "host/cpus/cpus.h"
 #include "host/freeze/freeze_state.h"
 #include "host/volumes/volumes.h"
 #include "process/handover.h"
 #include "sandbox/defaults.h"
+#include "sandbox/run_directory.h"
 
 #define FIRST_SLOT 200
 #define SLOTS_PER_PROCESS 5
@@ -22,17 +22,6 @@ struct draft {
 	Handover__State state;
 	struct arena *arena;
 };
-
-/* Makes room for one more item in an array that doubles whenever its count is a power of two. */
-static void *
-grow(struct arena *arena, void *items, size_t count, size_t size)
-{
-	if (count == 0)
-		return arena_alloc(arena, size);
-	if ((count & (count - 1)) != 0)
-		return items;
-	return memcpy(arena_alloc(arena, 2 * count * size), items, count * size);
-}
 
 static void
 save_mount(void *context, const char *path, const char *lifecycle_id)
@@ -44,7 +33,8 @@ save_mount(void *context, const char *path, const char *lifecycle_id)
 	handover__mount__init(mount);
 	mount->path = arena_strdup(draft->arena, path);
 	mount->lifecycle_id = arena_strdup(draft->arena, lifecycle_id);
-	state->mounts = grow(draft->arena, state->mounts, state->n_mounts, sizeof *state->mounts);
+	state->mounts =
+	    arena_grow_array(draft->arena, state->mounts, state->n_mounts, sizeof *state->mounts);
 	state->mounts[state->n_mounts++] = mount;
 }
 
@@ -54,7 +44,7 @@ save_cpu_writer(void *context, pid_t pid)
 	struct draft *draft = context;
 	Handover__State *state = &draft->state;
 
-	state->cpu_writer_pids = grow(draft->arena, state->cpu_writer_pids,
+	state->cpu_writer_pids = arena_grow_array(draft->arena, state->cpu_writer_pids,
 	    state->n_cpu_writer_pids, sizeof *state->cpu_writer_pids);
 	state->cpu_writer_pids[state->n_cpu_writer_pids++] = pid;
 }
@@ -146,8 +136,8 @@ handover_write(struct new_image *image, struct arena *arena, struct error *error
 	struct draft draft = {.state = HANDOVER__STATE__INIT, .arena = arena};
 	Handover__State *state = &draft.state;
 
-	process_service_save(state, arena);
-	filesystem_service_save(state, arena);
+	process_handover_save(state, arena);
+	watch_handover_save(state, arena);
 	volumes_save(save_mount, &draft);
 	cpus_save(save_cpu_writer, &draft);
 	save_record(state, arena);
@@ -159,18 +149,18 @@ handover_write(struct new_image *image, struct arena *arena, struct error *error
 
 	void *bytes = arena_alloc(arena, handover__state__get_packed_size(state));
 	struct span packed = {bytes, handover__state__pack(state, bytes)};
-	return file_replace(HANDOVER_PATH, packed, 0600, error);
+	return file_replace(RUN_HANDOVER_PATH, packed, 0600, error);
 }
 
 void
 handover_remove(void)
 {
-	unlink(HANDOVER_PATH);
+	unlink(RUN_HANDOVER_PATH);
 }
 
 void
 handover_make_room(void)
 {
-	mkdir(HANDOVER_DIRECTORY, 0755);
+	run_directory_make();
 	handover_remove();
 }

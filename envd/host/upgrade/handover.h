@@ -4,8 +4,6 @@
 #include "base/arena.h"
 #include "spawn/spawner.h"
 
-#define HANDOVER_DIRECTORY "/run/e2b"
-#define HANDOVER_PATH HANDOVER_DIRECTORY "/envd-handover.pb"
 #define HANDOVER_SCHEMA_MAX 3
 
 /*

@@ -1,11 +1,9 @@
 #include "host/upgrade/new_binary.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
@@ -18,7 +16,7 @@
 
 static struct preparation {
 	struct http_request *http;
-	const struct options *options;
+	const char **trial_argv;
 	void (*done)(const char *, const struct error *);
 
 	struct work work;
@@ -30,18 +28,17 @@ static struct preparation {
 } binary;
 
 static void
-run_discard(struct work *work)
+run_discard(UNUSED struct work *work)
 {
-	(void)work;
 	fd_close(&binary.fd);
 	if (binary.is_stored)
 		unlink(NEW_BINARY_PATH);
 }
 
 static void
-on_discarded(struct work *work)
+on_discarded(UNUSED struct work *work)
 {
-	(void)work;
+	binary.http = NULL;
 	binary.done(NULL, &binary.error);
 }
 
@@ -60,11 +57,10 @@ is_version(struct span text)
 }
 
 static void
-on_tried(void *context, const struct command_result *result)
+on_tried(UNUSED void *context, const struct command_result *result)
 {
 	struct span version = span_trim(result->output);
 
-	(void)context;
 	if (result->failure != NULL) {
 		error_set(&binary.error, ERROR_INTERNAL, "the new binary does not run: %s",
 		    result->failure->message);
@@ -74,6 +70,7 @@ on_tried(void *context, const struct command_result *result)
 		give_up();
 	} else {
 		log_message(LOG_LEVEL_INFO, "envd", "upgrading to %.*s", SPAN_ARG(version));
+		binary.http = NULL;
 		binary.done(binary.path, NULL);
 	}
 }
@@ -82,11 +79,8 @@ on_tried(void *context, const struct command_result *result)
 static void
 try_binary(void)
 {
-	const char *const extra[] = {"--resume-handover", "-version", NULL};
-	const char **argv = options_command_line(binary.options, binary.path, extra);
-
-	command_run(argv, UPGRADE_TRIAL_MS, on_tried, NULL);
-	free(argv);
+	binary.trial_argv[0] = binary.path;
+	command_run(binary.trial_argv, UPGRADE_TRIAL_MS, on_tried, NULL);
 }
 
 /* Its name, unless that has since been given to another file. */
@@ -129,9 +123,8 @@ store_piece(void)
 }
 
 static void
-run_piece(struct work *work)
+run_piece(UNUSED struct work *work)
 {
-	(void)work;
 	if (!binary.is_stored && binary.piece.len == 0)
 		binary.path = find_own_executable();
 	else if (store_piece() != 0)
@@ -141,9 +134,8 @@ run_piece(struct work *work)
 }
 
 static void
-on_piece_done(struct work *work)
+on_piece_done(UNUSED struct work *work)
 {
-	(void)work;
 	if (binary.error.code != ERROR_NONE)
 		give_up();
 	else if (binary.is_last)
@@ -153,31 +145,31 @@ on_piece_done(struct work *work)
 }
 
 static void
-on_body(void *context, struct span piece, bool last)
+on_body(UNUSED void *context, struct span piece, bool last)
 {
-	(void)context;
 	binary.piece = piece;
 	binary.is_last = last;
 	work_submit_urgent(&binary.work, run_piece, on_piece_done);
 }
 
 static void
-on_body_error(void *context, const struct error *error)
+on_body_error(UNUSED void *context, const struct error *error)
 {
-	(void)context;
 	binary.error = *error;
 	give_up();
 }
 
 void
-new_binary_prepare(struct http_request *http, const struct options *options,
+new_binary_prepare(struct http_request *http, const char **trial_argv,
     void (*done)(const char *, const struct error *))
 {
 	static const struct http_events events = {
 	    .on_body = on_body, .on_body_error = on_body_error};
 
+	require(binary.http == NULL);
 	free(binary.path);
-	binary = (struct preparation){.http = http, .options = options, .done = done, .fd = -1};
+	binary =
+	    (struct preparation){.http = http, .trial_argv = trial_argv, .done = done, .fd = -1};
 	http_watch(http, &events, NULL);
 	http_read(http);
 }

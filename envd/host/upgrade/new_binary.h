@@ -1,7 +1,6 @@
 /* The binary that an upgrade will execute: received, stored and tried while all else runs on. */
 #pragma once
 
-#include "daemon/options.h"
 #include "http/http.h"
 
 #define NEW_BINARY_PATH "/usr/bin/envd.next"
@@ -11,5 +10,5 @@
  * version. Then done gets its path, which lasts until the next call, or NULL and the reason. The
  * request stays the caller's to answer. One call at a time.
  */
-void new_binary_prepare(struct http_request *, const struct options *,
+void new_binary_prepare(struct http_request *, const char **trial_argv,
     void (*done)(const char *path, const struct error *));

@@ -1,25 +1,23 @@
 #include "host/upgrade/resume.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/limits.h"
 #include "base/log.h"
-#include "filesystem/service.h"
+#include "filesystem/watch/handover.h"
 #include "handover/handover.pb-c.h"
 #include "host/cpus/cpus.h"
 #include "host/freeze/freeze_state.h"
-#include "host/init/init.h"
 #include "host/upgrade/handover.h"
 #include "host/volumes/volumes.h"
 #include "process/handover.h"
 #include "sandbox/defaults.h"
-#include "sandbox/token.h"
+#include "sandbox/init_state.h"
+#include "sandbox/run_directory.h"
 #include "spawn/child.h"
 
 struct tally {
@@ -31,7 +29,6 @@ struct outcome {
 	struct tally processes, exits, watchers;
 };
 
-static struct buf header;
 static struct timer init_deadline;
 
 static Handover__State *
@@ -40,18 +37,18 @@ read_state(struct error *error)
 	struct buf bytes = {0};
 	Handover__State *state = NULL;
 
-	if (file_read(HANDOVER_PATH, &bytes, error) == 0) {
+	if (file_read(RUN_HANDOVER_PATH, &bytes, error) == 0) {
 		state =
 		    handover__state__unpack(NULL, bytes.len, (const void *)buf_span(&bytes).data);
 		if (state == NULL)
-			error_set(error, ERROR_DATA_LOSS, "'%s' is damaged", HANDOVER_PATH);
+			error_set(error, ERROR_DATA_LOSS, "'%s' is damaged", RUN_HANDOVER_PATH);
 	}
 	buf_free(&bytes);
 	if (state == NULL || state->schema <= HANDOVER_SCHEMA_MAX)
 		return state;
 
 	error_set(error, ERROR_UNIMPLEMENTED, "'%s' has schema %u, and this version knows up to %d",
-	    HANDOVER_PATH, state->schema, HANDOVER_SCHEMA_MAX);
+	    RUN_HANDOVER_PATH, state->schema, HANDOVER_SCHEMA_MAX);
 	handover__state__free_unpacked(state, NULL);
 	return NULL;
 }
@@ -124,10 +121,9 @@ kill_bridge(pid_t pid)
 }
 
 static void
-on_init_deadline(struct timer *timer)
+on_init_deadline(UNUSED struct timer *timer)
 {
-	(void)timer;
-	if (!init_has_succeeded())
+	if (!init_state_is_initialised())
 		freeze_state_rescue("no /init has followed the upgrade");
 }
 
@@ -141,10 +137,10 @@ restore(Handover__State *state, struct outcome *outcome)
 
 	for (size_t i = 0; i < state->n_processes; i++)
 		adopt_process(state->processes[i]);
-	struct process_losses lost = process_service_restore(state);
+	struct process_losses lost = process_handover_restore(state);
 	outcome->processes = (struct tally){state->n_processes, lost.processes};
 	outcome->exits = (struct tally){state->n_exits, lost.exits};
-	outcome->watchers = (struct tally){state->n_watchers, filesystem_service_restore(state)};
+	outcome->watchers = (struct tally){state->n_watchers, watch_handover_restore(state)};
 
 	for (size_t i = 0; i < state->n_mounts; i++)
 		volumes_restore(state->mounts[i]->path, state->mounts[i]->lifecycle_id);
@@ -153,7 +149,7 @@ restore(Handover__State *state, struct outcome *outcome)
 	for (size_t i = 0; i < state->n_cpu_writer_pids; i++)
 		cpus_restore(state->cpu_writer_pids[i]);
 	/* Last, because it runs the loop. */
-	outcome->watchers.lost += filesystem_service_await_restore();
+	outcome->watchers.lost += watch_handover_await_restore();
 	log_message(LOG_LEVEL_INFO, "envd", "took over from version %s", state->writer_version);
 }
 
@@ -175,10 +171,10 @@ void
 resume_from_handover(void)
 {
 	struct outcome outcome = {0};
+	struct buf header = {0};
 	struct error error;
 	Handover__State *state = read_state(&error);
 
-	token_set_awaited(true);
 	if (state != NULL) {
 		restore(state, &outcome);
 		handover__state__free_unpacked(state, NULL);
@@ -191,10 +187,6 @@ resume_from_handover(void)
 	}
 	handover_remove();
 	describe_outcome(&(struct json_writer){.out = &header}, &outcome);
-}
-
-const char *
-resume_header(void)
-{
-	return header.len > 0 ? buf_text(&header) : NULL;
+	init_state_set_upgraded(buf_text(&header));
+	buf_free(&header);
 }

@@ -3,5 +3,3 @@
 
 /* Restores what the old image handed over. Call it after workers_start and before listening. */
 void resume_from_handover(void);
-/* The value for X-Envd-Handover, or NULL if the daemon was not started by an upgrade. */
-const char *resume_header(void);

@@ -3,25 +3,24 @@
  * idle, saves its state and executes the binary. The host takes the dropped connection as success.
  *
  * Any step can fail. Nothing has been given up until the exec succeeds, so a failure only has to
- * undo the freeze, if it came that far, and answer 500.
+ * answer 500, and first, if it came as far as the freeze, thaw as /unfreeze does.
  */
 #include "host/upgrade/upgrade.h"
 
-#include "base/alloc.h"
 #include "base/limits.h"
 #include "base/log.h"
 #include "base/worker.h"
 #include "fsutil/overwrite_target.h"
 #include "host/freeze/freeze_state.h"
-#include "host/init/init.h"
 #include "host/upgrade/handover.h"
 #include "host/upgrade/new_binary.h"
 #include "process/handover.h"
+#include "sandbox/init_state.h"
 
 #define IDLE_POLL_MS 2
 
 static struct {
-	const struct options *options;
+	const char **trial_argv, **resume_argv;
 	struct http_request *http; /* NULL between upgrades */
 	const char *path;
 	struct work work;
@@ -40,10 +39,8 @@ fail(const struct error *error)
 }
 
 static void
-on_thawed(void *context, const struct error *thaw_error)
+on_thawed(UNUSED void *context, UNUSED const struct error *thaw_error)
 {
-	(void)context;
-	(void)thaw_error;
 	async_lock_release(&freeze_state_lock);
 	fail(&upgrade.error);
 }
@@ -58,31 +55,27 @@ thaw_and_fail(void)
 static void
 hand_over(void)
 {
-	const char *const extra[] = {"--resume-handover", NULL};
-	const char **argv = options_command_line(upgrade.options, upgrade.path, extra);
-	struct new_image image = {.path = upgrade.path, .argv = (char *const *)argv};
+	struct new_image image = {.path = upgrade.path, .argv = (char *const *)upgrade.resume_argv};
 	struct arena arena = {0};
 
+	upgrade.resume_argv[0] = upgrade.path;
 	if (handover_write(&image, &arena, &upgrade.error) == 0) {
 		spawner_exec(&image, &upgrade.error);
 		handover_remove();
 	}
 	arena_free(&arena);
-	free(argv);
 	thaw_and_fail();
 }
 
 static void
-run_withdrawal(struct work *work)
+run_withdrawal(UNUSED struct work *work)
 {
-	(void)work;
 	overwrite_targets_withdraw_unfinished();
 }
 
 static void
-on_withdrawn(struct work *work)
+on_withdrawn(UNUSED struct work *work)
 {
-	(void)work;
 }
 
 /* An exec would wait for ever for a stuck worker, and lose track of a child that is starting. */
@@ -93,7 +86,7 @@ hand_over_when_idle(struct timer *timer)
 
 	if (workers_pending() == 0 && overwrite_targets_are_unfinished())
 		work_submit(&withdrawal, run_withdrawal, on_withdrawn);
-	if (workers_pending() == 0 && !process_service_is_starting()) {
+	if (workers_pending() == 0 && !process_handover_is_starting()) {
 		hand_over();
 	} else if (clock_ms() < upgrade.idle_deadline_ms) {
 		timer_start(timer, IDLE_POLL_MS, hand_over_when_idle);
@@ -106,9 +99,8 @@ hand_over_when_idle(struct timer *timer)
 }
 
 static void
-on_frozen(void *context, const struct freeze_result *result)
+on_frozen(UNUSED void *context, const struct freeze_result *result)
 {
-	(void)context;
 	if (result->failed > 0 || result->not_frozen > 0) {
 		error_set(&upgrade.error, ERROR_DEADLINE_EXCEEDED, "the workload did not freeze");
 		thaw_and_fail();
@@ -119,11 +111,10 @@ on_frozen(void *context, const struct freeze_result *result)
 }
 
 static void
-begin_freeze(struct async_lock_waiter *waiter)
+begin_freeze(UNUSED struct async_lock_waiter *waiter)
 {
 	static const struct freeze_plan plan = {.wait_ms = UPGRADE_FREEZE_MS};
 
-	(void)waiter;
 	/* A host that has given up sends no /init, and the new image would refuse everyone. */
 	if (http_client_has_left(upgrade.http)) {
 		async_lock_release(&freeze_state_lock);
@@ -135,16 +126,14 @@ begin_freeze(struct async_lock_waiter *waiter)
 }
 
 static void
-run_make_room(struct work *work)
+run_make_room(UNUSED struct work *work)
 {
-	(void)work;
 	handover_make_room();
 }
 
 static void
-on_room_made(struct work *work)
+on_room_made(UNUSED struct work *work)
 {
-	(void)work;
 	async_lock_acquire(&freeze_state_lock, &upgrade.waiter, begin_freeze);
 }
 
@@ -159,9 +148,10 @@ on_prepared(const char *path, const struct error *error)
 }
 
 void
-upgrade_start(const struct options *options)
+upgrade_start(const char **trial_argv, const char **resume_argv)
 {
-	upgrade.options = options;
+	upgrade.trial_argv = trial_argv;
+	upgrade.resume_argv = resume_argv;
 }
 
 void
@@ -169,7 +159,7 @@ upgrade_serve(struct http_request *http)
 {
 	struct span target = span_of(http_header(http, "x-envd-upgrade-bin"));
 
-	if (!init_has_succeeded()) {
+	if (!init_state_is_initialised()) {
 		http_reply_text(http, 409, "cannot upgrade before /init");
 	} else if (target.len > 0 && !span_is(target, NEW_BINARY_PATH)) {
 		http_reply_text(http, 400, "X-Envd-Upgrade-Bin must be %s", NEW_BINARY_PATH);
@@ -177,6 +167,6 @@ upgrade_serve(struct http_request *http)
 		http_reply_text(http, 409, "another upgrade is in progress");
 	} else {
 		upgrade.http = http;
-		new_binary_prepare(http, upgrade.options, on_prepared);
+		new_binary_prepare(http, upgrade.trial_argv, on_prepared);
 	}
 }

@@ -1,11 +1,9 @@
 #include "host/volumes/mount_point.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <linux/stat.h>
 #include <sys/mount.h>
 #include <sys/syscall.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/limits.h"
@@ -13,13 +11,9 @@
 #include "base/path.h"
 #include "base/worker.h"
 
-/* The host's other calls need the rest of the urgent workers. */
-#define STUCK_MAX (WORKERS_URGENT_MAX / 4)
-
 struct call {
 	struct work work;
 	struct timer deadline;
-	bool is_on_worker;
 	mount_point_fn *done; /* NULL once time is up */
 	void *context;
 
@@ -57,7 +51,7 @@ on_deadline(struct timer *timer)
 	struct call *call = container_of(timer, struct call, deadline);
 	struct error error;
 
-	if (call->is_on_worker) {
+	if (call->work.is_pending) {
 		stuck_count++;
 		error_sys(&error, ETIMEDOUT, "cannot reach '%s'", call->path);
 	} else {
@@ -66,7 +60,7 @@ on_deadline(struct timer *timer)
 	}
 	call->done(call->context, 0, &error);
 	call->done = NULL;
-	if (!call->is_on_worker)
+	if (!call->work.is_pending)
 		call_free(call);
 }
 
@@ -76,14 +70,13 @@ start(work_fn *run, const char *path, uint64_t timeout_ms, mount_point_fn *done,
 	struct call *call = xmalloc(sizeof *call);
 
 	*call = (struct call){
-	    .is_on_worker = stuck_count < STUCK_MAX,
 	    .done = done,
 	    .context = context,
 	    .path = xstrdup(path),
 	};
-	timer_start(&call->deadline, call->is_on_worker ? timeout_ms : 0, on_deadline);
-	if (call->is_on_worker)
+	if (stuck_count < VOLUME_STUCK_CALLS_MAX)
 		work_submit_urgent(&call->work, run, on_returned);
+	timer_start(&call->deadline, call->work.is_pending ? timeout_ms : 0, on_deadline);
 }
 
 static void

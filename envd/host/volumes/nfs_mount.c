@@ -7,13 +7,11 @@
 #include "host/volumes/nfs_mount.h"
 
 #include "base/alloc.h"
+#include "base/limits.h"
 #include "base/loop.h"
 #include "spawn/command.h"
 
-#define TOTAL_MS 20000
-#define STEP_MS 10000
 #define RETRY_INTERVAL_MS 500
-#define RETRY_WINDOW_MS 10000
 
 /* Nothing is cached, since the sandbox may be paused or forked while others change the volume. */
 static const char options[] =
@@ -44,7 +42,7 @@ time_for_step(const struct mounting *mounting)
 {
 	uint64_t now = clock_ms();
 
-	return mounting->deadline > now ? min_size(mounting->deadline - now, STEP_MS) : 0;
+	return mounting->deadline > now ? min_size(mounting->deadline - now, VOLUME_COMMAND_MS) : 0;
 }
 
 static void
@@ -62,9 +60,8 @@ on_identified_after(void *context, uint64_t id, const struct error *failure)
 }
 
 static void
-on_cleared(void *mounting, uint64_t unused, const struct error *failure)
+on_cleared(void *mounting, UNUSED uint64_t unused, const struct error *failure)
 {
-	(void)unused;
 	if (failure != NULL)
 		finish(mounting, 0, failure);
 	else
@@ -114,7 +111,7 @@ on_identified_before(void *context, uint64_t id, const struct error *failure)
 		return;
 	}
 	mounting->id_before = id;
-	mounting->retry_until = min_size(clock_ms() + RETRY_WINDOW_MS, mounting->deadline);
+	mounting->retry_until = min_size(clock_ms() + VOLUME_RETRY_WINDOW_MS, mounting->deadline);
 	run_mount(mounting);
 }
 
@@ -141,8 +138,8 @@ nfs_mount(const char *target, const char *path, mount_point_fn *done, void *cont
 	    .path = path,
 	    .done = done,
 	    .context = context,
-	    .deadline = clock_ms() + TOTAL_MS,
+	    .deadline = clock_ms() + VOLUME_MOUNT_MS,
 	};
 	/* In a child, which can be killed if the path leads through a dead mount. */
-	command_run(argv, STEP_MS, on_directory_made, mounting);
+	command_run(argv, VOLUME_COMMAND_MS, on_directory_made, mounting);
 }

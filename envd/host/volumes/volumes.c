@@ -4,13 +4,10 @@
  */
 #include "host/volumes/volumes.h"
 
-#include <string.h>
-
 #include "base/alloc.h"
+#include "base/limits.h"
 #include "base/loop.h"
 #include "host/volumes/nfs_mount.h"
-
-#define CALL_TIMEOUT_MS 10000
 
 enum phase {
 	PHASE_DETACH, /* or a new mount would share an old one's dead connection */
@@ -30,7 +27,7 @@ struct pending {
 	uint64_t depth, mount_id;
 };
 
-static struct list ledger = LIST_INIT(ledger);
+static struct list mounted = LIST_INIT(mounted);
 
 static struct {
 	struct task beginning;
@@ -49,9 +46,9 @@ static struct {
 } last_failure;
 
 static struct mounted_volume *
-ledger_find(const char *path)
+find_mounted(const char *path)
 {
-	list_each (link, &ledger) {
+	list_each (link, &mounted) {
 		struct mounted_volume *entry = container_of(link, struct mounted_volume, link);
 
 		if (strcmp(entry->path, path) == 0)
@@ -61,9 +58,9 @@ ledger_find(const char *path)
 }
 
 static void
-ledger_drop(const char *path)
+mounted_drop(const char *path)
 {
-	struct mounted_volume *entry = ledger_find(path);
+	struct mounted_volume *entry = find_mounted(path);
 
 	if (entry == NULL)
 		return;
@@ -74,20 +71,20 @@ ledger_drop(const char *path)
 }
 
 static void
-ledger_enter(const char *path, const char *lifecycle_id)
+mounted_enter(const char *path, const char *lifecycle_id)
 {
 	struct mounted_volume *entry = xmalloc(sizeof *entry);
 
-	ledger_drop(path);
+	mounted_drop(path);
 	*entry =
 	    (struct mounted_volume){.path = xstrdup(path), .lifecycle_id = xstrdup(lifecycle_id)};
-	list_append(&ledger, &entry->link);
+	list_append(&mounted, &entry->link);
 }
 
 void
 volumes_save(void (*visit)(void *, const char *, const char *), void *context)
 {
-	list_each (link, &ledger) {
+	list_each (link, &mounted) {
 		const struct mounted_volume *entry =
 		    container_of(link, struct mounted_volume, link);
 
@@ -98,7 +95,7 @@ volumes_save(void (*visit)(void *, const char *, const char *), void *context)
 void
 volumes_restore(const char *path, const char *lifecycle_id)
 {
-	ledger_enter(path, lifecycle_id);
+	mounted_enter(path, lifecycle_id);
 }
 
 static void
@@ -115,7 +112,7 @@ finish(bool has_failed)
 static void
 fail(const struct volume *volume, const char *cause)
 {
-	ledger_drop(volume->path);
+	mounted_drop(volume->path);
 	free(last_failure.lifecycle_id);
 	free(last_failure.path);
 	last_failure.lifecycle_id = job.lifecycle_id[0] != '\0' ? xstrdup(job.lifecycle_id) : NULL;
@@ -154,7 +151,7 @@ on_step(void *context, uint64_t value, const struct error *failure)
 		pending->depth = value;
 	if (job.phase == PHASE_MOUNT) {
 		pending->mount_id = value;
-		ledger_enter(pending->volume->path, job.lifecycle_id);
+		mounted_enter(pending->volume->path, job.lifecycle_id);
 	}
 	if (++job.at == job.count) {
 		job.at = 0;
@@ -174,17 +171,17 @@ begin_step(void)
 
 	switch (job.phase) {
 	case PHASE_DETACH:
-		ledger_drop(path);
-		mount_point_detach(path, CALL_TIMEOUT_MS, on_step, pending);
+		mounted_drop(path);
+		mount_point_detach(path, VOLUME_CALL_MS, on_step, pending);
 		break;
 	case PHASE_LOCATE:
-		mount_point_locate(path, CALL_TIMEOUT_MS, on_step, pending);
+		mount_point_locate(path, VOLUME_CALL_MS, on_step, pending);
 		break;
 	case PHASE_MOUNT:
 		nfs_mount(pending->volume->target, path, on_step, pending);
 		break;
 	case PHASE_VERIFY:
-		mount_point_identify(path, CALL_TIMEOUT_MS, on_step, pending);
+		mount_point_identify(path, VOLUME_CALL_MS, on_step, pending);
 		break;
 	case PHASE_DONE:
 		finish(false);
@@ -203,9 +200,8 @@ fault_of(const struct volume *volume)
 }
 
 static void
-begin(struct task *task)
+begin(UNUSED struct task *task)
 {
-	(void)task;
 	if (last_failure.lifecycle_id != NULL &&
 	    strcmp(last_failure.lifecycle_id, job.lifecycle_id) == 0) {
 		finish(true);
@@ -229,6 +225,7 @@ void
 volumes_mount(const struct volume *volumes, size_t count, const char *lifecycle_id,
     volumes_fn *done, void *context)
 {
+	require(job.volumes == NULL);
 	job.volumes = xcalloc(count, sizeof *job.volumes);
 	job.count = job.at = 0;
 	job.phase = PHASE_DETACH;
@@ -237,7 +234,7 @@ volumes_mount(const struct volume *volumes, size_t count, const char *lifecycle_
 	job.context = context;
 
 	for (const struct volume *volume = volumes; volume < volumes + count; volume++) {
-		const struct mounted_volume *entry = ledger_find(volume->path);
+		const struct mounted_volume *entry = find_mounted(volume->path);
 
 		if (entry == NULL || strcmp(entry->lifecycle_id, lifecycle_id) != 0)
 			job.volumes[job.count++] = (struct pending){

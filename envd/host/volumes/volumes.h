@@ -1,4 +1,4 @@
-/* NFS volumes, and the ledger of which path was mounted in which life of the sandbox. */
+/* NFS volumes, and the record of which path was mounted in which life of the sandbox. */
 #pragma once
 
 #include "base/error.h"
@@ -19,7 +19,7 @@ typedef void volumes_fn(void *context, const char *failed_path, const struct err
 void volumes_mount(
     const struct volume *, size_t count, const char *lifecycle_id, volumes_fn *done, void *context);
 
-/* For an upgrade: visits the ledger, and enters a path in it. */
+/* For an upgrade: visits that record, and enters a path in it. */
 void volumes_save(
     void (*visit)(void *context, const char *path, const char *lifecycle_id), void *context);
 void volumes_restore(const char *path, const char *lifecycle_id);

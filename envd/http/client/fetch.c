@@ -4,7 +4,6 @@
  */
 #include "http/client/fetch.h"
 
-#include <errno.h>
 #include <sys/socket.h>
 
 #include "base/file.h"
@@ -79,11 +78,10 @@ read_response(struct fetch *fetch)
 }
 
 static void
-on_ready(struct poller *poller, int events)
+on_ready(struct poller *poller, UNUSED int events)
 {
 	struct fetch *fetch = container_of(poller, struct fetch, poller);
 
-	(void)events;
 	if (fetch->sent < fetch->request.len)
 		send_request(fetch);
 	else

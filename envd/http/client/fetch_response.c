@@ -2,7 +2,6 @@
 
 #include "base/limits.h"
 
-#define MAX_HEADERS 64
 #define PICO_INCOMPLETE (-2)
 
 static int
@@ -36,7 +35,7 @@ find_framing(struct fetch_response *response, const struct phr_header *headers, 
 static int
 take_head(struct fetch_response *response, struct error *error)
 {
-	struct phr_header headers[MAX_HEADERS];
+	struct phr_header headers[FETCH_MAX_HEADERS];
 
 	while (response->status == 0 && response->body.len > 0) {
 		size_t count = countof(headers);

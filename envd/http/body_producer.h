@@ -17,7 +17,7 @@ struct body_source {
 };
 
 /*
- * Takes over the request and the source. The body has no declared length. If the source fails the
- * connection is broken, so that the client cannot take a part for the whole.
+ * Takes over the source, and the request, whose http_start has just been called. If the source
+ * fails the connection is broken, so that the client cannot take a part for the whole.
  */
-void body_producer_start(struct http_request *, int status, enum http_coding, struct body_source *);
+void body_producer_start(struct http_request *, enum http_coding, struct body_source *);

@@ -4,7 +4,7 @@
  *
  * If the client leaves, a worker closes the source. If the source fails, the response is aborted.
  */
-#include "transfer/body_producer.h"
+#include "http/body_producer.h"
 
 #include "base/alloc.h"
 #include "base/gzip.h"
@@ -14,9 +14,9 @@
 struct body_producer {
 	struct work work;
 	struct http_request *request;
-	bool is_working, is_abandoned;
+	bool is_abandoned;
 
-	/* The worker's, while it is working. */
+	/* The worker's, while the work is pending. */
 	struct body_source *source; /* NULL once closed */
 	bool is_compressed;
 	struct gzip_writer *gzip;
@@ -65,17 +65,22 @@ static void advance(void *context);
 static void
 on_worked(struct work *work)
 {
-	struct body_producer *producer = container_of(work, struct body_producer, work);
-
-	producer->is_working = false;
-	advance(producer);
+	advance(container_of(work, struct body_producer, work));
 }
 
+/* Trades buffers with the output where it can, since fresh memory costs more than filling it. */
 static void
-submit(struct body_producer *producer, work_fn *run)
+output_block(struct body_producer *producer)
 {
-	producer->is_working = true;
-	work_submit(&producer->work, run, on_worked);
+	struct buf *output = http_output(producer->request), block = producer->block;
+
+	if (output->len == 0) {
+		producer->block = *output;
+		*output = block;
+	} else {
+		buf_add(output, block.data, block.len);
+		producer->block.len = 0;
+	}
 }
 
 static void
@@ -84,7 +89,7 @@ advance(void *context)
 	struct body_producer *producer = context;
 	struct http_request *request = producer->request;
 
-	if (producer->is_working)
+	if (producer->work.is_pending)
 		return;
 	if (producer->error.code != ERROR_NONE) {
 		log_failure(LOG_LEVEL_WARN, "envd", "A download was cut short", &producer->error);
@@ -96,16 +101,16 @@ advance(void *context)
 		end(producer, http_finish);
 	} else if (http_client_has_left(request)) {
 		producer->is_abandoned = true;
-		submit(producer, run_close);
+		work_submit(&producer->work, run_close, on_worked);
 	} else if (!http_is_congested(request)) {
-		http_output_buf(request, &producer->block);
-		submit(producer, run_fill);
+		output_block(producer);
+		work_submit(&producer->work, run_fill, on_worked);
 	}
 }
 
 void
 body_producer_start(
-    struct http_request *request, int status, enum http_coding coding, struct body_source *source)
+    struct http_request *request, enum http_coding coding, struct body_source *source)
 {
 	static const struct http_events events = {.on_drain = advance, .on_leave = advance};
 	struct body_producer *producer = xmalloc(sizeof *producer);
@@ -115,6 +120,6 @@ body_producer_start(
 	if (producer->is_compressed)
 		http_add_header(request, "Content-Encoding", "gzip");
 	http_watch(request, &events, producer);
-	http_start(request, status, HTTP_LENGTH_UNKNOWN);
-	submit(producer, strcmp(http_method(request), "HEAD") == 0 ? run_close : run_fill);
+	work_submit(&producer->work,
+	    strcmp(http_method(request), "HEAD") == 0 ? run_close : run_fill, on_worked);
 }

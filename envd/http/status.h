@@ -1,4 +1,0 @@
-#pragma once
-
-/* The phrase that follows a status in HTTP/1.1. */
-const char *status_reason(int status);
