@@ -193,7 +193,8 @@ collect_finished(void)
 		if (--pool.pending == 0)
 			uv_unref((uv_handle_t *)pool.wakeup_poller.handle);
 		work->is_pending = false;
-		work->done(work);
+		if (work->done != NULL)
+			work->done(work);
 	}
 }
 
@@ -307,19 +308,13 @@ on_closed(struct work *work)
 }
 
 void
-worker_close_in(enum work_lane lane, int fd)
+worker_close(enum work_lane lane, int fd)
 {
 	if (fd < 0)
 		return;
 	struct closing *closing = xcalloc(1, sizeof *closing);
 	closing->fd = fd;
 	work_submit_in(lane, &closing->work, run_close, on_closed);
-}
-
-void
-worker_close(int fd)
-{
-	worker_close_in(WORK_LANE_FILES, fd);
 }
 
 static void

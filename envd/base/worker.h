@@ -32,7 +32,8 @@ void workers_start(void);
 /* How much work is queued or running. */
 size_t workers_pending(void);
 
-/* On the loop, with work that is not pending. Calls run on a worker, and then done on the loop. */
+/* On the loop, with work that is not pending. Calls run on a worker, and then any done on the loop.
+ */
 void work_submit_in(enum work_lane, struct work *, work_fn *run, work_fn *done);
 /* In WORK_LANE_FILES. */
 void work_submit(struct work *, work_fn *run, work_fn *done);
@@ -40,8 +41,7 @@ void work_submit(struct work *, work_fn *run, work_fn *done);
 void work_submit_urgent(struct work *, work_fn *run, work_fn *done);
 
 /* Closes a user's file on a worker, because close can wait on its filesystem. Ignores -1. */
-void worker_close(int fd);
-void worker_close_in(enum work_lane, int fd);
+void worker_close(enum work_lane, int fd);
 
 /*
  * A job that the daemon runs again and again for itself, such as rewriting a file. One run is on a

@@ -1,4 +1,4 @@
-#include "daemon/grpc_health.h"
+#include "daemon/grpc_services.h"
 
 #include "daemon/routes.h"
 #include "health/health.pb-c.h"

@@ -1,7 +1,6 @@
 #include "daemon/routes.h"
 
-#include "daemon/grpc_health.h"
-#include "daemon/reflection.h"
+#include "daemon/grpc_services.h"
 #include "filesystem/service.h"
 #include "host/freeze/freeze_routes.h"
 #include "host/freeze/fsfreeze.h"
@@ -15,7 +14,7 @@
 #include "transfer/transfer.h"
 
 const struct http_route routes[] = {
-    {"GET", "/health", HTTP_NEEDS_NOTHING, .is_vital = true, .serve = host_serve_health},
+    {"GET", "/health", HTTP_NEEDS_NOTHING, .is_vital = true, .serve = http_reply_done},
     {"POST", "/init", HTTP_NEEDS_NOTHING, .is_vital = true, .serve = init_serve},
     {"GET", "/envs", HTTP_NEEDS_TOKEN, .serve = host_serve_envs},
     {"GET", "/metrics", HTTP_NEEDS_TOKEN, .is_vital = true, .serve = metrics_serve},
@@ -42,9 +41,9 @@ const struct http_route routes[] = {
     {"POST", "/grpc.health.v1.Health/", HTTP_NEEDS_TOKEN, .serve_protocol = rpc_serve,
 	.service = &grpc_health_service},
     {"POST", "/grpc.reflection.v1.ServerReflection/", HTTP_NEEDS_TOKEN, .serve_protocol = rpc_serve,
-	.service = &reflection_service},
+	.service = &grpc_reflection_service},
     {"POST", "/grpc.reflection.v1alpha.ServerReflection/", HTTP_NEEDS_TOKEN,
-	.serve_protocol = rpc_serve, .service = &reflection_service},
+	.serve_protocol = rpc_serve, .service = &grpc_reflection_service},
 };
 
 const size_t route_count = countof(routes);

@@ -8,3 +8,13 @@ generated: build/gen/seccomp_program.h
 build/gen/seccomp_program.h: build/tools/seccomp-allowlist
 	$(call say,BPF)
 	$< >$@
+
+# Reflection hands out proto/ as protoc sees it, before "optional" is rewritten for protobuf-c.
+
+SERVED_PROTOS := $(sort $(shell grep -rl '^service ' proto))
+
+generated: build/gen/schema_bytes.h
+build/gen/schema_bytes.h: $(SERVED_PROTOS)
+	$(call say,PROTO)
+	protoc -Iproto -I/usr/include --include_imports --descriptor_set_out=$@.pb $^
+	od -An -v -tu1 $@.pb | sed -E 's/[0-9]+/&,/g' >$@

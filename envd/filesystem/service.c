@@ -4,8 +4,6 @@
  */
 #include "filesystem/service.h"
 
-#include <fcntl.h>
-
 #include "base/worker.h"
 #include "filesystem/entries/entry_info.h"
 #include "filesystem/watch/polling.h"

@@ -1,6 +1,5 @@
 #include "fsutil/copy_tree.h"
 
-#include <fcntl.h>
 #include <limits.h>
 #include <linux/limits.h>
 #include <sys/stat.h>

@@ -1,6 +1,5 @@
 #include "fsutil/entry.h"
 
-#include <fcntl.h>
 #include <limits.h>
 #include <linux/magic.h>
 #include <stdio.h>

@@ -1,6 +1,5 @@
 #include "fsutil/move.h"
 
-#include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
 

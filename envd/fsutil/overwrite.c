@@ -1,7 +1,5 @@
 #include "fsutil/overwrite.h"
 
-#include <fcntl.h>
-
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/limits.h"

@@ -1,6 +1,5 @@
 #include "fsutil/overwrite_target.h"
 
-#include <fcntl.h>
 #include <limits.h>
 #include <pthread.h>
 

@@ -1,6 +1,5 @@
 #include "fsutil/parents.h"
 
-#include <fcntl.h>
 #include <sys/stat.h>
 
 #include "base/alloc.h"

@@ -1,6 +1,5 @@
 #include "fsutil/remove.h"
 
-#include <fcntl.h>
 #include <sys/stat.h>
 
 #include "base/alloc.h"

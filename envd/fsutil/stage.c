@@ -1,7 +1,5 @@
 #include "fsutil/stage.h"
 
-#include <fcntl.h>
-
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/path.h"

@@ -1,6 +1,5 @@
 #include "fsutil/tree_digest.h"
 
-#include <fcntl.h>
 #include <linux/stat.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>

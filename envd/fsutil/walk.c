@@ -5,8 +5,6 @@
  */
 #include "fsutil/walk.h"
 
-#include <fcntl.h>
-#include <limits.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 

@@ -28,13 +28,6 @@ host_start(const char *mmds_address)
 }
 
 void
-host_serve_health(struct http_request *request)
-{
-	http_add_header(request, "Cache-Control", "no-store");
-	http_reply_empty(request, 204);
-}
-
-void
 host_serve_envs(struct http_request *request)
 {
 	struct buf body = {0};

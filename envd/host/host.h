@@ -1,4 +1,4 @@
-/* Starts the parts that serve the host, and answers its two simplest routes. */
+/* Starts the parts that serve the host, and answers GET /envs. */
 #pragma once
 
 #include "http/http.h"
@@ -6,5 +6,4 @@
 /* The metadata service's HOST:PORT, or NULL outside Firecracker. */
 void host_start(const char *mmds_address);
 
-void host_serve_health(struct http_request *);
 void host_serve_envs(struct http_request *);

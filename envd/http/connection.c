@@ -1,7 +1,5 @@
 #include "http/connection.h"
 
-#include <fcntl.h>
-
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/limits.h"

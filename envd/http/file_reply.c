@@ -4,7 +4,6 @@
  * Where that cannot be done, as over HTTP/2, the file is read by a body producer. A read error, or
  * a file that has shrunk, aborts the response.
  */
-#include <fcntl.h>
 #include <poll.h>
 #include <sys/sendfile.h>
 
@@ -69,7 +68,7 @@ finish(struct file_reply *reply)
 		http_finish(reply->request);
 	else
 		http_abort(reply->request);
-	worker_close(reply->file);
+	worker_close(WORK_LANE_FILES, reply->file);
 	free(reply);
 }
 

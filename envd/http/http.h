@@ -90,6 +90,8 @@ void http_add_headerf(struct http_request *, const char *name, const char *forma
 /* Whole replies, which end the request. The type may be NULL. For HEAD the body is left out. */
 void http_reply(struct http_request *, int status, const char *type, struct span body);
 void http_reply_empty(struct http_request *, int status);
+/* 204, which no cache may keep. */
+void http_reply_done(struct http_request *);
 /* Takes the buffer's contents. */
 void http_reply_buf(struct http_request *, int status, const char *type, struct buf *body);
 /* Sends part of a file from a worker and closes it. If it has shrunk, the connection breaks. */

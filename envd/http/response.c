@@ -227,6 +227,13 @@ http_reply_empty(struct http_request *request, int status)
 	http_reply(request, status, NULL, span_of(""));
 }
 
+void
+http_reply_done(struct http_request *request)
+{
+	http_add_header(request, "Cache-Control", "no-store");
+	http_reply_empty(request, 204);
+}
+
 static void
 reply_line(struct http_request *request, int status, const char *type, struct buf *line)
 {

@@ -6,7 +6,6 @@
 #include "pid1/pid1.h"
 
 #include <err.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <signal.h>
 #include <stdio.h>

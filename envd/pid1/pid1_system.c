@@ -1,7 +1,6 @@
 #include "pid1/pid1_system.h"
 
 #include <err.h>
-#include <fcntl.h>
 #include <linux/fs.h>
 #include <net/if.h>
 #include <stdio.h>

@@ -9,7 +9,6 @@
  */
 #include "ports/relay.h"
 
-#include <fcntl.h>
 #include <netinet/tcp.h>
 
 #include "base/alloc.h"

@@ -1,6 +1,5 @@
 #include "process/channels.h"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <sys/ioctl.h>
 #include <termios.h>
@@ -140,6 +139,6 @@ channels_close_pipe(int *fd)
 	if (*fd < 0 || channels_peer_has_closed(*fd))
 		fd_close(fd);
 	else
-		worker_close_in(WORK_LANE_PIPES, *fd);
+		worker_close(WORK_LANE_PIPES, *fd);
 	*fd = -1;
 }

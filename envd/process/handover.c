@@ -1,7 +1,5 @@
 #include "process/handover.h"
 
-#include <fcntl.h>
-
 #include "base/limits.h"
 #include "process/messages.h"
 #include "process/registry.h"

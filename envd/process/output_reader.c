@@ -1,6 +1,5 @@
 #include "process/output_reader.h"
 
-#include <fcntl.h>
 #include <sys/ioctl.h>
 
 #include "base/alloc.h"

@@ -1,6 +1,5 @@
 #include "spawn/cgroup.h"
 
-#include <fcntl.h>
 #include <linux/magic.h>
 #include <stdio.h>
 #include <sys/stat.h>

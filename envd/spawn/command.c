@@ -4,7 +4,6 @@
  */
 #include "spawn/command.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <sys/wait.h>

@@ -7,7 +7,6 @@
  */
 #include "spawn/spawn.h"
 
-#include <fcntl.h>
 #include <linux/sched.h>
 #include <signal.h>
 #include <sys/syscall.h>

@@ -4,7 +4,6 @@
  */
 #include "spawn/spawn_setup.h"
 
-#include <fcntl.h>
 #include <linux/limits.h>
 #include <signal.h>
 #include <sys/ioctl.h>

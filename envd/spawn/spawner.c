@@ -5,7 +5,6 @@
 #include "spawn/spawner.h"
 
 #include <dirent.h>
-#include <fcntl.h>
 #include <linux/close_range.h>
 #include <poll.h>
 #include <pthread.h>

@@ -5,7 +5,6 @@
  * A failure before the destination is whole changes nothing. A source that cannot be removed after
  * that is only logged, since the client has what it asked for.
  */
-#include <fcntl.h>
 #include <sys/stat.h>
 
 #include "base/alloc.h"

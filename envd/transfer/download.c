@@ -177,7 +177,7 @@ finish(struct work *work)
 	else
 		reply_content(download->request, content, download->codings);
 
-	worker_close(content->fd);
+	worker_close(WORK_LANE_FILES, content->fd);
 	content->fd = -1;
 	download_file_free(content);
 	caller_free(download->caller);

@@ -1,6 +1,5 @@
 #include "transfer/download_file.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <sys/stat.h>
 

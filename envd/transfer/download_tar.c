@@ -1,6 +1,5 @@
 #include "transfer/download_tar.h"
 
-#include <fcntl.h>
 #include <limits.h>
 
 #include "base/alloc.h"

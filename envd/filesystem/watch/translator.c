@@ -6,7 +6,6 @@
  */
 #include "filesystem/watch/translator.h"
 
-#include <fcntl.h>
 #include <limits.h>
 #include <sys/stat.h>
 

@@ -8,8 +8,6 @@
  */
 #include "filesystem/watch/watch.h"
 
-#include <fcntl.h>
-
 #include "base/budget.h"
 #include "base/limits.h"
 #include "base/worker.h"

@@ -1,7 +1,6 @@
 #include "host/ca/ca_store.h"
 
 #include <dirent.h>
-#include <fcntl.h>
 
 #include "base/alloc.h"
 #include "base/file.h"

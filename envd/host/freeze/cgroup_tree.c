@@ -1,7 +1,6 @@
 #include "host/freeze/cgroup_tree.h"
 
 #include <dirent.h>
-#include <fcntl.h>
 
 #include "base/alloc.h"
 #include "base/limits.h"

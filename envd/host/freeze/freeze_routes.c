@@ -137,8 +137,7 @@ on_thawed(void *context, const struct error *error)
 	if (error != NULL) {
 		http_reply_error(request->http, 500, "the thaw was incomplete: %s", error->message);
 	} else {
-		http_add_header(request->http, "Cache-Control", "no-store");
-		http_reply_empty(request->http, 204);
+		http_reply_done(request->http);
 	}
 	free(request);
 }

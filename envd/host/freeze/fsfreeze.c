@@ -1,6 +1,5 @@
 #include "host/freeze/fsfreeze.h"
 
-#include <fcntl.h>
 #include <linux/fs.h>
 #include <sys/syscall.h>
 
@@ -53,8 +52,7 @@ on_done(struct work *work)
 		log_message(LOG_LEVEL_ERROR, "envd", "%s", error.message);
 		http_reply_error(request->http, 500, "%s", error.message);
 	} else {
-		http_add_header(request->http, "Cache-Control", "no-store");
-		http_reply_empty(request->http, 204);
+		http_reply_done(request->http);
 	}
 	free(request);
 }

@@ -2,7 +2,6 @@
 
 #include <arpa/inet.h>
 #include <ctype.h>
-#include <fcntl.h>
 
 #include "base/alloc.h"
 #include "base/file.h"

@@ -341,8 +341,7 @@ respond(struct init_call *init)
 			http_add_headerf(init->http, "X-Envd-Init-Unobserved", "%" PRIu64,
 			    init_thaw_take_unobserved());
 		init_headers_add_settings(init->http, init->cpu_refusal);
-		http_add_header(init->http, "Cache-Control", "no-store");
-		http_reply_empty(init->http, 204);
+		http_reply_done(init->http);
 		mmds_poll();
 	}
 	init_free(init);

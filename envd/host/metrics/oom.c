@@ -1,6 +1,5 @@
 #include "host/metrics/oom.h"
 
-#include <fcntl.h>
 #include <stdio.h>
 
 #include "base/file.h"

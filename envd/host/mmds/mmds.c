@@ -7,7 +7,6 @@
 #include "host/logs/log_export.h"
 #include "host/mmds/identity.h"
 #include "host/mmds/mmds_lookup.h"
-#include "host/mmds/mmds_route.h"
 
 #define POLL_INTERVAL_MS 50
 /* Past the limit, for a daemon that has never seen a document: in a template's build, say. */
@@ -112,7 +111,7 @@ on_first_lookup(const struct mmds_document *document, UNUSED const struct error 
 	if (document != NULL)
 		judge(document->token_hash);
 	else
-		mmds_route_repin(&service, on_repinned);
+		mmds_lookup_repin_route(&service, on_repinned);
 }
 
 static void

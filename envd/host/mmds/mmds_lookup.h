@@ -24,3 +24,9 @@ void mmds_lookup_cancel(struct mmds_lookup *);
 
 /* The strings point into the text, which is changed. */
 int mmds_document_parse(struct mmds_document *, char *text, size_t len, struct error *);
+
+/*
+ * Puts the service's address ahead of any NAT rule of the guest's that captures it. One at a time.
+ * Calls done from the loop, whether or not it worked; a failure is logged.
+ */
+void mmds_lookup_repin_route(const struct url *service, void (*done)(void));

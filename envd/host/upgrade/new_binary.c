@@ -1,7 +1,6 @@
 #include "host/upgrade/new_binary.h"
 
 #include <ctype.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <sys/stat.h>
 

@@ -1,6 +1,5 @@
 #include "host/upgrade/resume.h"
 
-#include <fcntl.h>
 #include <signal.h>
 #include <sys/wait.h>
 

@@ -45,12 +45,6 @@ on_thawed(UNUSED void *context, UNUSED const struct error *thaw_error)
 	fail(&upgrade.error);
 }
 
-static void
-thaw_and_fail(void)
-{
-	freeze_state_thaw(on_thawed, NULL);
-}
-
 /* Returns only if it fails. */
 static void
 hand_over(void)
@@ -64,18 +58,13 @@ hand_over(void)
 		handover_remove();
 	}
 	arena_free(&arena);
-	thaw_and_fail();
+	freeze_state_thaw(on_thawed, NULL);
 }
 
 static void
 run_withdrawal(UNUSED struct work *work)
 {
 	overwrite_targets_withdraw_unfinished();
-}
-
-static void
-on_withdrawn(UNUSED struct work *work)
-{
 }
 
 /* An exec would wait for ever for a stuck worker, and lose track of a child that is starting. */
@@ -85,7 +74,7 @@ hand_over_when_idle(struct timer *timer)
 	static struct work withdrawal;
 
 	if (workers_pending() == 0 && overwrite_targets_are_unfinished())
-		work_submit(&withdrawal, run_withdrawal, on_withdrawn);
+		work_submit(&withdrawal, run_withdrawal, NULL);
 	if (workers_pending() == 0 && !process_handover_is_starting()) {
 		hand_over();
 	} else if (clock_ms() < upgrade.idle_deadline_ms) {
@@ -94,7 +83,7 @@ hand_over_when_idle(struct timer *timer)
 		error_set(&upgrade.error, ERROR_DEADLINE_EXCEEDED, "%s is still busy after %d ms",
 		    workers_pending() > 0 ? "a filesystem call" : "a process start",
 		    UPGRADE_IDLE_MS);
-		thaw_and_fail();
+		freeze_state_thaw(on_thawed, NULL);
 	}
 }
 
@@ -103,7 +92,7 @@ on_frozen(UNUSED void *context, const struct freeze_result *result)
 {
 	if (result->failed > 0 || result->not_frozen > 0) {
 		error_set(&upgrade.error, ERROR_DEADLINE_EXCEEDED, "the workload did not freeze");
-		thaw_and_fail();
+		freeze_state_thaw(on_thawed, NULL);
 		return;
 	}
 	upgrade.idle_deadline_ms = clock_ms() + UPGRADE_IDLE_MS;

@@ -1,6 +1,5 @@
 #include "host/volumes/mount_point.h"
 
-#include <fcntl.h>
 #include <linux/stat.h>
 #include <sys/mount.h>
 #include <sys/syscall.h>

@@ -1,7 +1,5 @@
 #include "http/client/url.h"
 
-#include <stdio.h>
-
 bool
 url_is_printable(struct span text)
 {

@@ -1,9 +1,88 @@
-#include "daemon/reflection.h"
+#include "daemon/grpc_services.h"
 
 #include "base/arena.h"
 #include "daemon/routes.h"
 #include "reflection/reflection.pb-c.h"
-#include "rpc/schema.h"
+#include "rpc/wire.h"
+
+/* Fields of FileDescriptorProto. Each kind of definition has its own name in field 1 too. */
+enum {
+	FILE_NAME = 1,
+	FILE_PACKAGE = 2,
+	FILE_MESSAGE = 4,
+	FILE_SERVICE = 6,
+};
+
+/* A FileDescriptorSet. */
+static const unsigned char schema[] = {
+#include "schema_bytes.h"
+};
+
+static struct span
+first_field(struct span message, uint32_t number)
+{
+	for (struct wire_field field; wire_cut_field(&message, &field);) {
+		if (field.number == number)
+			return field.bytes;
+	}
+	return span_of("");
+}
+
+static bool
+is_named(struct span file, const char *name)
+{
+	return span_is(first_field(file, FILE_NAME), name);
+}
+
+/* Steps past the name and its dot, if the symbol begins with that whole name. */
+static bool
+enter_scope(const char **symbol, struct span name)
+{
+	if (strncmp(*symbol, name.data, name.len) != 0 ||
+	    ((*symbol)[name.len] != '.' && (*symbol)[name.len] != '\0'))
+		return false;
+	*symbol += name.len + ((*symbol)[name.len] == '.');
+	return true;
+}
+
+static bool
+defines(struct span file, const char *symbol)
+{
+	if (!enter_scope(&symbol, first_field(file, FILE_PACKAGE)))
+		return false;
+	for (struct wire_field field; wire_cut_field(&file, &field);) {
+		if (field.number >= FILE_MESSAGE && field.number <= FILE_SERVICE &&
+		    enter_scope(&symbol, first_field(field.bytes, FILE_NAME)))
+			return true;
+	}
+	return false;
+}
+
+static struct span
+find_file(bool (*matches)(struct span file, const char *), const char *wanted)
+{
+	struct span files = {(const char *)schema, sizeof schema};
+
+	for (struct wire_field file; wire_cut_field(&files, &file);) {
+		if (matches(file.bytes, wanted))
+			return file.bytes;
+	}
+	return span_of("");
+}
+
+/* An encoded FileDescriptorProto; empty if there is none. */
+static struct span
+schema_file_named(const char *name)
+{
+	return find_file(is_named, name);
+}
+
+/* The symbol is the full name of a service, message or enum, or of something inside one. */
+static struct span
+schema_file_defining(const char *symbol)
+{
+	return find_file(defines, symbol);
+}
 
 #define ASKS(name) GRPC__REFLECTION__V1__SERVER_REFLECTION_REQUEST__MESSAGE_REQUEST_##name
 #define ANSWERS(name) GRPC__REFLECTION__V1__SERVER_REFLECTION_RESPONSE__MESSAGE_RESPONSE_##name
@@ -141,7 +220,7 @@ serve(struct rpc_call *call, UNUSED const void *unused)
 
 static const struct rpc_method methods[] = {{"ServerReflectionInfo", RPC_BOTH_STREAM, serve}};
 
-const struct rpc_service reflection_service = {
+const struct rpc_service grpc_reflection_service = {
     .descriptor = &grpc__reflection__v1__server_reflection__descriptor,
     .methods = methods,
     .method_count = countof(methods),

@@ -1,9 +1,0 @@
-# Reflection hands out proto/ as protoc sees it, before "optional" is rewritten for protobuf-c.
-
-SERVED_PROTOS := $(sort $(shell grep -rl '^service ' proto))
-
-generated: build/gen/schema_bytes.h
-build/gen/schema_bytes.h: $(SERVED_PROTOS)
-	$(call say,PROTO)
-	protoc -Iproto -I/usr/include --include_imports --descriptor_set_out=$@.pb $^
-	od -An -v -tu1 $@.pb | sed -E 's/[0-9]+/&,/g' >$@
