@@ -21,6 +21,7 @@
 #define WORKER_STACK_BYTES (256 * KIB)
 
 #define CONSOLE_QUEUE_BYTES (1 * MIB)
+#define LOG_REFUSALS_PER_SECOND 10
 #define LOG_RECORD_BYTES (192 * KIB)
 #define LOG_COMMAND_BYTES (16 * KIB)
 #define JSON_MAX_DEPTH 2048
@@ -46,6 +47,8 @@
 #define HTTP_WIDE_WINDOWS_MAX 6
 /* A response with this much unsent is congested. */
 #define HTTP_OUTPUT_BYTES (128 * KIB)
+/* What the kernel may hold for a client beyond the bytes in flight. It would otherwise be 4 MiB. */
+#define HTTP_UNSENT_BYTES (64 * KIB)
 #define HTTP_JSON_BODY_BYTES (4 * MIB)
 #define HTTP2_MAX_STREAMS 128
 

@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <sys/resource.h>
 
+#include "base/alloc.h"
 #include "base/log.h"
 #include "base/version.h"
 #include "base/worker.h"
@@ -13,6 +14,7 @@
 #include "host/upgrade/upgrade.h"
 #include "ports/ports.h"
 #include "process/process.h"
+#include "sandbox/run_directory.h"
 #include "spawn/cgroup.h"
 #include "spawn/own_cgroup.h"
 
@@ -87,16 +89,44 @@ set_up_upgrade(const struct options *options)
 	    options_command_line(options, "", trial), options_command_line(options, "", resume));
 }
 
+static void
+listen_on(const char *text)
+{
+	struct address address;
+	struct error error;
+
+	if (address_parse(&address, text, ADDRESS_TO_LISTEN, &error) != 0 ||
+	    http_listen(&address, &error) != 0)
+		fatal("%s", error.message);
+}
+
+/* For the subcommands. The daemon serves on without it. */
+static void
+listen_for_root(void)
+{
+	struct address address;
+	struct error error;
+
+	if (address_parse(&address, "unix:" RUN_SOCKET_PATH, ADDRESS_TO_LISTEN, &error) != 0 ||
+	    http_listen_for_root(&address, &error) != 0)
+		log_message(LOG_LEVEL_INFO, "envd", "%s", error.message);
+}
+
+static void
+start_listening(const struct options *options)
+{
+	char *address = xasprintf("tcp:%s:%u", options->bind, options->port);
+
+	http_configure(&(struct http_settings){options->allow_origin, routes, route_count});
+	listen_on(address);
+	free(address);
+	if (geteuid() == 0)
+		listen_for_root();
+}
+
 void
 daemon_serve(const struct options *options)
 {
-	const struct http_settings settings = {
-	    .address = options->bind[0] != '\0' ? options->bind : NULL,
-	    .port = options->port,
-	    .allowed_origin = options->allow_origin,
-	    .routes = routes,
-	    .route_count = route_count,
-	};
 	struct error error;
 
 	process_set_timeout_kills_group(options->timeout_kills_group);
@@ -110,8 +140,7 @@ daemon_serve(const struct options *options)
 	workers_start();
 	if (options->resume_handover)
 		resume_from_handover();
-	if (http_listen(&settings, &error) != 0)
-		fatal("%s", error.message);
+	start_listening(options);
 	log_message(
 	    LOG_LEVEL_INFO, "envd", "envd %s is listening on port %u", ENVD_VERSION, options->port);
 	uv_run(uv_default_loop(), UV_RUN_DEFAULT);

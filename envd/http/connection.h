@@ -12,6 +12,7 @@
 struct connection {
 	uv_tcp_t tcp;
 	h2o_socket_t *socket;
+	bool is_root_socket;
 	/* Set by the protocol: its own state, and its way to close at once. */
 	void *protocol;
 	void (*drop)(struct connection *);

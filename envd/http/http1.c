@@ -409,12 +409,13 @@ drop(struct connection *connection)
 }
 
 void
-http1_serve(int fd)
+http1_serve(int fd, bool is_root_socket)
 {
 	struct connection *connection = connection_new(fd);
 
 	if (connection == NULL)
 		return;
 	connection->drop = drop;
+	connection->is_root_socket = is_root_socket;
 	h2o_private_accept(connection->socket);
 }

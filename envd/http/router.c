@@ -2,6 +2,8 @@
 
 #include "base/base64.h"
 #include "base/file.h"
+#include "base/limits.h"
+#include "base/log.h"
 #include "base/utf8.h"
 #include "http/connection.h"
 #include "http/query.h"
@@ -17,7 +19,7 @@
 static struct http_settings settings;
 
 void
-router_configure(const struct http_settings *new_settings)
+http_configure(const struct http_settings *new_settings)
 {
 	settings = *new_settings;
 }
@@ -100,7 +102,7 @@ check_credential(struct http_request *request, enum http_credential needed, stru
 {
 	struct span token = span_of(http_header(request, "x-access-token"));
 
-	if (!token_is_required() || token_matches(token)) {
+	if (request->connection->is_root_socket || !token_is_required() || token_matches(token)) {
 		connection_stop_limiting(request->connection);
 		return 0;
 	}
@@ -170,9 +172,53 @@ check_descriptors(struct http_request *request, const struct http_route *route, 
 }
 
 static int
+check_socket(
+    const struct http_request *request, const struct http_route *route, struct error *error)
+{
+	if (route == NULL || route->is_on_root_socket || !request->connection->is_root_socket)
+		return 0;
+	return error_set(error, ERROR_PERMISSION_DENIED,
+	    "%s is for the host, and is not served on root's socket", request->path);
+}
+
+/* Anyone can cause these, so only so many in each second are logged, and the rest are counted. */
+static void
+log_refusal(const struct http_request *request, const struct error *refusal)
+{
+	static uint64_t second, count, left_out;
+	struct log_record record;
+
+	if (second != clock_ms() / 1000)
+		count = 0;
+	second = clock_ms() / 1000;
+	if (count++ >= LOG_REFUSALS_PER_SECOND) {
+		left_out++;
+		return;
+	}
+	if (!log_begin(&record, LOG_LEVEL_WARN, "envd"))
+		return;
+	/* Not the whole query, which may hold a signature. */
+	char *method = xasprintf("%.16s %.200s", request->method, request->path);
+	json_put_string(&record.json, "method", method);
+	free(method);
+	for (const char *const *name = (const char *[]){"path", "username", NULL}; *name; name++) {
+		const char *value = http_query(request, *name);
+
+		if (value != NULL)
+			json_put_span(
+			    &record.json, *name, (struct span){value, strnlen(value, 1024)});
+	}
+	json_put_string(&record.json, "error", refusal->message);
+	if (left_out > 0)
+		json_put_uint(&record.json, "refusals_not_logged", left_out);
+	left_out = 0;
+	log_end(&record, "request refused");
+}
+
+static int
 admit(struct http_request *request, const struct http_route *route, struct error *error)
 {
-	if (query_check(request->query, error) != 0 ||
+	if (query_check(request->query, error) != 0 || check_socket(request, route, error) != 0 ||
 	    check_credential(
 		request, route != NULL ? route->credential : HTTP_NEEDS_TOKEN, error) != 0 ||
 	    read_basic_user(request, error) != 0 || check_descriptors(request, route, error) != 0)
@@ -191,6 +237,8 @@ router_dispatch(struct http_request *request)
 	const struct http_route *route = find_route(request);
 	bool is_admitted = admit(request, route, &refusal) == 0;
 
+	if (!is_admitted && refusal.code == ERROR_UNAUTHENTICATED)
+		log_refusal(request, &refusal);
 	if (route != NULL && route->serve_protocol != NULL)
 		route->serve_protocol(request, route->service, is_admitted ? NULL : &refusal);
 	else if (!is_admitted)

@@ -3,5 +3,4 @@
 
 #include "http/server.h"
 
-void router_configure(const struct http_settings *);
 void router_dispatch(struct http_request *);

@@ -2,125 +2,168 @@
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <sys/stat.h>
 
+#include "base/alloc.h"
 #include "base/file.h"
 #include "base/limits.h"
 #include "base/loop.h"
 #include "http/http1.h"
-#include "http/router.h"
 
 /* Few enough that those accepted are read before a flood can push them out as strangers. */
 #define ACCEPTS_AT_ONCE 32
 #define ACCEPT_RETRY_MS 20
 #define SPARE_DESCRIPTORS 6
 
-static struct {
+struct http_listener {
+	struct list link;
 	int fd;
+	bool is_for_root;
 	struct poller poller;
 	struct timer retry;
-	/* Given up to let the host in when other work has taken the reserve. */
-	int spares[SPARE_DESCRIPTORS];
-	size_t spare_count;
-} listener;
+};
+
+static struct list listeners = LIST_INIT(listeners);
+/* Given up to let the host in when other work has taken the reserve. */
+static int spares[SPARE_DESCRIPTORS];
+static size_t spare_count;
 
 static void
 take_spares(void)
 {
-	while (listener.spare_count < SPARE_DESCRIPTORS) {
+	while (spare_count < SPARE_DESCRIPTORS) {
 		int spare = open("/", O_PATH | O_CLOEXEC);
 
 		if (spare < 0)
 			return;
-		listener.spares[listener.spare_count++] = spare;
+		spares[spare_count++] = spare;
 	}
 }
 
 static bool
 give_up_spares(void)
 {
-	bool had_any = listener.spare_count > 0;
+	bool had_any = spare_count > 0;
 
-	while (listener.spare_count > 0)
-		close(listener.spares[--listener.spare_count]);
+	while (spare_count > 0)
+		close(spares[--spare_count]);
 	return had_any;
 }
 
 static void
-on_retry(UNUSED struct timer *timer)
+on_retry(struct timer *timer)
 {
-	poller_set(&listener.poller, UV_READABLE);
+	poller_set(&container_of(timer, struct http_listener, retry)->poller, UV_READABLE);
 }
 
 static void
 on_acceptable(struct poller *poller, UNUSED int events)
 {
+	struct http_listener *listener = container_of(poller, struct http_listener, poller);
+
 	for (int i = 0; i < ACCEPTS_AT_ONCE; i++) {
-		int fd = accept4(listener.fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+		int fd = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
 
 		if (fd >= 0) {
-			if (listener.spare_count == 0 && !descriptor_is_in_reserve(fd))
+			if (spare_count == 0 && !descriptor_is_in_reserve(fd))
 				take_spares();
-			http1_serve(fd);
+			http1_serve(fd, listener->is_for_root);
 		} else if (errno == EAGAIN || (errno == EMFILE && i > 0)) {
 			return;
 		} else if (errno != ECONNABORTED && !(errno == EMFILE && give_up_spares())) {
 			poller_set(poller, 0);
-			timer_start(&listener.retry, ACCEPT_RETRY_MS, on_retry);
+			timer_start(&listener->retry, ACCEPT_RETRY_MS, on_retry);
 			return;
 		}
 	}
 }
 
-/* Returns the socket, or -1 with errno. */
-static int
-listen_at(const char *address, uint16_t port)
+/* Accepted sockets inherit these. Keep-alives find clients lost to a snapshot. */
+static void
+set_tcp_options(int fd, int family)
 {
-	union {
-		struct sockaddr any;
-		struct sockaddr_in v4;
-		struct sockaddr_in6 v6;
-	} name;
-
-	if (uv_ip4_addr(address, port, &name.v4) != 0 &&
-	    uv_ip6_addr(address, port, &name.v6) != 0) {
-		errno = EINVAL;
-		return -1;
-	}
-	int fd = socket(name.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-	if (fd < 0)
-		return -1;
-
-	/* Accepted sockets inherit these. Keep-alives find clients lost to a snapshot. */
 	socket_set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
 	socket_set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
 	socket_set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, HTTP_KEEPALIVE_SECONDS);
 	socket_set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, HTTP_KEEPALIVE_SECONDS);
 	socket_set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
-	if (name.any.sa_family == AF_INET6)
+	socket_set_option(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, HTTP_UNSENT_BYTES);
+	if (family == AF_INET6)
 		socket_set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
-	if (bind(fd, &name.any, sizeof name) != 0 || listen(fd, INT32_MAX) != 0) {
+}
+
+/* A socket's file outlives its daemon. One that still answers is another daemon's. */
+static void
+remove_dead_socket(const struct address *address)
+{
+	struct stat status;
+
+	if (lstat(address->name.local.sun_path, &status) != 0 || !S_ISSOCK(status.st_mode))
+		return;
+	int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	if (connect(probe, &address->name.any, address->len) != 0 && errno == ECONNREFUSED)
+		unlink(address->name.local.sun_path);
+	fd_close(&probe);
+}
+
+/* Returns the socket, or -1 with errno. */
+static int
+open_socket(const struct address *address, bool is_for_root)
+{
+	int family = address->name.any.sa_family;
+	int fd = socket(family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+
+	if (fd < 0)
+		return -1;
+	if (family == AF_UNIX)
+		remove_dead_socket(address);
+	else if (family != AF_VSOCK)
+		set_tcp_options(fd, family);
+	/* Nobody can connect before listen, so the mode is in time. */
+	if (bind(fd, &address->name.any, address->len) != 0 ||
+	    (is_for_root && chmod(address->name.local.sun_path, 0600) != 0) ||
+	    listen(fd, INT32_MAX) != 0) {
 		int errnum = errno;
 
-		close(fd);
+		fd_close(&fd);
 		errno = errnum;
-		return -1;
 	}
 	return fd;
 }
 
-int
-http_listen(const struct http_settings *settings, struct error *error)
+static int
+add_listener(const struct address *address, bool is_for_root, struct error *error)
 {
-	const char *address = settings->address != NULL ? settings->address : "::";
+	int fd = open_socket(address, is_for_root);
 
-	listener.fd = listen_at(address, settings->port);
-	if (listener.fd < 0 && settings->address == NULL && errno != EADDRINUSE)
-		listener.fd = listen_at(address = "0.0.0.0", settings->port);
-	if (listener.fd < 0 || poller_open(&listener.poller, listener.fd, on_acceptable) != 0)
-		return error_sys(
-		    error, errno, "cannot listen on '%s', port %u", address, settings->port);
-	router_configure(settings);
+	/* The kernel may lack IPv6. */
+	if (fd < 0 && address->is_every_host && errno != EADDRINUSE) {
+		struct address ipv4 = {.len = sizeof ipv4.name.v4};
+
+		uv_ip4_addr("0.0.0.0", address_tcp_port(address), &ipv4.name.v4);
+		fd = open_socket(&ipv4, false);
+	}
+	if (fd < 0)
+		return error_sys(error, errno, "cannot listen on %s", address->text);
+
+	struct http_listener *listener = xmalloc(sizeof *listener);
+	*listener = (struct http_listener){.fd = fd, .is_for_root = is_for_root};
+	list_append(&listeners, &listener->link);
+	if (poller_open(&listener->poller, fd, on_acceptable) != 0)
+		fatal("cannot poll %s", address->text);
+	poller_set(&listener->poller, UV_READABLE);
 	take_spares();
-	poller_set(&listener.poller, UV_READABLE);
 	return 0;
+}
+
+int
+http_listen(const struct address *address, struct error *error)
+{
+	return add_listener(address, false, error);
+}
+
+int
+http_listen_for_root(const struct address *address, struct error *error)
+{
+	return add_listener(address, true, error);
 }

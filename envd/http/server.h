@@ -1,6 +1,8 @@
-/* The listener, and the way from a request to its handler: CORS, the credential, then the route. */
+/* The listeners, and the way from a request to its handler: CORS, the credential, then the route.
+ */
 #pragma once
 
+#include "base/address.h"
 #include "http/http.h"
 
 /* What a route needs once the sandbox has a token. */
@@ -15,7 +17,8 @@ struct http_route {
 	const char *method;
 	const char *path; /* matched byte for byte; one that ends in '/' is a prefix */
 	enum http_credential credential;
-	bool is_vital; /* is served from the reserve when descriptors run out */
+	bool is_vital;          /* is served from the reserve when descriptors run out */
+	bool is_on_root_socket; /* where it needs no credential; the host's routes never are */
 	void (*serve)(struct http_request *);
 	/*
 	 * In place of serve, for a protocol that checks the method and the user itself. If the
@@ -27,12 +30,14 @@ struct http_route {
 };
 
 struct http_settings {
-	const char *address; /* NULL for all, IPv4 and IPv6 */
-	uint16_t port;
 	const char *allowed_origin; /* "*", one origin, or "" for none */
 	const struct http_route *routes;
 	size_t route_count;
 };
 
-/* What the settings point to must last. */
-int http_listen(const struct http_settings *, struct error *);
+/* Before the loop runs. What the settings point to must last. */
+void http_configure(const struct http_settings *);
+/* Adds a listener. A unix socket that nobody listens on is replaced. */
+int http_listen(const struct address *, struct error *);
+/* The same for a unix socket that only root may use, and that has only some of the routes. */
+int http_listen_for_root(const struct address *, struct error *);

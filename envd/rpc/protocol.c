@@ -12,13 +12,19 @@
 
 typedef void field_adder(struct http_request *, const char *name, const char *value);
 
-void
-protocol_start(const struct dialect *dialect, struct http_request *request)
+static void
+start(const struct dialect *dialect, struct http_request *request, int64_t length)
 {
 	http_add_header(request, "Content-Type", dialect->content_type);
 	http_add_header(request,
 	    dialect_is_grpc(dialect) ? "Grpc-Accept-Encoding" : "Connect-Accept-Encoding", "gzip");
-	http_start(request, 200, HTTP_LENGTH_UNKNOWN);
+	http_start(request, 200, length);
+}
+
+void
+protocol_start(const struct dialect *dialect, struct http_request *request)
+{
+	start(dialect, request, HTTP_LENGTH_UNKNOWN);
 }
 
 static void
@@ -91,7 +97,7 @@ static void
 end_connect_stream(struct http_request *request, const struct call_outcome *outcome)
 {
 	struct json_writer json = {.out = http_output(request)};
-	size_t start = envelope_begin(json.out, ENVELOPE_CONNECT_END);
+	size_t envelope = envelope_begin(json.out, ENVELOPE_CONNECT_END);
 
 	json_begin_object(&json, NULL);
 	if (outcome->error != NULL)
@@ -99,7 +105,7 @@ end_connect_stream(struct http_request *request, const struct call_outcome *outc
 	if (outcome->trailers != NULL)
 		put_connect_trailers(&json, outcome->trailers);
 	json_end_object(&json);
-	envelope_end(json.out, start);
+	envelope_end(json.out, envelope);
 }
 
 static void
@@ -174,16 +180,13 @@ static void
 end_grpc(
     const struct dialect *dialect, struct http_request *request, const struct call_outcome *outcome)
 {
-	if (!outcome->is_started && !outcome->has_headers) {
-		/* gRPC's "trailers only": the status is in the head, with no body. */
-		add_grpc_status(request, outcome, http_add_header);
-	} else if (dialect->protocol == PROTOCOL_GRPC) {
+	if (dialect->protocol == PROTOCOL_GRPC) {
 		add_grpc_status(request, outcome, http_add_trailer);
 	} else {
-		size_t start = envelope_begin(http_output(request), ENVELOPE_GRPC_WEB_TRAILERS);
+		size_t envelope = envelope_begin(http_output(request), ENVELOPE_GRPC_WEB_TRAILERS);
 
 		add_grpc_status(request, outcome, add_web_trailer);
-		envelope_end(http_output(request), start);
+		envelope_end(http_output(request), envelope);
 	}
 }
 
@@ -193,6 +196,14 @@ protocol_end(
 {
 	if (dialect->protocol == PROTOCOL_CONNECT_UNARY) {
 		end_connect_unary(dialect, request, outcome);
+	} else if (dialect_is_grpc(dialect) && !outcome->is_started && !outcome->has_headers) {
+		/*
+		 * gRPC's "trailers only": the status is in the head. Without the length, a proxy
+		 * from HTTP/1.1 to HTTP/2 sends the head and an empty body apart, and the status is
+		 * lost.
+		 */
+		start(dialect, request, 0);
+		add_grpc_status(request, outcome, http_add_header);
 	} else {
 		if (!outcome->is_started)
 			protocol_start(dialect, request);

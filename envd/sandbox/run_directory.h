@@ -12,6 +12,8 @@
 #define RUN_SANDBOX_PATH RUN_DIRECTORY "/.E2B_SANDBOX"
 #define RUN_SANDBOX_ID_PATH RUN_DIRECTORY "/.E2B_SANDBOX_ID"
 #define RUN_TEMPLATE_ID_PATH RUN_DIRECTORY "/.E2B_TEMPLATE_ID"
+/* For root in the sandbox: the services, with no token. */
+#define RUN_SOCKET_PATH RUN_DIRECTORY "/envd.sock"
 
 /* For the next daemon, which may be a later release or E2B's. */
 #define RUN_CA_STATE_PATH RUN_DIRECTORY "/ca/state.json"

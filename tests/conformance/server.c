@@ -28,13 +28,18 @@ static const struct http_route route = {"POST", "/connectrpc.conformance.v1.Conf
 static uint16_t
 listen_on_free_port(void)
 {
-	static struct http_settings settings = {ADDRESS, FIRST_PORT, "*", &route, 1};
+	struct address address;
 	struct error error;
+	char text[32];
 
-	while (http_listen(&settings, &error) != 0)
-		if (settings.port++ == LAST_PORT)
-			fatal("%s", error.message);
-	return settings.port;
+	http_configure(&(struct http_settings){"*", &route, 1});
+	for (uint16_t port = FIRST_PORT; port <= LAST_PORT; port++) {
+		snprintf(text, sizeof text, "tcp:" ADDRESS ":%u", port);
+		if (address_parse(&address, text, ADDRESS_TO_LISTEN, &error) == 0 &&
+		    http_listen(&address, &error) == 0)
+			return port;
+	}
+	fatal("%s", error.message);
 }
 
 static void

@@ -124,7 +124,7 @@ start_once(void)
 		return;
 	signal(SIGPIPE, SIG_IGN);
 	token_set(span_of("token"));
-	router_configure(&(struct http_settings){
+	http_configure(&(struct http_settings){
 	    .allowed_origin = "*", .routes = routes, .route_count = countof(routes)});
 	workers_start();
 }
@@ -148,7 +148,7 @@ echo_server_converse(struct span opening, struct span input, unsigned choice)
 
 	start_once();
 	require(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0, "a socket pair");
-	http1_serve(ends[1]);
+	http1_serve(ends[1], false);
 	send(ends[0], opening.data, opening.len, 0);
 	for (size_t count = 0; input.len > 0; count++) {
 		struct span piece = next_piece(&input, count < 64 ? piece_sizes[choice % 8] : 0);

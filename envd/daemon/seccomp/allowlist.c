@@ -64,6 +64,8 @@ static const struct guarded_call {
     {"socket", 0, UINT32_MAX, AF_INET},
     {"socket", 0, UINT32_MAX, AF_INET6},
     {"socket", 0, UINT32_MAX, AF_NETLINK},
+    {"socket", 0, UINT32_MAX, AF_UNIX},
+    {"socket", 0, UINT32_MAX, AF_VSOCK},
 
     /* These numbers are the same on both architectures. */
     {"ioctl", 1, UINT32_MAX, FIFREEZE},

@@ -13,15 +13,15 @@
 #define HOSTS_PATH "/etc/hosts"
 #define EVENTS_NAME "events.e2b.local"
 
-struct address {
+struct ip_address {
 	int family; /* AF_UNSPEC if the text was no address */
 	unsigned char bytes[sizeof(struct in6_addr)];
 };
 
-static struct address
+static struct ip_address
 parse_address(struct span word)
 {
-	struct address address = {.family = AF_UNSPEC};
+	struct ip_address address = {.family = AF_UNSPEC};
 	char *text = xstrndup(word.data, word.len);
 
 	if (inet_pton(AF_INET, text, address.bytes) == 1)
@@ -50,7 +50,7 @@ cut_word(struct span *line)
 }
 
 /* The address that a line gives the name, and how many other names share the line. */
-static struct address
+static struct ip_address
 look_up(struct span line, const char *name, size_t *others)
 {
 	struct span address = span_trim(cut_word(&line));
@@ -63,15 +63,15 @@ look_up(struct span line, const char *name, size_t *others)
 		else
 			++*others;
 	}
-	return is_listed ? parse_address(address) : (struct address){.family = AF_UNSPEC};
+	return is_listed ? parse_address(address) : (struct ip_address){.family = AF_UNSPEC};
 }
 
 static bool
-resolves_to(struct span text, const char *name, const struct address *wanted)
+resolves_to(struct span text, const char *name, const struct ip_address *wanted)
 {
 	while (text.len > 0) {
 		size_t others;
-		struct address given = look_up(span_cut(&text, '\n'), name, &others);
+		struct ip_address given = look_up(span_cut(&text, '\n'), name, &others);
 
 		if (given.family == wanted->family)
 			return memcmp(given.bytes, wanted->bytes, sizeof given.bytes) == 0;
@@ -103,7 +103,7 @@ add_line_without(struct buf *out, struct span line, const char *name, size_t oth
 bool
 hosts_file_edit(struct span text, const char *name, const char *address, struct buf *out)
 {
-	struct address wanted = parse_address(span_of(address));
+	struct ip_address wanted = parse_address(span_of(address));
 
 	if (resolves_to(text, name, &wanted))
 		return false;

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import json
 import re
 from urllib.parse import urlencode
 
@@ -10,6 +11,7 @@ import pytest
 from support import paths
 from support.connect import envelope
 from support.http2 import Http2
+from support.waiting import wait_until
 
 TOKEN = "right-token"
 WRONG_TOKENS = [None, "", "wrong", TOKEN[:-1], TOKEN + "x", TOKEN.upper()]
@@ -21,6 +23,11 @@ CONTENT_TYPES = [
 # Every other route in the daemon's table must need the token.
 OPEN = {("GET", "/health"), ("POST", "/init")}
 SIGNED = {("GET", "/files"): "read", ("HEAD", "/files"): "read", ("POST", "/files"): "write"}
+
+
+# Every other route must be refused on root's socket.
+ROOT_SOCKET = "/run/e2b/envd.sock"
+ON_ROOT_SOCKET = re.compile(r"/health|/files|/files/compose|/.*\..*")
 
 
 def method_paths():
@@ -123,3 +130,63 @@ def test_init_takes_no_other_token_and_does_not_drop_the_one_it_has(client):
         assert client.post("/init", json=body).status == 401
     assert client.using(token=None).get("/envs").status == 401
     assert client.get("/envs").status == 200
+
+
+def curl_root_socket(sandbox, arguments, user="root"):
+    """The status of each request, or 000 if there was no connection."""
+    curl = f"curl -s -w '%{{stderr}}%{{http_code}} ' --unix-socket {ROOT_SOCKET}"
+    return sandbox.sh(f"{curl} {arguments} 2>&1 >/dev/null || true", user=user).split()
+
+
+@pytest.mark.parametrize("version", ["--http1.1", "--http2-prior-knowledge"])
+def test_roots_socket_serves_the_services_and_none_of_the_hosts_routes(client, sandbox, version):
+    client.init(accessToken=TOKEN)
+    for method, path in set(routes()):
+        asking = "-I" if method == "HEAD" else f"-X {method} -H 'Content-Type: text/plain'"
+        (status,) = curl_root_socket(sandbox, f"{version} {asking} http://envd{path}")
+        allowed = {"204", "400", "415"} if ON_ROOT_SOCKET.fullmatch(path) else {"403"}
+        assert status in allowed, (method, path)
+    assert curl_root_socket(sandbox, f"{version} http://envd/files?path=/etc/shadow") == ["200"]
+
+
+def test_roots_socket_is_closed_to_other_users_whatever_the_umask(start_daemon, sandbox):
+    daemon = start_daemon(wrapper=["sh", "-c", 'umask 0; exec "$@"', "sh"])
+    for _ in range(2):
+        assert curl_root_socket(sandbox, "http://envd/health", user="user") == ["000"]
+        assert curl_root_socket(sandbox, "http://envd/health") == ["204"]
+        daemon.restart()
+
+
+def test_a_second_daemon_does_not_take_roots_socket(daemon, start_daemon, sandbox):
+    start_daemon(port=50000).stop()
+    assert curl_root_socket(sandbox, "http://envd/health") == ["204"]
+
+
+@pytest.mark.daemon("-verbose")
+def test_refusals_are_logged_at_a_bounded_rate_and_without_secrets(daemon, client):
+    def refusals():
+        lines = daemon.output.splitlines()
+        return [json.loads(line) for line in lines if re.match('{.*"request refused"', line)]
+
+    def accounted():
+        return sum(1 + record.get("refusals_not_logged", 0) for record in refusals())
+
+    client.init(accessToken=TOKEN)
+    stranger, query = client.using(token=None), signed("write", username="user")
+    sent = 0
+
+    def refuse():
+        nonlocal sent
+        sent += 1
+        assert stranger.get("/files", query=query).status == 401
+
+    for _ in range(200):
+        refuse()
+    wait_until(lambda: refuse() or accounted() >= 200, "the count of those left out")
+    first = refusals()[0]
+    assert (first["method"], first["path"], first["username"]) == ("GET /files", "/tmp/f", "user")
+    assert first["error"] == "invalid signature"
+    seconds = {record["timestamp"][:19] for record in refusals()}
+    assert len(refusals()) <= 10 * (len(seconds) + 1)
+    assert accounted() <= sent
+    assert query["signature"] not in daemon.output
