@@ -7,7 +7,10 @@
 #include "base/timestamp.h"
 #include "base/worker.h"
 
-static bool is_verbose;
+static const char levels[][6] = {"debug", "info", "warn", "error", "off"};
+
+static bool is_verbose, has_collector, is_stderr_level_chosen;
+static enum log_level stderr_level = LOG_LEVEL_WARN;
 static void (*record_sink)(struct span);
 
 /* There is nowhere to report a failure of either. */
@@ -51,14 +54,36 @@ log_set_sink(void (*sink)(struct span))
 	record_sink = sink;
 }
 
+void
+log_set_collector(bool is_present)
+{
+	has_collector = is_present;
+}
+
+bool
+log_parse_level(const char *name, enum log_level *level)
+{
+	for (*level = LOG_LEVEL_DEBUG; *level < LOG_LEVEL_OFF; ++*level) {
+		if (strcmp(name, levels[*level]) == 0)
+			break;
+	}
+	return strcmp(name, levels[*level]) == 0;
+}
+
+void
+log_set_stderr_level(enum log_level level)
+{
+	stderr_level = level;
+	is_stderr_level_chosen = true;
+}
+
 bool
 log_begin(struct log_record *record, enum log_level level, const char *logger)
 {
-	static const char levels[][6] = {"debug", "info", "warn", "error"};
 	struct timespec now;
 
 	require_loop();
-	if (!is_verbose && record_sink == NULL)
+	if (!is_verbose && record_sink == NULL && stderr_level != LOG_LEVEL_DEBUG)
 		return false;
 	record->text = (struct buf){.max = LOG_RECORD_BYTES};
 	record->json = (struct json_writer){.out = &record->text};
@@ -80,23 +105,31 @@ log_end(struct log_record *record, const char *message)
 	json_end_object(&record->json);
 	if (!record->text.failed && is_verbose)
 		print_line(&standard_output, "", buf_span(&record->text));
+	if (!record->text.failed && stderr_level == LOG_LEVEL_DEBUG)
+		print_line(&standard_error, "", buf_span(&record->text));
 	if (!record->text.failed && record_sink != NULL)
 		record_sink(buf_span(&record->text));
 	buf_free(&record->text);
 }
 
+/* At the debug level the whole record goes to stderr instead. */
+static bool
+has_plain_line(enum log_level level)
+{
+	if (!is_stderr_level_chosen && (has_collector || is_verbose))
+		return false;
+	return level >= stderr_level && stderr_level != LOG_LEVEL_DEBUG;
+}
+
 void
 log_message(enum log_level level, const char *logger, const char *format, ...)
 {
-	struct log_record record;
 	va_list args;
 
-	if (!log_begin(&record, level, logger))
-		return;
 	va_start(args, format);
 	char *message = xvasprintf(format, args);
 	va_end(args);
-	log_end(&record, message);
+	log_failure(level, logger, message, NULL);
 	free(message);
 }
 
@@ -106,9 +139,13 @@ log_failure(
 {
 	struct log_record record;
 
+	if (has_plain_line(level))
+		log_stderr("%s: %s%s%s", levels[level], message, error != NULL ? ": " : "",
+		    error != NULL ? error->message : "");
 	if (!log_begin(&record, level, logger))
 		return;
-	json_put_string(&record.json, "error", error->message);
+	if (error != NULL)
+		json_put_string(&record.json, "error", error->message);
 	log_end(&record, message);
 }
 
@@ -117,9 +154,16 @@ log_stderr(const char *format, ...)
 {
 	va_list args;
 
+	if (stderr_level == LOG_LEVEL_OFF)
+		return;
 	va_start(args, format);
 	char *line = xvasprintf(format, args);
 	va_end(args);
+	/* A client's words must not forge a line, or drive the terminal. */
+	for (char *at = line; *at != '\0'; at++) {
+		if ((unsigned char)*at < ' ' || *at == 0x7f)
+			*at = '?';
+	}
 	print_line(&standard_error, "envd: ", span_of(line));
 	free(line);
 }

@@ -12,6 +12,7 @@ enum log_level {
 	LOG_LEVEL_INFO,
 	LOG_LEVEL_WARN,
 	LOG_LEVEL_ERROR,
+	LOG_LEVEL_OFF, /* not for a record */
 };
 
 struct log_record {
@@ -22,6 +23,14 @@ struct log_record {
 void log_set_verbose(bool);
 /* The sink gets each whole record, ending in its closing brace, and must copy it. */
 void log_set_sink(void (*sink)(struct span record));
+void log_set_collector(bool is_present);
+/*
+ * log_message and log_failure also write a plain line on stderr from this level up, and at the
+ * debug level every record goes there. Unless set, it is warn while there is no collector and no
+ * stdout.
+ */
+void log_set_stderr_level(enum log_level);
+bool log_parse_level(const char *name, enum log_level *);
 
 /* The logger is "envd", "process", "filesystem" or "port-forwarder". */
 void log_message(enum log_level, const char *logger, const char *format, ...) PRINTF_LIKE(3, 4);

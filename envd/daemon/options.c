@@ -1,21 +1,38 @@
 #include "daemon/options.h"
 
+#include "base/address.h"
 #include "base/alloc.h"
-#include "base/span.h"
+#include "sandbox/caller.h"
+#include "sandbox/defaults.h"
+#include "sandbox/presets.h"
 
 #define DEFAULT_CGROUP_ROOT "/sys/fs/cgroup"
 
 enum flag_kind {
 	FLAG_BOOL,
 	FLAG_PORT,
+	FLAG_LEVEL,
 	FLAG_TEXT,
+	/* These may be repeated. */
+	FLAG_LIST,
+	FLAG_ADDRESSES,
+	FLAG_VARIABLES,
+};
+
+static const char *const expectations[] = {
+    [FLAG_BOOL] = "true or false",
+    [FLAG_PORT] = "a number from 0 to 65535",
+    [FLAG_LEVEL] = "debug, info, warn, error or off",
+    [FLAG_LIST] = "a value",
+    [FLAG_ADDRESSES] = "tcp:HOST:PORT, unix:PATH or vsock:PORT",
+    [FLAG_VARIABLES] = "NAME=VALUE",
 };
 
 struct flag {
 	const char *name;
 	enum flag_kind kind;
 	size_t offset;
-	const char *initial; /* NULL for a boolean, which starts false */
+	const char *initial; /* or NULL, for zero */
 	const char *help;
 };
 
@@ -27,11 +44,18 @@ static const struct flag flags[] = {
     {"bind", FLAG_TEXT, AT(bind), "", "the address to listen on; empty for all"},
     {"cgroup-root", FLAG_TEXT, AT(cgroup_root), DEFAULT_CGROUP_ROOT, "where cgroup v2 is mounted"},
     {"commit", FLAG_BOOL, AT(commit), NULL, "print the source revision and exit"},
+    {"env", FLAG_VARIABLES, AT(variables), NULL, "NAME=VALUE for every command; may be repeated"},
     {"forward-addr", FLAG_TEXT, AT(forward_addr), "169.254.0.21",
 	"the address at which loopback ports are offered; empty for none"},
     {"help", FLAG_BOOL, AT(help), NULL, "print this text and exit"},
+    {"inherit-env", FLAG_BOOL, AT(inherit_env), NULL,
+	"give commands the daemon's environment and directory"},
     {"isnotfc", FLAG_BOOL, AT(isnotfc), NULL,
 	"not in Firecracker: no metadata service, log export or CPU changes"},
+    {"listen", FLAG_ADDRESSES, AT(listeners), NULL,
+	"tcp:HOST:PORT, unix:PATH or vsock:PORT, in place of -bind and -port; may be repeated"},
+    {"log-level", FLAG_LEVEL, AT(log_level), NULL,
+	"what reaches stderr: debug, info, warn, error or off (default warn, if no collector)"},
     {"mmds-addr", FLAG_TEXT, AT(mmds_addr), "169.254.169.254:80",
 	"HOST:PORT of the metadata service"},
     {"no-cgroups", FLAG_BOOL, AT(no_cgroups), NULL, "run without cgroups"},
@@ -42,8 +66,11 @@ static const struct flag flags[] = {
 	"for tests: a system call that the filter refuses ends the daemon"},
     {"timeout-kills-group", FLAG_BOOL, AT(timeout_kills_group), NULL,
 	"a command's deadline kills its whole process group"},
+    {"token-file", FLAG_TEXT, AT(token_file), NULL, "a file that holds the access token"},
+    {"user", FLAG_TEXT, AT(user), NULL, "the default user, until /init names one"},
     {"verbose", FLAG_BOOL, AT(verbose), NULL, "copy log records to stdout"},
     {"version", FLAG_BOOL, AT(version), NULL, "print the version and exit"},
+    {"workdir", FLAG_TEXT, AT(workdir), NULL, "the default directory, until /init names one"},
 };
 
 static bool
@@ -89,6 +116,19 @@ set_flag(struct options *options, const struct flag *flag, const char *value)
 		return *(bool *)member || is_one_of(value, "0 f F false FALSE False");
 	case FLAG_PORT:
 		return parse_port(value, member);
+	case FLAG_LEVEL:
+		options->has_log_level = true;
+		return log_parse_level(value, member);
+	case FLAG_LIST:
+		words_add(member, (char *)value);
+		return value[0] != '\0';
+	case FLAG_ADDRESSES:
+		words_add(member, (char *)value);
+		return address_parse(
+			   &(struct address){0}, value, ADDRESS_TO_LISTEN, &(struct error){0}) == 0;
+	case FLAG_VARIABLES:
+		words_add(member, (char *)value);
+		return value[0] != '=' && strchr(value, '=') != NULL;
 	default:
 		*(const char **)member = value;
 		return true;
@@ -110,25 +150,40 @@ find_flag(struct span name)
 static bool
 is_flag(const char *argument)
 {
-	return argument != NULL && argument[0] == '-' && !is_one_of(argument, "- --");
+	return argument[0] == '-' && !is_one_of(argument, "- --");
 }
 
-int
-options_parse(struct options *options, char *const *argv, struct error *error)
+static void
+ignore(struct options *options, char *const *word)
 {
-	*options = (struct options){0};
-	for (size_t i = 0; i < countof(flags); i++) {
-		if (flags[i].initial != NULL)
-			set_flag(options, &flags[i], flags[i].initial);
-	}
+	if (options->first_stray == NULL)
+		options->first_stray = word;
+	words_add(&options->strays, *word);
+}
 
-	options->flags = argv + (*argv != NULL);
-	for (argv = options->flags; is_flag(*argv) && !options->help; argv++) {
+/* Once one word was not meant for the daemon, a later flag that it lacks may not be either. */
+static int
+parse_words(struct options *options, char *const *argv, struct error *error)
+{
+	bool has_ended = false;
+
+	options->flags = argv;
+	options->first_stray = NULL;
+	for (; *argv != NULL && !options->help; argv++) {
+		has_ended = has_ended || strcmp(*argv, "--") == 0;
+		if (has_ended || !is_flag(*argv)) {
+			ignore(options, argv);
+			continue;
+		}
 		const char *text = *argv + ((*argv)[1] == '-' ? 2 : 1);
 		struct span name = {text, strcspn(text, "=")};
 		const struct flag *flag = find_flag(name);
 		const char *value = "true";
 
+		if (flag == NULL && options->first_stray != NULL) {
+			ignore(options, argv);
+			continue;
+		}
 		if (flag == NULL)
 			return error_set(error, ERROR_INVALID_ARGUMENT, "there is no flag -%.*s",
 			    SPAN_ARG(name));
@@ -139,14 +194,87 @@ options_parse(struct options *options, char *const *argv, struct error *error)
 			    error, ERROR_INVALID_ARGUMENT, "-%s needs a value", flag->name);
 		if (!set_flag(options, flag, value))
 			return error_set(error, ERROR_INVALID_ARGUMENT, "-%s needs %s, not '%s'",
-			    flag->name,
-			    flag->kind == FLAG_BOOL ? "true or false" : "a number from 0 to 65535",
-			    value);
+			    flag->name, expectations[flag->kind], value);
 	}
-	options->ignored = argv;
+	if (options->first_stray == NULL)
+		options->first_stray = argv;
+	return 0;
+}
+
+static int
+parse_both(
+    struct options *options, const struct words *file, char *const *argv, struct error *error)
+{
+	*options = (struct options){0};
+	for (size_t i = 0; i < countof(flags); i++) {
+		if (flags[i].initial != NULL)
+			set_flag(options, &flags[i], flags[i].initial);
+	}
+	if (file->count > 0 && parse_words(options, file->items, error) != 0)
+		return error_set(error, error->code, "%s: %s", FLAG_FILE_PATH, error->message);
+	if (parse_words(options, argv + (*argv != NULL), error) != 0)
+		return -1;
 	if (options->cgroup_root[0] == '\0')
 		options->cgroup_root = DEFAULT_CGROUP_ROOT;
 	return 0;
+}
+
+bool
+options_only_print(const struct options *options)
+{
+	return options->help || options->version || options->commit;
+}
+
+int
+options_parse(struct options *options, char *const *argv, struct error *error)
+{
+	struct words file = {0};
+
+	if (parse_both(options, &file, argv, error) != 0)
+		return -1;
+	/* An upgrade tries the new binary with -version, and must learn of a bad file then. */
+	if (options_only_print(options) && !options->resume_handover)
+		return 0;
+	if (flag_file_read(FLAG_FILE_PATH, &file, error) != 0)
+		return -1;
+	return file.count > 0 ? parse_both(options, &file, argv, error) : 0;
+}
+
+static void
+apply_token(const struct options *options)
+{
+	struct error error;
+
+	if (options->token_file == NULL || presets_read_token(options->token_file, &error) == 0)
+		return;
+	/* To exit now would lose what was handed over. Everyone is refused until /init. */
+	if (!options->resume_handover)
+		fatal("-token-file: %s", error.message);
+	log_failure(LOG_LEVEL_WARN, "envd", "-token-file", &error);
+}
+
+void
+options_apply(const struct options *options)
+{
+	log_set_verbose(options->verbose);
+	if (options->has_log_level)
+		log_set_stderr_level(options->log_level);
+	for (size_t i = 0; i < options->strays.count; i++)
+		log_message(
+		    LOG_LEVEL_WARN, "envd", "ignoring the argument '%s'", options->strays.items[i]);
+
+	apply_token(options);
+	if (options->inherit_env) {
+		char *directory = getcwd(NULL, 0);
+
+		defaults_set_workdir(directory);
+		free(directory);
+		presets_add_variables(environ);
+	}
+	presets_add_variables(options->variables.items);
+	defaults_set_workdir(options->workdir);
+	caller_set_default_user(options->user);
+	presets_set_owner(options->user);
 }
 
 static size_t
@@ -169,7 +297,7 @@ options_command_line(
 	char *const *own = options->flags;
 
 	*next++ = program;
-	while (own != options->ignored)
+	while (own != options->first_stray)
 		*next++ = *own++;
 	while (*more_flags != NULL)
 		*next++ = *more_flags++;

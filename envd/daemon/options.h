@@ -3,7 +3,8 @@
 
 #include <stdio.h>
 
-#include "base/error.h"
+#include "base/log.h"
+#include "daemon/flag_files.h"
 
 struct options {
 	bool help, version, commit;
@@ -15,15 +16,24 @@ struct options {
 	const char *cgroup_root;
 	bool isnotfc, no_cgroups, no_seccomp, seccomp_trap;
 	bool verbose, resume_handover, timeout_kills_group;
-	char *const *flags, *const *ignored; /* the arguments that were parsed, and those after */
+	const char *token_file, *user, *workdir; /* each may be NULL */
+	struct words listeners, variables;
+	bool inherit_env, has_log_level;
+	enum log_level log_level;
+	struct words strays;                     /* the words that were ignored */
+	char *const *flags, *const *first_stray; /* in argv; the latter is its end if it has none */
 };
 
-/* The strings point into argv. */
+/* The flags of FLAG_FILE_PATH, and then those of argv, into which the strings point. */
 int options_parse(struct options *, char *const *argv, struct error *);
+/* Whether they ask for some text, and not for a daemon. */
+bool options_only_print(const struct options *);
+/* Sets up the log, the token and the defaults. Exits if the token cannot be read. */
+void options_apply(const struct options *);
 void options_print_usage(FILE *);
 /*
  * The daemon's own command line, for another program and with more flags, which end with NULL. They
- * go after the last flag, where they will be parsed. The caller frees the array alone.
+ * go before any stray word, where an older daemon stops. The caller frees the array alone.
  */
 const char **options_command_line(
     const struct options *, const char *program, const char *const *more_flags);

@@ -1,7 +1,7 @@
 /*
  * Prepare the system, take another name, start the daemon, and then wait for signals: SIGCHLD to
  * reap and perhaps restart, any other to shut down. The kernel panics if a machine's init exits,
- * so every failure here is reported and survived.
+ * so there every failure is reported and survived.
  */
 #include "pid1/pid1.h"
 
@@ -17,10 +17,10 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "base/alloc.h"
 #include "base/file.h"
 #include "base/limits.h"
 #include "base/loop.h"
+#include "daemon/flag_files.h"
 #include "pid1/pid1_system.h"
 
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -38,6 +38,8 @@ struct pid1 {
 	char program[PATH_MAX]; /* empty without /proc */
 	char **argv;
 	sigset_t signals;
+	int64_t started_ms;
+	unsigned failed_starts; /* in a row */
 };
 
 static int64_t
@@ -59,21 +61,13 @@ wait_for_signal(const sigset_t *signals, int64_t deadline_ms)
 }
 
 static void
-find_own_command(struct pid1 *init)
+find_own_program(struct pid1 *init)
 {
-	static struct buf line;
 	const char *program = getenv(PROGRAM_VARIABLE);
-	struct error ignored;
-	size_t count = 0;
-
-	file_read("/proc/self/cmdline", &line, &ignored);
-	init->argv = xcalloc(line.len + 2, sizeof *init->argv);
-	for (size_t at = 0; at < line.len; at += strlen(line.data + at) + 1)
-		init->argv[count++] = line.data + at;
 
 	if (program != NULL)
 		snprintf(init->program, sizeof init->program, "%s", program);
-	else if (count == 0 || readlink("/proc/self/exe", init->program, PATH_MAX - 1) < 0)
+	else if (readlink("/proc/self/exe", init->program, PATH_MAX - 1) < 0)
 		init->program[0] = '\0';
 }
 
@@ -96,10 +90,26 @@ change_name(struct pid1 *init)
 	prctl(PR_SET_NAME, "init");
 }
 
+/* The command line's flags come last, and so win. */
+static char **
+daemon_command_line(struct pid1 *init)
+{
+	struct words words = {0};
+	struct error error;
+
+	words_add(&words, init->program);
+	if (flag_file_read_defaults(FLAG_FILE_DEFAULTS_PATH, &words, &error) != 0)
+		errx(2, "%s", error.message);
+	for (char **flag = init->argv + 1; *flag != NULL; flag++)
+		words_add(&words, *flag);
+	return words.items;
+}
+
 /* The priorities are those of the service units. A container may refuse them. */
-static void
+static char **
 become_daemon(struct pid1 *init)
 {
+	char **argv = daemon_command_line(init);
 	struct error ignored;
 
 	sigprocmask(SIG_UNBLOCK, &init->signals, NULL);
@@ -108,27 +118,40 @@ become_daemon(struct pid1 *init)
 	syscall(SYS_ioprio_set, IOPRIO_WHO_PROCESS, 0, IOPRIO_REALTIME_4);
 	file_write_at(AT_FDCWD, "/proc/self/oom_score_adj", span_of("-1000"), &ignored);
 
-	init->argv[0] = init->program;
-	execv(init->program, init->argv);
+	execv(init->program, argv);
 	warn("running the daemon that booted, having failed to execute '%s'", init->program);
 	prctl(PR_SET_NAME, "envd");
+	return argv;
+}
+
+/* A container's runtime can report a daemon that never starts. A machine could only panic. */
+static void
+note_ending(struct pid1 *init, int status)
+{
+	bool is_failed_start = WIFEXITED(status) && WEXITSTATUS(status) != 0 &&
+	    now_ms() - init->started_ms < PID1_FAILED_START_MS;
+
+	init->failed_starts = is_failed_start ? init->failed_starts + 1 : 0;
+	if (!init->is_machine && init->failed_starts == PID1_FAILED_STARTS)
+		errx(WEXITSTATUS(status), "the daemon cannot start; giving up");
+	if (WIFSIGNALED(status))
+		warnx("the daemon died of signal %d; restarting it", WTERMSIG(status));
+	else
+		warnx("the daemon exited with %d; restarting it", WEXITSTATUS(status));
 }
 
 /* Reaps every child that has ended, and says whether the daemon was among them. */
 static bool
-reap(pid_t daemon)
+reap(struct pid1 *init, pid_t daemon)
 {
 	bool daemon_ended = false;
 	int status;
 
 	for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
-		if (pid != daemon)
-			continue;
-		daemon_ended = true;
-		if (WIFSIGNALED(status))
-			warnx("the daemon died of signal %d; restarting it", WTERMSIG(status));
-		else
-			warnx("the daemon exited with %d; restarting it", WEXITSTATUS(status));
+		if (pid == daemon) {
+			daemon_ended = true;
+			note_ending(init, status);
+		}
 	}
 	return daemon_ended;
 }
@@ -178,8 +201,8 @@ block_signals(sigset_t *signals)
 	sigprocmask(SIG_BLOCK, signals, NULL);
 }
 
-void
-pid1_run(void)
+char **
+pid1_run(char **argv)
 {
 	static struct pid1 init;
 	int64_t next_start_ms = 0;
@@ -191,12 +214,14 @@ pid1_run(void)
 	if (getenv(PROGRAM_VARIABLE) == NULL)
 		pid1_system_prepare(init.is_machine);
 	setenv("PATH", DEFAULT_PATH, 0);
-	find_own_command(&init);
+	init.argv = argv;
+	find_own_program(&init);
 	change_name(&init);
 
 	for (;;) {
 		if (daemon < 0 && now_ms() >= next_start_ms) {
-			next_start_ms = now_ms() + PID1_RESTART_INTERVAL_MS;
+			init.started_ms = now_ms();
+			next_start_ms = init.started_ms + PID1_RESTART_INTERVAL_MS;
 			if ((daemon = fork()) == 0)
 				break;
 			if (daemon < 0)
@@ -205,8 +230,8 @@ pid1_run(void)
 		int received = wait_for_signal(&init.signals, daemon < 0 ? next_start_ms : NEVER);
 		if (received > 0 && received != SIGCHLD)
 			shut_down(&init, received);
-		if (reap(daemon))
+		if (reap(&init, daemon))
 			daemon = -1;
 	}
-	become_daemon(&init);
+	return become_daemon(&init);
 }

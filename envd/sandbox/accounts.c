@@ -74,7 +74,7 @@ cut_name_and_id(struct accounts *accounts, struct span *line, const char **name,
 static void
 add_user(struct accounts *accounts, struct span line)
 {
-	struct user parsed;
+	struct user parsed = {0};
 
 	if (!cut_name_and_id(accounts, &line, &parsed.name, &parsed.uid) ||
 	    !cut_id(&line, &parsed.gid))
@@ -210,15 +210,41 @@ accounts_release(struct accounts *accounts)
 }
 
 const struct user *
-accounts_find_user(const struct accounts *accounts, const char *name)
-{
-	return table_get(&accounts->users_by_name, name, strlen(name));
-}
-
-const struct user *
 accounts_find_uid(const struct accounts *accounts, uid_t uid)
 {
 	return table_get(&accounts->users_by_id, &uid, sizeof uid);
+}
+
+static bool
+find_gid(const struct accounts *accounts, struct span text, gid_t *gid)
+{
+	bool is_named = false;
+
+	/* The list is in reverse, and the first line wins. */
+	for (const struct group *group = accounts->groups; group != NULL; group = group->next) {
+		if (span_is(text, group->name)) {
+			*gid = group->gid;
+			is_named = true;
+		}
+	}
+	return is_named || (cut_id(&text, gid) && text.len == 0);
+}
+
+bool
+accounts_resolve(const struct accounts *accounts, const char *text, struct user *user)
+{
+	struct span group = span_of(text), name = span_cut(&group, ':');
+	const struct user *known = table_get(&accounts->users_by_name, name.data, name.len);
+	uid_t uid = 0;
+
+	if (known == NULL) {
+		if (!cut_id(&name, &uid))
+			return false;
+		known = accounts_find_uid(accounts, uid);
+	}
+	*user = known != NULL ? *known : (struct user){.home = "/", .uid = uid};
+	user->has_one_group = known == NULL || group.len > 0;
+	return group.len == 0 || find_gid(accounts, group, &user->gid);
 }
 
 static bool
@@ -239,7 +265,8 @@ accounts_groups_of(const struct accounts *accounts, const struct user *user, siz
 	gids[0] = user->gid;
 	*count = 1;
 	for (const struct group *group = accounts->groups; group != NULL; group = group->next) {
-		if (group->gid != user->gid && has_member(group, user->name)) {
+		if (!user->has_one_group && group->gid != user->gid &&
+		    has_member(group, user->name)) {
 			gids = xreallocarray(gids, *count + 1, sizeof *gids);
 			gids[(*count)++] = group->gid;
 		}

@@ -1,18 +1,27 @@
 #include "sandbox/caller.h"
 
 #include "base/alloc.h"
+#include "base/log.h"
 #include "base/loop.h"
 #include "base/path.h"
 #include "sandbox/defaults.h"
 
-static uid_t
-own_uid(void)
+/* The daemon's own ids, which never change. */
+static const struct user *
+own_user(void)
 {
-	static uid_t uid = (uid_t)-1;
+	static struct user own;
 
-	if (uid == (uid_t)-1)
-		uid = geteuid();
-	return uid;
+	if (own.home == NULL) {
+		const char *home = getenv("HOME");
+
+		own = (struct user){
+		    .home = home != NULL && home[0] == '/' ? home : "/",
+		    .uid = geteuid(),
+		    .gid = getegid(),
+		};
+	}
+	return &own;
 }
 
 /* A look for changes takes two system calls, so one turn of the loop shares one. */
@@ -37,47 +46,65 @@ current_accounts(void)
 	return accounts_hold(this_turns_accounts);
 }
 
-static const struct user *
-find_user(const struct accounts *accounts, const char *name, struct error *error)
+static int
+find_user(const struct accounts *accounts, const char *name, struct user *user, struct error *error)
 {
-	const struct user *user;
+	const struct user *own = own_user();
 
 	if (name == NULL || name[0] == '\0')
-		name = own_uid() == 0 ? defaults_user() : NULL;
+		name = own->uid == 0 ? defaults_user() : NULL;
 	if (name == NULL) {
-		if ((user = accounts_find_uid(accounts, own_uid())) == NULL)
-			error_set(error, ERROR_UNAUTHENTICATED,
-			    "the daemon's own uid %u is not in /etc/passwd", own_uid());
-		return user;
-	}
+		const struct user *known = accounts_find_uid(accounts, own->uid);
 
-	if ((user = accounts_find_user(accounts, name)) == NULL) {
-		error_set(error, ERROR_UNAUTHENTICATED, "there is no user '%s'", name);
-	} else if (own_uid() != 0 && user->uid != own_uid()) {
-		error_set(error, ERROR_PERMISSION_DENIED,
-		    "cannot act as '%s': the daemon is not running as root", name);
-		return NULL;
+		*user = known != NULL ? *known : *own;
+	} else if (!accounts_resolve(accounts, name, user)) {
+		return error_set(error, ERROR_UNAUTHENTICATED, "there is no user '%s'", name);
 	}
-	return user;
+	if (own->uid == 0)
+		return 0;
+
+	if (name != NULL &&
+	    (user->uid != own->uid || (strchr(name, ':') != NULL && user->gid != own->gid)))
+		return error_set(error, ERROR_PERMISSION_DENIED,
+		    "cannot act as '%s': the daemon is not running as root", name);
+	user->gid = own->gid;
+	if (user->name == NULL)
+		user->home = own->home;
+	return 0;
 }
 
 struct caller *
 caller_new(const char *name, struct error *error)
 {
-	struct accounts *accounts = current_accounts();
-	const struct user *user = find_user(accounts, name, error);
-
-	if (user == NULL) {
-		accounts_release(accounts);
-		return NULL;
-	}
 	struct caller *caller = xmalloc(sizeof *caller);
+
 	*caller = (struct caller){
-	    .user = *user,
-	    .accounts = accounts,
+	    .accounts = current_accounts(),
 	    .workdir = defaults_workdir() != NULL ? xstrdup(defaults_workdir()) : NULL,
 	};
+	if (find_user(caller->accounts, name, &caller->user, error) != 0) {
+		caller_free(caller);
+		return NULL;
+	}
+	if (caller->user.name == NULL)
+		caller->user.name =
+		    accounts_owner_name(caller->accounts, caller->user.uid, &caller->number);
 	return caller;
+}
+
+void
+caller_set_default_user(const char *name)
+{
+	struct error error;
+
+	if (span_of(name).len == 0 || span_is(span_of(defaults_user()), name))
+		return;
+	defaults_set_user(name);
+
+	struct caller *caller = caller_new(NULL, &error);
+	if (caller == NULL)
+		log_failure(LOG_LEVEL_WARN, "envd", "requests that name no user will fail", &error);
+	caller_free(caller);
 }
 
 void

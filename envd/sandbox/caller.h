@@ -10,15 +10,19 @@
 struct caller {
 	struct user user;
 	struct accounts *accounts;
-	char *workdir; /* the default directory when the request arrived, or NULL */
+	struct id_text number; /* the name of a user who has no account */
+	char *workdir;         /* the default directory when the request arrived, or NULL */
 };
 
 /*
- * NULL or empty means the default user. An unknown name is unauthenticated. A daemon that is not
- * root serves its own user alone, and refuses others with permission_denied.
+ * The name is as for accounts_resolve, and an unknown one is unauthenticated. NULL or empty means
+ * the default user. A daemon that is not root serves its own user alone, and refuses others with
+ * permission_denied.
  */
 struct caller *caller_new(const char *name, struct error *);
 void caller_free(struct caller *);
+/* As defaults_set_user, with a warning if there is no such user. */
+void caller_set_default_user(const char *name);
 
 /*
  * The absolute path that a request's path means; the caller frees it. Empty is the default

@@ -150,9 +150,10 @@ class Guest:
     def _start(self, *extra):
         setup = self._setup
         flags = " ".join(setup.daemon_flags)
-        files = {"/etc/default/envd": f'ENVD_FLAGS="{flags}"\n', **setup.files}
         # Where envd is init, its flags are the kernel's last arguments, and it must remount /.
-        kernel_arguments = "" if setup.image in WITH_SERVICE_MANAGER else f"ro -- {flags}"
+        files, kernel_arguments = setup.files, f"ro -- {flags}"
+        if setup.image in WITH_SERVICE_MANAGER:
+            files, kernel_arguments = {"/etc/default/envd": f'ENVD_FLAGS="{flags}"\n', **files}, ""
         network = f"user,id=net,restrict=on,ipv6=off,net=169.254.0.0/24,host={PEER_ADDRESS}"
         network += ",dhcpstart=169.254.0.100"
         network += "".join(f",hostfwd={_forwarding_rule(port)}" for port in self._ports)

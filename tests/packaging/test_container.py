@@ -2,9 +2,12 @@
 
 import os
 import signal
+from pathlib import Path
 
 import pytest
 
+from api.upgrade.helpers import answers
+from support.client import Client
 from support.waiting import wait_until
 
 CONTAINER = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"]
@@ -14,9 +17,16 @@ pytestmark = pytest.mark.release_only  # LeakSanitizer cannot inspect a first pr
 
 
 @pytest.fixture
-def container(start_daemon):
+def defaults():
+    """What /etc/default/envd holds."""
+    return ""
+
+
+@pytest.fixture
+def container(start_daemon, sandbox, defaults):
     """Its process is unshare, which passes on the status of its one child."""
-    container = start_daemon(wrapper=[*CONTAINER, *UNPRIVILEGED])
+    sandbox.write("/etc/default/envd", defaults)
+    container = start_daemon("-env", "B=line", wrapper=[*CONTAINER, *UNPRIVILEGED])
     yield container
     (init,) = container.children()
     os.kill(init, signal.SIGTERM)
@@ -34,3 +44,41 @@ def test_orphans_are_reaped(container):
     orphan = int(run("sleep 1000 &>/dev/null & echo $!").stdout)
     assert run(f"kill {orphan}").exit_code == 0
     wait_until(lambda: run(f"test -e /proc/{orphan}").exit_code == 1, "the orphan to be reaped")
+
+
+@pytest.mark.parametrize(
+    "defaults",
+    [
+        """PATH=/opt:/usr/bin\nENVD_FLAGS="-env 'A=a b' -env B=file"\n""",
+        """\ufeff# It's\r\nexport PATH=/opt:/usr/bin\r\nENVD_FLAGS='-env "A=a b"' # it's\r\n""",
+        """; x\n PATH = /opt:/usr/bin \nENVD_FLAGS=-x\nENVD_FLAGS="-env \\\n  \\"A=a b\\"\"""",
+        """[ -f 'x ] && y\nPATH=/opt:/usr/bin\nENVD_FLAGS=-env "'A=a b'"\n""",
+    ],
+    ids=["plain", "windows", "systemd", "unquoted"],
+)
+def test_init_reads_the_defaults_file(container):
+    assert container.client.run('echo "$A|$B|$PATH"').stdout == b"a b|line|/opt:/usr/bin\n"
+
+
+def test_a_restart_reads_the_defaults_file_again(container, sandbox):
+    sandbox.write("/etc/default/envd", "ENVD_FLAGS=-port=5001")
+    (init,) = container.children()
+    os.kill(int(Path(f"/proc/{init}/task/{init}/children").read_text()), signal.SIGKILL)
+    wait_until(lambda: answers(Client(port=5001)), "the new daemon")
+
+
+@pytest.mark.parametrize(
+    ("defaults", "status", "cause"),
+    [
+        ("ENVD_FLAGS=-token-file=/missing", 1, "cannot open '/missing'"),
+        ('ENVD_FLAGS="-token-file=/missing', 2, "has a quote that is not closed"),
+    ],
+)
+def test_a_daemon_that_cannot_start_ends_the_container(
+    start_daemon, sandbox, defaults, status, cause
+):
+    sandbox.write("/etc/default/envd", defaults)
+    container = start_daemon(wrapper=[*CONTAINER, *UNPRIVILEGED], wait=False)
+    assert container.wait() == status
+    assert cause in container.output
+    assert container.output.endswith("the daemon cannot start; giving up\n")

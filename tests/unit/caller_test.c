@@ -52,7 +52,8 @@ START_TEST(reads_the_account_files)
 	    accounts_parse(span_of("#c:x:5:5::/:\nbroken\nann:x:1000:100:Ann:/home/ann:/bin/sh\r\n"
 				   "ann:x:7:7::/other:\nhuge:x:4294967295:1::/:\nbare:x:2:2"),
 		span_of("users:x:100:ann\nwheel:x:10:bob,ann\nannex:x:11:annie\n"));
-	const struct user *ann = accounts_find_user(accounts, "ann");
+	const struct user *ann = accounts_find_uid(accounts, 1000);
+	struct user user;
 	struct id_text spare;
 	size_t count;
 	gid_t *groups = accounts_groups_of(accounts, ann, &count);
@@ -60,8 +61,10 @@ START_TEST(reads_the_account_files)
 	ck_assert_str_eq(ann->home, "/home/ann");
 	ck_assert_uint_eq(count, 2);
 	ck_assert(groups[0] == 100 && groups[1] == 10);
-	ck_assert_ptr_null(accounts_find_user(accounts, "huge"));
-	ck_assert_str_eq(accounts_find_user(accounts, "bare")->home, "/");
+	ck_assert(accounts_resolve(accounts, "ann", &user) && user.uid == 1000);
+	ck_assert(!accounts_resolve(accounts, "huge", &user));
+	ck_assert(accounts_resolve(accounts, "bare", &user));
+	ck_assert_str_eq(user.home, "/");
 	ck_assert_str_eq(accounts_owner_name(accounts, 0, &spare), "root");
 	ck_assert_str_eq(accounts_owner_name(accounts, 5, &spare), "5");
 	ck_assert_str_eq(accounts_group_name(accounts, 10, &spare), "wheel");

@@ -57,11 +57,22 @@ START_TEST(the_last_boolean_wins)
 	ck_assert(!parse(ARGV(booleans[_i][0], booleans[_i][1])).verbose);
 }
 
-static char *const enders[] = {"--", "-", "false", ""};
+static char *const strays[] = {"splash", "-", "false", ""};
 
-START_TEST(parsing_stops_at_what_is_no_flag)
+START_TEST(a_stray_word_drops_no_flag)
 {
-	struct options options = parse(ARGV("-verbose", enders[_i], "-isnotfc", "-unknown"));
+	struct options options = parse(ARGV("-verbose", strays[_i], "-unknown", "-bind", "::1"));
+
+	ck_assert(options.verbose);
+	ck_assert_str_eq(options.bind, "::1");
+	ck_assert_uint_eq(options.strays.count, 2);
+	ck_assert_str_eq(options.strays.items[0], strays[_i]);
+	ck_assert_str_eq(options.strays.items[1], "-unknown");
+}
+
+START_TEST(two_dashes_end_the_flags)
+{
+	struct options options = parse(ARGV("-verbose", "--", "-isnotfc", "-unknown"));
 
 	ck_assert(options.verbose && !options.isnotfc);
 }
@@ -73,6 +84,10 @@ static char *const refusals[][2] = {
     {"-verbose=yes", "-verbose needs true or false, not 'yes'"},
     {"-verbose=", "-verbose needs true or false, not ''"},
     {"-port", "-port needs a value"},
+    {"-env=PATH", "-env needs NAME=VALUE, not 'PATH'"},
+    {"-env==x", "-env needs NAME=VALUE, not '=x'"},
+    {"-listen=80", "-listen needs tcp:HOST:PORT, unix:PATH or vsock:PORT, not '80'"},
+    {"-log-level=loud", "-log-level needs debug, info, warn, error or off, not 'loud'"},
     {"-port=", "-port needs a number from 0 to 65535, not ''"},
     {"-port=65536", "-port needs a number from 0 to 65535, not '65536'"},
     {"-port=-1", "-port needs a number from 0 to 65535, not '-1'"},
@@ -111,7 +126,8 @@ test_suite(void)
 	tcase_add_test(tests, values_follow_an_equals_sign_or_come_next);
 	tcase_add_loop_test(tests, ports_take_a_prefix, 0, countof(eighty));
 	tcase_add_loop_test(tests, the_last_boolean_wins, 0, countof(booleans));
-	tcase_add_loop_test(tests, parsing_stops_at_what_is_no_flag, 0, countof(enders));
+	tcase_add_loop_test(tests, a_stray_word_drops_no_flag, 0, countof(strays));
+	tcase_add_test(tests, two_dashes_end_the_flags);
 	tcase_add_loop_test(tests, refusals_name_the_flag, 0, countof(refusals));
 	tcase_add_test(tests, added_flags_go_where_they_are_parsed);
 	suite_add_tcase(suite, tests);
