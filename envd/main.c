@@ -7,8 +7,6 @@
 static void
 serve(const struct options *options)
 {
-	if (getpid() == 1)
-		pid1_run();
 	daemon_prepare(options);
 	/* Before the daemon raises its limits and loads its filter, so that children get neither.
 	 */
@@ -16,17 +14,26 @@ serve(const struct options *options)
 	daemon_serve(options);
 }
 
+static void
+parse(struct options *options, char **argv)
+{
+	struct error error;
+
+	if (options_parse(options, argv, &error) != 0) {
+		fprintf(stderr, "envd: %s\n", error.message);
+		options_print_usage(stderr);
+		exit(2);
+	}
+}
+
 int
 main(UNUSED int argc, char **argv)
 {
 	struct options options;
-	struct error error;
 
-	if (options_parse(&options, argv, &error) != 0) {
-		fprintf(stderr, "envd: %s\n", error.message);
-		options_print_usage(stderr);
-		return 2;
-	}
+	parse(&options, argv);
+	if (getpid() == 1 && !options_only_print(&options))
+		parse(&options, pid1_run(argv));
 	if (options.help)
 		options_print_usage(stderr);
 	else if (options.version)

@@ -5,8 +5,6 @@
 #include "base/limits.h"
 #include "base/utf8.h"
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-
 /* A number as it was written. */
 struct number {
 	bool negative;
@@ -21,7 +19,7 @@ json_reader_init(struct json_reader *json, char *text, size_t len, struct error 
 	if (len == 0)
 		text = nothing;
 	*json = (struct json_reader){.start = text, .at = text, .end = text + len, .error = error};
-	if (len >= 3 && memcmp(text, BYTE_ORDER_MARK, 3) == 0)
+	if (len >= 3 && memcmp(text, UTF8_BYTE_ORDER_MARK, 3) == 0)
 		json->at += 3;
 }
 

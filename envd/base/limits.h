@@ -148,3 +148,10 @@
 
 #define PID1_RESTART_INTERVAL_MS 1000
 #define PID1_SHUTDOWN_GRACE_MS 3000
+/* A container ends when its daemon has failed so many times in a row, each so soon after starting.
+ */
+#define PID1_FAILED_STARTS 3
+#define PID1_FAILED_START_MS 10000
+
+#define FLAG_FILE_BYTES MIB
+#define TOKEN_FILE_BYTES (4 * KIB)

@@ -3,6 +3,7 @@
 
 #include "base/buf.h"
 
+#define UTF8_BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define UTF8_REPLACEMENT "\xef\xbf\xbd"
 
 /* The length of the valid sequence that the span begins with, or 0. The span is not empty. */

@@ -74,7 +74,7 @@ confine(const struct options *options)
 void
 daemon_prepare(const struct options *options)
 {
-	log_set_verbose(options->verbose);
+	options_apply(options);
 	set_up_signals();
 	set_up_cgroups(options);
 }
@@ -98,6 +98,8 @@ listen_on(const char *text)
 	if (address_parse(&address, text, ADDRESS_TO_LISTEN, &error) != 0 ||
 	    http_listen(&address, &error) != 0)
 		fatal("%s", error.message);
+	ports_add_own(address_tcp_port(&address));
+	log_message(LOG_LEVEL_INFO, "envd", "envd %s is listening on %s", ENVD_VERSION, text);
 }
 
 /* For the subcommands. The daemon serves on without it. */
@@ -118,7 +120,10 @@ start_listening(const struct options *options)
 	char *address = xasprintf("tcp:%s:%u", options->bind, options->port);
 
 	http_configure(&(struct http_settings){options->allow_origin, routes, route_count});
-	listen_on(address);
+	for (size_t i = 0; i < options->listeners.count; i++)
+		listen_on(options->listeners.items[i]);
+	if (options->listeners.count == 0)
+		listen_on(address);
 	free(address);
 	if (geteuid() == 0)
 		listen_for_root();
@@ -133,7 +138,7 @@ daemon_serve(const struct options *options)
 	set_up_limits();
 	host_start(options->isnotfc ? NULL : options->mmds_addr);
 	set_up_upgrade(options);
-	if (ports_start(options->forward_addr, options->port, &error) != 0)
+	if (ports_start(options->forward_addr, &error) != 0)
 		fatal("%s", error.message);
 	/* Before any worker, since threads inherit the filter. */
 	confine(options);
@@ -141,7 +146,5 @@ daemon_serve(const struct options *options)
 	if (options->resume_handover)
 		resume_from_handover();
 	start_listening(options);
-	log_message(
-	    LOG_LEVEL_INFO, "envd", "envd %s is listening on port %u", ENVD_VERSION, options->port);
 	uv_run(uv_default_loop(), UV_RUN_DEFAULT);
 }

@@ -143,7 +143,10 @@ read_basic_user(struct http_request *request, struct error *error)
 	if (len < 0 || !utf8_is_text((struct span){decoded, (size_t)len}))
 		return error_set(error, ERROR_UNAUTHENTICATED,
 		    "the Authorization header is not the base64 of a user's name and a colon");
-	decoded[strcspn(decoded, ":")] = '\0';
+	/* What follows the first colon is a password, except in "UID:GID:". */
+	bool has_gid =
+	    len > 0 && decoded[len - 1] == ':' && decoded[strspn(decoded, "0123456789:")] == '\0';
+	decoded[has_gid ? (size_t)len - 1 : strcspn(decoded, ":")] = '\0';
 	request->basic_user = decoded;
 	return 0;
 }

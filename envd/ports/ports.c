@@ -31,7 +31,25 @@ static struct list all_ports = LIST_INIT(all_ports);
 static struct table ports_by_number;
 static size_t forward_count;
 static struct listener outside;
-static uint16_t daemon_port;
+static uint16_t *own_ports;
+static size_t own_port_count;
+
+static bool
+is_own_port(uint16_t number)
+{
+	for (size_t i = 0; i < own_port_count; i++) {
+		if (own_ports[i] == number)
+			return true;
+	}
+	return false;
+}
+
+void
+ports_add_own(uint16_t number)
+{
+	own_ports = xgrowarray(own_ports, own_port_count, sizeof *own_ports);
+	own_ports[own_port_count++] = number;
+}
 
 static struct port *
 find_port(uint16_t number)
@@ -88,7 +106,7 @@ open_forward(struct port *port)
 static bool
 needs_relay(const struct listener *listener)
 {
-	return listener_kind(listener) > LISTENER_EVERYWHERE && listener->port != daemon_port &&
+	return listener_kind(listener) > LISTENER_EVERYWHERE && !is_own_port(listener->port) &&
 	    !listener_has_address_of(listener, &outside);
 }
 
@@ -199,13 +217,12 @@ on_start_or_end(void)
 }
 
 int
-ports_start(const char *forward_address, uint16_t own_port, struct error *error)
+ports_start(const char *forward_address, struct error *error)
 {
 	static const struct activity_observer activity = {scanner_note_activity, on_start_or_end};
 	static struct scanner_observer scans = {.on_scan = on_scan};
 	struct in_addr address;
 
-	daemon_port = own_port;
 	activity_observe(&activity);
 	if (forward_address[0] == '\0')
 		return 0;
@@ -223,7 +240,7 @@ ports_status(const struct listener *listener)
 {
 	const struct port *port = find_port(listener->port);
 
-	if (listener->port == daemon_port)
+	if (is_own_port(listener->port))
 		return PORT_OURS;
 	if (port == NULL)
 		return PORT_NOT_FORWARDED;

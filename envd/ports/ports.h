@@ -4,11 +4,10 @@
 #include "base/error.h"
 #include "ports/listener.h"
 
-/*
- * An empty address turns forwarding off; one that is not IPv4 is the only failure. The daemon's own
- * port is never forwarded.
- */
-int ports_start(const char *forward_address, uint16_t own_port, struct error *);
+/* An empty address turns forwarding off; one that is not IPv4 is the only failure. */
+int ports_start(const char *forward_address, struct error *);
+/* A port that the daemon itself listens on, which is never forwarded. */
+void ports_add_own(uint16_t);
 
 enum port_status {
 	PORT_OURS,      /* the daemon itself is listening */

@@ -22,6 +22,7 @@
 #include "host/init/init_request.h"
 #include "host/init/wall_clock.h"
 #include "host/mmds/mmds.h"
+#include "sandbox/caller.h"
 #include "sandbox/init_state.h"
 #include "sandbox/token.h"
 
@@ -214,7 +215,7 @@ set_defaults(struct init_call *init)
 	token_set(span_of(request->token));
 	if (request->hyperloop_ip != NULL)
 		hosts_file_set_events_address(request->hyperloop_ip);
-	defaults_set_user(request->user);
+	caller_set_default_user(request->user);
 	defaults_set_workdir(request->workdir);
 	advance(init);
 }

@@ -57,8 +57,9 @@ def test_a_refused_record_is_dropped_with_one_complaint(daemon, client, collecto
         log(client, mark)
     collector.wait_for("mark3")
     assert marks(collector) == ["mark1", "mark2", "mark3"]
-    wait_until(lambda: daemon.output)
-    assert daemon.output == "envd: cannot export logs: the collector answered 400\n"
+    wait_until(lambda: "cannot export" in daemon.output)
+    complaints = [line for line in daemon.output.splitlines() if "cannot export" in line]
+    assert complaints == ["envd: cannot export logs: the collector answered 400"]
 
 
 def test_an_unusable_address_is_named(metadata, start_hosted):
