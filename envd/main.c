@@ -4,14 +4,18 @@
 #include "pid1/pid1.h"
 #include "spawn/spawner.h"
 
+static void *
+run_loop(void *options)
+{
+	daemon_serve(options);
+	exit(0);
+}
+
 static void
-serve(const struct options *options)
+serve(struct options *options)
 {
 	daemon_prepare(options);
-	/* Before the daemon raises its limits and loads its filter, so that children get neither.
-	 */
-	spawner_start();
-	daemon_serve(options);
+	spawner_serve(run_loop, options);
 }
 
 static void

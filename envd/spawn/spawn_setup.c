@@ -224,6 +224,8 @@ spawn_setup(const struct setup *setup)
 {
 	const struct spawn_plan *plan = setup->plan;
 
+	/* Only the daemon may be called "envd", and a child can be stuck before its exec. */
+	syscall(SYS_prctl, PR_SET_NAME, "starting");
 	if (setup->cgroup >= 0 && write_file(setup->cgroup, "cgroup.procs", "0") != 0)
 		fail(setup, SETUP_CGROUP);
 	if (connect_stdio(setup->stdio) != 0)

@@ -10,14 +10,14 @@
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
 #include "base/file.h"
 #include "base/loop.h"
 
-#define STACK_BYTES (128 * 1024)
+/* Less than a huge page, so that only the part in use is ever resident. */
+#define LOOP_STACK_BYTES (1024 * 1024)
 
 union rights {
 	struct cmsghdr header;
@@ -145,18 +145,6 @@ serve_one_job(void)
 	fd_close(&result);
 }
 
-static void *
-run_thread(void *unused)
-{
-	loop_is_another_thread = true;
-	/* A child has this name until its exec, and only the daemon may be called "envd". */
-	prctl(PR_SET_NAME, "spawner");
-	isolate_descriptors();
-	for (;;)
-		serve_one_job();
-	return unused;
-}
-
 static bool
 hand_over(struct spawner_job *job)
 {
@@ -223,11 +211,11 @@ spawner_file_limit(void)
 }
 
 void
-spawner_start(void)
+spawner_serve(void *(*loop)(void *), void *context)
 {
 	pthread_attr_t attributes;
 	pthread_t thread;
-	sigset_t all, before;
+	sigset_t all;
 	int ends[2];
 
 	getrlimit(RLIMIT_NOFILE, &file_limit);
@@ -240,14 +228,19 @@ spawner_start(void)
 	thread_end = ends[1];
 	poller_set(&replies, UV_READABLE);
 
-	/* A handler must never run there, or in a child: it would use the loop's descriptors. */
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
 	pthread_attr_init(&attributes);
-	pthread_attr_setstacksize(&attributes, STACK_BYTES);
-	int status = pthread_create(&thread, &attributes, run_thread, NULL);
+	pthread_attr_setstacksize(&attributes, LOOP_STACK_BYTES);
+	pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+	int status = pthread_create(&thread, &attributes, loop, context);
 	if (status != 0)
-		fatal("cannot start the spawner: %s", strerror(status));
+		fatal("cannot start the loop's thread: %s", strerror(status));
 	pthread_attr_destroy(&attributes);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
+
+	/* A handler must never run here, or in a child: it would use the loop's descriptors. */
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, NULL);
+	loop_is_another_thread = true;
+	isolate_descriptors();
+	for (;;)
+		serve_one_job();
 }

@@ -2,6 +2,10 @@
  * The thread that makes every child and the upgrade's exec. It has no system-call filter, so they
  * inherit none, and a descriptor table of its own, so they inherit no file on a dead mount. It
  * never waits for a child. Start children through spawn.h or command.h. For the loop only.
+ *
+ * It is the process's first thread, whose table is the only one that lsof, fuser, ss and netstat
+ * read. So whoever kills the owner of a port does not kill the daemon that relays it. The loop and
+ * the workers find their own descriptors in /proc/thread-self/fd, and not in /proc/thread-self/fd.
  */
 #pragma once
 
@@ -10,8 +14,11 @@
 #include "base/error.h"
 #include "base/list.h"
 
-/* Before the descriptor limit is raised and the filter is loaded. */
-void spawner_start(void);
+/*
+ * Runs the loop's function on a new thread, and makes the calling thread the spawner. Call it
+ * before the descriptor limit is raised and the filter is loaded.
+ */
+_Noreturn void spawner_serve(void *(*loop)(void *), void *context);
 /* The limit on open files that the daemon inherited. From any thread, or a child. */
 const struct rlimit *spawner_file_limit(void);
 

@@ -95,3 +95,15 @@ def test_an_old_sdk(sbx):
     assert [info.pid for info in sbx.commands.list()] == [handle.pid]
     sbx.commands.send_stdin(handle.pid, "hello\n")
     assert handle.wait().stdout == "hello\n"
+
+
+@pytest.mark.sdks("latest-sync")
+@pytest.mark.parametrize("killer", ["kill -9 $(lsof -ti:3000)", "fuser -k 3000/tcp"])
+@pytest.mark.usefixtures("peer")
+def test_freeing_a_port(sbx, e2b, killer):
+    server = sbx.commands.run("python3 -m http.server -b 127.0.0.1 3000", background=True)
+    wait_until(lambda: sbx.commands.run("ss -Hltn sport = 3000").stdout.count("\n") == 2)
+    sbx.commands.run(killer, user="root")
+    with pytest.raises(e2b.CommandExitException, match="code -1"):
+        server.wait()
+    assert sbx.commands.run("echo alive").stdout == "alive\n"

@@ -1,6 +1,8 @@
 """The daemon under test, running in a Sandbox."""
 
 import contextlib
+import ctypes
+import itertools
 import os
 import re
 import signal
@@ -21,12 +23,21 @@ _SANITIZER_OPTIONS = {
     "ASAN_OPTIONS": "detect_leaks=1",
     "UBSAN_OPTIONS": "print_stacktrace=1:halt_on_error=1",
 }
+_LIBC = ctypes.CDLL(None, use_errno=True)
 _SANITIZER_REPORT = re.compile(r"(ERROR|WARNING|SUMMARY): \w+Sanitizer|: runtime error: ")
 
 
 def cpu_seconds(pid):
     """The processor time of all a process's threads, past and present."""
     return time.clock_gettime((~pid << 3) | 2)  # The clock that clock_getcpuclockid(3) names.
+
+
+def _share_descriptors(thread, other):
+    kcmp, files = {"x86_64": 312, "aarch64": 272}[os.uname().machine], 2
+    order = _LIBC.syscall(kcmp, thread, other, files, 0, 0)
+    if order < 0:
+        raise OSError(ctypes.get_errno(), "cannot compare two threads' descriptor tables")
+    return order == 0
 
 
 class Daemon:
@@ -151,12 +162,32 @@ class Daemon:
         return cpu_seconds(self.pid)
 
     def descriptors(self):
-        """What each open descriptor of the main thread refers to, by number."""
-        found = {}
-        for link in self._proc("fd").iterdir():
-            with contextlib.suppress(FileNotFoundError):
-                found[int(link.name)] = os.readlink(link)
+        """What each open descriptor refers to, in the table of any thread.
+
+        The loop's are under their numbers. Those of any other table, such as the spawner's, are
+        under negative numbers that mean nothing.
+        """
+        found, others = {}, itertools.count(-1, -1)
+        for index, thread in enumerate(self._table_owners()):
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                for link in self._proc(f"task/{thread}/fd").iterdir():
+                    with contextlib.suppress(FileNotFoundError):
+                        found[next(others) if index else int(link.name)] = os.readlink(link)
         return found
+
+    def descriptor_info(self, number):
+        """The fdinfo of one of the loop's descriptors."""
+        return self._proc(f"task/{self._table_owners()[0]}/fdinfo/{number}").read_text()
+
+    def _table_owners(self):
+        """One thread for each descriptor table. The loop's, the daemon's second, comes first."""
+        spawner, *others = map(int, os.listdir(self._proc("task")))
+        owners = []
+        for thread in [*others, spawner]:
+            with contextlib.suppress(ProcessLookupError):
+                if not any(_share_descriptors(thread, owner) for owner in owners):
+                    owners.append(thread)
+        return owners
 
     def children(self):
         """The pids of the daemon's children, zombies included, as the test sees them."""

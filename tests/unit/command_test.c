@@ -6,6 +6,8 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <poll.h>
+#include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -30,6 +32,22 @@ struct outcome {
 	char output[64];
 };
 
+static sem_t spawner_is_ready;
+
+static void *
+note_readiness(void *unused)
+{
+	sem_post(&spawner_is_ready);
+	return unused;
+}
+
+/* The test keeps its own thread, and runs the loop there. */
+static void *
+run_spawner(void *unused)
+{
+	spawner_serve(note_readiness, unused);
+}
+
 static void
 start_spawner(bool refuse_newer_calls)
 {
@@ -47,7 +65,9 @@ start_spawner(bool refuse_newer_calls)
 		ck_assert_int_eq(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
 		ck_assert_int_eq(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter), 0);
 	}
-	spawner_start();
+	sem_init(&spawner_is_ready, 0, 0);
+	ck_assert_int_eq(pthread_create(&(pthread_t){0}, NULL, run_spawner, NULL), 0);
+	sem_wait(&spawner_is_ready);
 }
 
 static void
