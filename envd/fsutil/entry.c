@@ -30,7 +30,7 @@ read_link(struct entry *entry, int directory, const char *name, const char *path
 int
 entry_read(struct entry *entry, int directory, const char *name, const char *path)
 {
-	char short_path[sizeof "/proc/self/fd/2147483647/" + NAME_MAX];
+	char short_path[sizeof "/proc/thread-self/fd/2147483647/" + NAME_MAX];
 
 	entry_free(entry);
 	if (fstatat(directory, name, &entry->status, AT_SYMLINK_NOFOLLOW) != 0)
@@ -39,7 +39,8 @@ entry_read(struct entry *entry, int directory, const char *name, const char *pat
 
 	/* The attribute calls take no directory, so a deep file is reached through /proc. */
 	if (directory != AT_FDCWD && strnlen(path, PATH_MAX) == PATH_MAX) {
-		snprintf(short_path, sizeof short_path, "/proc/self/fd/%d/%s", directory, name);
+		snprintf(
+		    short_path, sizeof short_path, "/proc/thread-self/fd/%d/%s", directory, name);
 		path = short_path;
 	}
 	if (S_ISLNK(entry->mode) && read_link(entry, directory, name, path) != 0)

@@ -52,7 +52,7 @@ directory_free(struct directory *directory)
 struct directory *
 directories_watch(struct directories *directories, int fd, const char *path)
 {
-	char by_descriptor[sizeof "/proc/self/fd/2147483647"];
+	char by_descriptor[sizeof "/proc/thread-self/fd/2147483647"];
 
 	if (!budget_take(DIRECTORY_BYTES)) {
 		errno = ENOMEM;
@@ -62,7 +62,7 @@ directories_watch(struct directories *directories, int fd, const char *path)
 	fresh->subscription.mask = FOLDER_EVENTS;
 
 	/* This names the very directory to be read, however deep and wherever it went. */
-	snprintf(by_descriptor, sizeof by_descriptor, "/proc/self/fd/%d", fd);
+	snprintf(by_descriptor, sizeof by_descriptor, "/proc/thread-self/fd/%d", fd);
 	struct subscription *found =
 	    inotify_queue_subscribe(directories->inotify, by_descriptor, &fresh->subscription);
 	if (found == NULL && errno == ENOENT)

@@ -1,6 +1,5 @@
 """What the tests of /files share."""
 
-import contextlib
 import os
 from urllib.parse import quote
 
@@ -58,11 +57,9 @@ def small_disk(sandbox, size, options=""):
 
 
 def open_files(daemon):
-    """The users' files that the daemon has open. Descriptors 0 to 2 are the fixture's."""
-    found = []
-    for link in os.scandir(f"/proc/{daemon.pid}/fd"):
-        with contextlib.suppress(FileNotFoundError):
-            found += [os.readlink(link)] if int(link.name) > 2 else []
+    """The users' files that the daemon has open. Its output goes to a file of the fixture's."""
+    descriptors = daemon.descriptors()
+    found = [name for name in descriptors.values() if name != descriptors[1]]
     return [name for name in found if name.startswith(("/home", "/tmp", "/disk"))]
 
 

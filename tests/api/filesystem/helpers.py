@@ -73,7 +73,7 @@ def inotify_watches(daemon):
     for number, target in daemon.descriptors().items():
         with contextlib.suppress(FileNotFoundError):
             if "inotify" in target:
-                info = Path(f"/proc/{daemon.pid}/fdinfo/{number}").read_text()
+                info = daemon.descriptor_info(number)
                 count += len(re.findall("^inotify", info, re.MULTILINE))
     return count
 
