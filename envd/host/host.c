@@ -8,6 +8,7 @@
 #include "host/metrics/oom.h"
 #include "host/mmds/identity.h"
 #include "host/mmds/mmds.h"
+#include "ports/port_switch.h"
 #include "sandbox/defaults.h"
 
 void
@@ -23,6 +24,7 @@ host_start(const char *mmds_address)
 		oom_start();
 	}
 	identity_start(mmds_address != NULL);
+	port_switch_start(mmds_address != NULL);
 	ca_start();
 	metrics_start();
 }

@@ -56,6 +56,7 @@ listener_set_take(struct listeners listeners)
 	for (size_t i = 0; i < listeners.count; i++) {
 		enum port_status status = ports_status(&listeners.items[i]);
 
+		set->is_partial |= status == PORT_UNDECIDED;
 		if (status == PORT_FORWARDED || status == PORT_NOT_FORWARDED)
 			set->ports[set->count++] = (struct open_port){
 			    .listener = listeners.items[i],

@@ -17,6 +17,7 @@ struct open_port {
 
 struct listener_set {
 	size_t references;
+	bool is_partial; /* it leaves out a listener that is too new to have been decided on */
 	size_t count;
 	struct open_port ports[];
 };

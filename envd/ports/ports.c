@@ -12,6 +12,7 @@
 #include "base/loop.h"
 #include "base/table.h"
 #include "ports/forward.h"
+#include "ports/relay.h"
 #include "ports/scanner.h"
 #include "sandbox/activity.h"
 
@@ -20,17 +21,22 @@ struct port {
 	struct list link;
 	struct listener server; /* the best such listener */
 	struct forward *forward;
-	uint64_t first_seen_ms;
+	uint64_t first_seen_ms; /* of the socket with this inode */
+	uint32_t inode;
 	bool is_seen;     /* in this scan */
 	bool is_answered; /* at the outside address */
 	bool is_undecided;
 	int last_errnum;
 };
 
+/* A program that looks for a free port listens on it for a moment, and then binds it in earnest. */
+#define SHORTEST_LIFE_MS 10
+
 static struct list all_ports = LIST_INIT(all_ports);
 static struct table ports_by_number;
 static size_t forward_count;
 static struct listener outside;
+static bool may_forward;
 static uint16_t *own_ports;
 static size_t own_port_count;
 
@@ -80,6 +86,22 @@ forget_port(struct port *port)
 	free(port);
 }
 
+static void
+warn_of_missing_address(const struct port *port)
+{
+	static bool has_warned;
+	char address[INET6_ADDRSTRLEN];
+
+	if (has_warned || listener_kind(&port->server) == LISTENER_IPV6_EVERYWHERE)
+		return;
+	has_warned = true;
+	listener_format_address(&outside, address);
+	log_message(LOG_LEVEL_WARN, "port-forwarder",
+	    "port %u is open only on loopback, and is not forwarded: no interface has the address "
+	    "%s; see -forward-addr",
+	    port->server.port, address);
+}
+
 /* Returns 0 or the errno. The next scan tries again. */
 static int
 open_forward(struct port *port)
@@ -94,8 +116,9 @@ open_forward(struct port *port)
 		return 0;
 	}
 	errnum = errno;
-	/* An address that no interface has yet, or a port that is taken, is nothing to report. */
-	if (errnum != port->last_errnum && errnum != EADDRNOTAVAIL && errnum != EADDRINUSE) {
+	if (errnum == EADDRNOTAVAIL) {
+		warn_of_missing_address(port);
+	} else if (errnum != port->last_errnum && errnum != EADDRINUSE) {
 		error_sys(&error, errnum, "cannot listen on port %u", port->server.port);
 		log_failure(LOG_LEVEL_WARN, "port-forwarder", "a port is not forwarded", &error);
 	}
@@ -106,8 +129,8 @@ open_forward(struct port *port)
 static bool
 needs_relay(const struct listener *listener)
 {
-	return listener_kind(listener) > LISTENER_EVERYWHERE && !is_own_port(listener->port) &&
-	    !listener_has_address_of(listener, &outside);
+	return may_forward && listener_kind(listener) > LISTENER_EVERYWHERE &&
+	    !is_own_port(listener->port) && !listener_has_address_of(listener, &outside);
 }
 
 static bool
@@ -126,7 +149,6 @@ note_server(const struct listener *server)
 		port = xcalloc(1, sizeof *port);
 		table_put(&ports_by_number, &server->port, sizeof server->port, port);
 		list_append(&all_ports, &port->link);
-		port->first_seen_ms = clock_ms();
 	}
 	if (!port->is_seen || listener_kind(server) > listener_kind(&port->server))
 		port->server = *server;
@@ -143,12 +165,16 @@ note_answer(const struct listener *listener)
 		port->is_answered = true;
 }
 
-/* A server such as nginx binds :: and then 0.0.0.0, and a forward in between would stop it. */
-static bool
-may_get_twin(const struct port *port)
+/*
+ * A listener is forwarded if a scan from this time on still finds it. A server such as nginx binds
+ * :: and then 0.0.0.0, and a forward in between would stop it. The 1 is for the clock's rounding.
+ */
+static uint64_t
+decision_ms(const struct port *port)
 {
-	return listener_kind(&port->server) == LISTENER_IPV6_EVERYWHERE &&
-	    clock_ms() - port->first_seen_ms < PORTS_TWIN_WAIT_MS;
+	bool may_get_twin = listener_kind(&port->server) == LISTENER_IPV6_EVERYWHERE;
+
+	return port->first_seen_ms + (may_get_twin ? PORTS_TWIN_WAIT_MS : SHORTEST_LIFE_MS) + 1;
 }
 
 static void
@@ -164,14 +190,19 @@ update_forwards(void)
 			continue;
 		}
 		port->is_seen = port->is_undecided = false;
+		/* When a server on both families restarts, the wait begins again too. */
+		if (port->first_seen_ms == 0 || port->inode != port->server.inode ||
+		    port->is_answered) {
+			port->first_seen_ms = clock_ms();
+			port->inode = port->server.inode;
+		}
 		if (port->forward != NULL) {
 			forward_set_server(port->forward, &port->server);
 		} else if (port->is_answered) {
-			/* When a server on both families restarts, the wait begins again. */
-			port->first_seen_ms = clock_ms();
-		} else if (may_get_twin(port)) {
+			continue;
+		} else if (scanner_began_ms() < decision_ms(port)) {
 			port->is_undecided = true;
-			scanner_hurry();
+			scanner_look_again(decision_ms(port));
 		} else if (can_listen) {
 			int errnum = open_forward(port);
 
@@ -233,6 +264,19 @@ ports_start(const char *forward_address, struct error *error)
 	listener_set_ipv4(&outside, &address);
 	scanner_add(&scans);
 	return 0;
+}
+
+void
+ports_allow(bool is_allowed)
+{
+	may_forward = is_allowed;
+	if (is_allowed) {
+		scanner_hurry();
+		return;
+	}
+	list_each_safe (link, &all_ports)
+		forget_port(container_of(link, struct port, link));
+	relay_reset_all();
 }
 
 enum port_status

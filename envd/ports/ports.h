@@ -8,10 +8,12 @@
 int ports_start(const char *forward_address, struct error *);
 /* A port that the daemon itself listens on, which is never forwarded. */
 void ports_add_own(uint16_t);
+/* For port_switch.c. Forbidding ends every forward, and resets every relayed connection. */
+void ports_allow(bool is_allowed);
 
 enum port_status {
 	PORT_OURS,      /* the daemon itself is listening */
-	PORT_UNDECIDED, /* for a moment, in case an IPv4 twin follows */
+	PORT_UNDECIDED, /* for a moment, in case it closes or an IPv4 twin follows */
 	PORT_FORWARDED,
 	PORT_NOT_FORWARDED,
 };

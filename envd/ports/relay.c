@@ -45,10 +45,12 @@ struct side {
 };
 
 struct relay {
+	struct list link;
 	struct side sides[2];
 	struct timer grace;
 };
 
+static struct list relays = LIST_INIT(relays);
 static struct pipe spare_pipe = {-1, -1};
 static struct timer spare_expiry;
 
@@ -119,6 +121,7 @@ relay_free(struct relay *relay)
 		close_pipe(&side->pipe);
 	}
 	timer_stop(&relay->grace);
+	list_remove(&relay->link);
 	free(relay);
 }
 
@@ -271,6 +274,7 @@ relay_start(int client, int server)
 	struct relay *relay = xcalloc(1, sizeof *relay);
 	const int fds[] = {client, server};
 
+	list_append(&relays, &relay->link);
 	for (size_t i = 0; i < 2; i++)
 		relay->sides[i] = (struct side){
 		    .relay = relay, .other = &relay->sides[1 - i], .fd = fds[i], .pipe = NO_PIPE};
@@ -281,5 +285,16 @@ relay_start(int client, int server)
 			return;
 		}
 		poller_set(&side->poller, UV_READABLE);
+	}
+}
+
+void
+relay_reset_all(void)
+{
+	list_each_safe (link, &relays) {
+		struct relay *relay = container_of(link, struct relay, link);
+
+		relay->sides[0].is_broken = true;
+		relay_free(relay);
 	}
 }

@@ -8,3 +8,5 @@
 void relay_prepare_socket(int fd);
 /* Takes the two prepared sockets, and frees itself. */
 void relay_start(int client, int server);
+/* Resets both ends of every relay, with whatever was in transit. */
+void relay_reset_all(void);

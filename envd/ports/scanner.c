@@ -13,10 +13,11 @@ static struct list observers = LIST_INIT(observers);
 
 static struct {
 	struct timer timer;
-	uint64_t last_ms, due_ms, active_until_ms;
+	uint64_t began_ms, last_ms, due_ms, active_until_ms;
 	size_t listener_count;
 	int last_errnum;
 	bool uses_proc;
+	uint64_t next_look_ms; /* a slow scan may come early, but only once in each of its pauses */
 } scanner;
 
 static struct {
@@ -33,23 +34,29 @@ now_ms(void)
 	return uv_now(uv_default_loop());
 }
 
-/* Has the next scan follow the last by this pause, unless one is due sooner. */
+/* Unless one is due sooner. */
 static void
-schedule(uint64_t pause_ms)
+schedule_at(uint64_t due_ms)
 {
-	uint64_t least_ms = scanner.listener_count / LISTENERS_PER_MS_OF_PAUSE, due_ms;
-
-	if (list_is_empty(&observers) || proc_scan.work.is_pending)
-		return;
-	if (scanner.uses_proc)
-		least_ms += PORTS_SCAN_PROC_MS;
-	due_ms = scanner.last_ms + max_size(pause_ms, least_ms);
 	/* Never at once: the output that caused this is sent to its client first. */
 	due_ms = max_size(due_ms, now_ms() + 1);
 	if (timer_is_running(&scanner.timer) && scanner.due_ms <= due_ms)
 		return;
 	scanner.due_ms = due_ms;
 	timer_start(&scanner.timer, due_ms - now_ms(), on_due);
+}
+
+/* Has the next scan follow the last by this pause, unless one is due sooner. */
+static void
+schedule(uint64_t pause_ms)
+{
+	uint64_t least_ms = scanner.listener_count / LISTENERS_PER_MS_OF_PAUSE;
+
+	if (list_is_empty(&observers) || proc_scan.work.is_pending)
+		return;
+	if (scanner.uses_proc)
+		least_ms += PORTS_SCAN_PROC_MS;
+	schedule_at(scanner.last_ms + max_size(pause_ms, least_ms));
 }
 
 static void
@@ -114,6 +121,7 @@ scanner_scan_now(void)
 
 	if (scanner.uses_proc)
 		return false;
+	scanner.began_ms = clock_ms();
 	errnum = scan_netlink(&found) == 0 ? 0 : errno;
 	if (errnum == 0 || is_shortage(errnum)) {
 		finish_scan(&found, errnum);
@@ -130,6 +138,7 @@ static void
 on_due(UNUSED struct timer *timer)
 {
 	if (!scanner_scan_now() && scanner.uses_proc) {
+		scanner.began_ms = clock_ms();
 		work_submit(&proc_scan.work, run_proc_scan, on_proc_scan);
 	}
 }
@@ -161,6 +170,24 @@ void
 scanner_hurry(void)
 {
 	schedule(PORTS_SCAN_HURRIED_MS);
+}
+
+void
+scanner_look_again(uint64_t due_ms)
+{
+	if (!scanner.uses_proc) {
+		schedule(due_ms - min_size(due_ms, scanner.last_ms));
+	} else if (scanner.last_ms >= scanner.next_look_ms) {
+		scanner.next_look_ms = scanner.last_ms + PORTS_SCAN_PROC_MS;
+		/* So it comes late enough to settle every new listener. */
+		schedule_at(clock_ms() + PORTS_TWIN_WAIT_MS + 2);
+	}
+}
+
+uint64_t
+scanner_began_ms(void)
+{
+	return scanner.began_ms;
 }
 
 bool

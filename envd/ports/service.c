@@ -7,6 +7,8 @@
 #include "ports/service.h"
 
 #include "base/alloc.h"
+#include "base/limits.h"
+#include "base/loop.h"
 #include "base/utf8.h"
 #include "base/worker.h"
 #include "ports/listener_set.h"
@@ -17,6 +19,7 @@
 struct asker {
 	struct list link;
 	struct rpc_call *call;
+	uint64_t first_scan_ms; /* a list's, or 0 */
 
 	/* A watcher is part of the way through the differences between these two. */
 	struct listener_set *from, *to;
@@ -214,6 +217,23 @@ publish(UNUSED struct work *work)
 		scanner_hurry();
 }
 
+/* A list waits until the listeners that it found have been decided on, but not for later ones. */
+static void
+advance_lists(const struct listener_set *set)
+{
+	list_each_safe (link, &new_lists) {
+		struct asker *asker = container_of(link, struct asker, link);
+
+		if (asker->first_scan_ms == 0)
+			asker->first_scan_ms = clock_ms();
+		if (set->is_partial &&
+		    scanner_began_ms() <= asker->first_scan_ms + PORTS_TWIN_WAIT_MS)
+			continue;
+		list_remove(link);
+		list_append(&scanned_lists, link);
+	}
+}
+
 static void
 on_scan(struct listeners listeners)
 {
@@ -226,9 +246,8 @@ on_scan(struct listeners listeners)
 		listener_set_release(set);
 		return;
 	}
-	has_newcomers = false;
-	for (struct list *link; (link = list_shift(&new_lists)) != NULL;)
-		list_append(&scanned_lists, link);
+	advance_lists(set);
+	has_newcomers = !list_is_empty(&new_lists);
 	unfinished = set;
 	work_submit(&owner_search, find_owners, publish);
 }

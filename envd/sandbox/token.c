@@ -14,6 +14,19 @@
 
 static struct span token;
 
+struct token_hash
+token_hash_of(struct span value)
+{
+	struct token_hash hash;
+	SHA2_CTX state;
+
+	SHA512Init(&state);
+	SHA512Update(&state, (const uint8_t *)value.data, value.len);
+	SHA512End(&state, hash.digits);
+	explicit_bzero(&state, sizeof state);
+	return hash;
+}
+
 void
 token_set(struct span value)
 {

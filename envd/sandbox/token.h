@@ -4,6 +4,13 @@
 #include "base/error.h"
 #include "base/span.h"
 
+/* A SHA-512 in lower-case hexadecimal, as the metadata has it. */
+struct token_hash {
+	char digits[129];
+};
+
+struct token_hash token_hash_of(struct span token);
+
 /* An empty token clears the stored one. */
 void token_set(struct span);
 bool token_is_set(void);

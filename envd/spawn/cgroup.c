@@ -80,14 +80,18 @@ int
 cgroups_start(const char *root, struct error *error)
 {
 	struct statfs filesystem;
+	struct error ignored;
 
 	root_fd = open(root, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (root_fd < 0)
 		return error_sys(error, errno, "cannot open '%s'", root);
-	if (fstatfs(root_fd, &filesystem) != 0 || filesystem.f_type != CGROUP2_SUPER_MAGIC)
+	if (fstatfs(root_fd, &filesystem) != 0 || filesystem.f_type != CGROUP2_SUPER_MAGIC) {
 		error_set(error, ERROR_FAILED_PRECONDITION, "'%s' is not cgroup v2", root);
-	else if (create_groups(error) == 0)
+	} else if (create_groups(error) == 0) {
+		/* E2B's daemon leaves its port bridges running, and nothing else would end them. */
+		write_property("socats", "cgroup.kill", "1", &ignored);
 		return 0;
+	}
 
 	for (size_t i = 0; i < countof(groups); i++)
 		fd_close(&groups[i].fd);

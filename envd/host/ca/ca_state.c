@@ -56,9 +56,8 @@ ca_ids_are_same(const struct ca_ids *a, const struct ca_ids *b)
 	return a->count == b->count;
 }
 
-/* False if it was there already. */
-static bool
-add_id(struct ca_ids *ids, const struct ca_id *id)
+bool
+ca_ids_add(struct ca_ids *ids, const struct ca_id *id)
 {
 	static char present;
 
@@ -70,10 +69,15 @@ add_id(struct ca_ids *ids, const struct ca_id *id)
 }
 
 void
-ca_ids_add_all(struct ca_ids *ids, const struct ca_ids *more)
+ca_ids_add_text(struct ca_ids *ids, struct span text)
 {
-	for (size_t i = 0; i < more->count; i++)
-		add_id(ids, &more->items[i]);
+	struct pem_block block;
+	struct ca_id id;
+
+	while (pem_next(&text, &block)) {
+		if (ca_id_of(&block, &id))
+			ca_ids_add(ids, &id);
+	}
 }
 
 void
@@ -91,7 +95,7 @@ add_certificate(struct ca_set *set, const struct pem_block *block)
 	bool is_valid = pem_decode_certificate(block, &der) && der_is_certificate(buf_span(&der));
 	struct ca_id id = id_of_der(buf_span(&der));
 
-	if (is_valid && add_id(&set->ids, &id))
+	if (is_valid && ca_ids_add(&set->ids, &id))
 		pem_add_certificate(&set->pem, buf_span(&der));
 	buf_free(&der);
 	return is_valid;
@@ -105,18 +109,18 @@ ca_set_parse(struct ca_set *set, struct span text, struct error *error)
 
 	while (pem_next(&text, &block)) {
 		count++;
-		if (span_trim(block.before).len > 0)
-			return error_set(error, ERROR_INVALID_ARGUMENT,
-			    "there is other text before PEM block %zu", count);
+		if (pem_has_fragment(block.before))
+			return error_set(
+			    error, ERROR_INVALID_ARGUMENT, "PEM block %zu is incomplete", count);
 		if (!add_certificate(set, &block))
 			return error_set(error, ERROR_INVALID_ARGUMENT,
 			    "PEM block %zu is not an X.509 certificate", count);
 	}
 	if (count == 0)
 		return error_set(error, ERROR_INVALID_ARGUMENT, "there is no whole PEM block");
-	if (span_trim(text).len > 0)
-		return error_set(error, ERROR_INVALID_ARGUMENT,
-		    "there is other text after PEM block %zu", count);
+	if (pem_has_fragment(text))
+		return error_set(
+		    error, ERROR_INVALID_ARGUMENT, "PEM block %zu is incomplete", count + 1);
 	return 0;
 }
 
@@ -135,7 +139,7 @@ read_owned(struct ca_ids *owned, struct json_reader *json)
 		struct ca_id id;
 
 		if (ca_id_parse(span_of(json_read_string(json)), &id))
-			add_id(owned, &id);
+			ca_ids_add(owned, &id);
 		else
 			json_fail(json, "expected a certificate's id");
 	}
@@ -157,10 +161,7 @@ parse_state(struct ca_state *state, struct buf *text, struct error *error)
 		else
 			json_skip(&json);
 	}
-	if (json_finish(&json) != 0 || ca_set_parse(&state->wanted, span_of(wanted), error) != 0)
-		return -1;
-	ca_ids_add_all(&state->owned, &state->wanted.ids);
-	return 0;
+	return json_finish(&json) != 0 ? -1 : ca_set_parse(&state->wanted, span_of(wanted), error);
 }
 
 int

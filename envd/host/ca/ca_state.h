@@ -35,10 +35,13 @@ bool ca_id_parse(struct span, struct ca_id *);
 
 bool ca_ids_have(const struct ca_ids *, const struct ca_id *);
 bool ca_ids_are_same(const struct ca_ids *, const struct ca_ids *);
-void ca_ids_add_all(struct ca_ids *, const struct ca_ids *more);
+/* False if it was there already. */
+bool ca_ids_add(struct ca_ids *, const struct ca_id *);
+/* Adds every certificate of a PEM text, and passes over the rest. */
+void ca_ids_add_text(struct ca_ids *, struct span text);
 void ca_ids_free(struct ca_ids *);
 
-/* One or more certificates, with only white space around them. Duplicates are dropped. */
+/* One or more certificates, with any comments around them. Duplicates are dropped. */
 int ca_set_parse(struct ca_set *, struct span text, struct error *);
 void ca_set_free(struct ca_set *);
 

@@ -13,49 +13,140 @@
 /* Where older daemons kept their one certificate. */
 #define LEGACY_SOURCE "e2b-ca.crt"
 
-static int
-append_to_bundle(const char *path, const struct ca_state *state, struct error *error)
-{
-	struct buf bundle = {.max = INIT_FILE_BYTES};
-	int result = file_read(path, &bundle, error);
+/* Levels of directories in which an image keeps its own certificates. */
+#define IMAGE_DEPTH 3
 
-	buf_add_char(&bundle, '\n');
-	buf_add(&bundle, state->wanted.pem.data, state->wanted.pem.len);
-	if (result == 0)
-		result = buf_check(&bundle, path, error);
-	if (result == 0)
-		result = file_replace(path, buf_span(&bundle), 0644, error);
-	buf_free(&bundle);
-	return result;
+static char *
+source_path(const struct ca_store *store, const struct ca_id *id)
+{
+	return xasprintf("%s/" SOURCE_PREFIX "%s" SOURCE_SUFFIX, store->sources, id->digits);
+}
+
+/*
+ * Owns the wanted certificates that the bundle lacks. One that it has is the image's, unless its
+ * source shows that a daemon added it before a reboot.
+ */
+static void
+own_additions(const struct ca_store *store, struct ca_state *state, struct span bundle)
+{
+	struct ca_ids present = {0};
+
+	ca_ids_add_text(&present, bundle);
+	for (size_t i = 0; i < state->wanted.ids.count; i++) {
+		const struct ca_id *id = &state->wanted.ids.items[i];
+		char *source = source_path(store, id);
+
+		if (!ca_ids_have(&state->owned, id) &&
+		    (!ca_ids_have(&present, id) || access(source, F_OK) == 0))
+			ca_ids_add(&state->owned, id);
+		free(source);
+	}
+	ca_ids_free(&present);
 }
 
 static void
-add_unowned_blocks(struct buf *out, struct span text, const struct ca_ids *owned)
+add_image_ids(struct ca_ids *ids, const char *path, int depth)
+{
+	DIR *directory = depth > 0 ? opendir(path) : NULL;
+	struct buf text = {.max = INIT_FILE_BYTES};
+	struct error ignored;
+
+	if (directory == NULL) {
+		if (file_read(path, &text, &ignored) == 0)
+			ca_ids_add_text(ids, buf_span(&text));
+		buf_free(&text);
+		return;
+	}
+	for (const struct dirent *entry; (entry = readdir(directory)) != NULL;) {
+		char *child = xasprintf("%s/%s", path, entry->d_name);
+
+		if (entry->d_name[0] != '.' &&
+		    strncmp(entry->d_name, SOURCE_PREFIX, strlen(SOURCE_PREFIX)) != 0)
+			add_image_ids(ids, child, depth - 1);
+		free(child);
+	}
+	closedir(directory);
+}
+
+/* Older daemons owned all that the host sent, so the image's own files have the last word. */
+static void
+find_removable(const struct ca_store *store, const struct ca_state *state, struct ca_ids *removable)
+{
+	struct ca_ids image = {0};
+	bool has_read_image = false;
+
+	for (size_t i = 0; i < state->owned.count; i++) {
+		const struct ca_id *id = &state->owned.items[i];
+		bool is_wanted = ca_ids_have(&state->wanted.ids, id);
+
+		if (!is_wanted && !has_read_image) {
+			add_image_ids(&image, "/usr/share/ca-certificates", IMAGE_DEPTH);
+			add_image_ids(&image, "/usr/share/pki", IMAGE_DEPTH);
+			add_image_ids(&image, store->sources, IMAGE_DEPTH);
+			has_read_image = true;
+		}
+		if (is_wanted || !ca_ids_have(&image, id))
+			ca_ids_add(removable, id);
+	}
+	ca_ids_free(&image);
+}
+
+static void
+add_line(struct buf *out, struct span text)
+{
+	buf_add(out, text.data, text.len);
+	if (text.len > 0 && text.data[text.len - 1] != '\n')
+		buf_add_char(out, '\n');
+}
+
+/* Adds the text as it is, but for the removable blocks. */
+static void
+add_kept_text(struct buf *out, struct span text, const struct ca_ids *removable)
 {
 	struct pem_block block;
 	struct ca_id id;
 
-	while (pem_next(&text, &block)) {
-		if (ca_id_of(&block, &id) && ca_ids_have(owned, &id))
-			continue;
-		buf_add(out, block.text.data, block.text.len);
-		buf_add_char(out, '\n');
+	while (removable->count > 0 && pem_next(&text, &block)) {
+		bool is_kept = !ca_id_of(&block, &id) || !ca_ids_have(removable, &id);
+
+		if (is_kept)
+			add_line(out,
+			    (struct span){
+				block.before.data, (size_t)(text.data - block.before.data)});
+		else if (span_trim(block.before).len > 0)
+			add_line(out, block.before);
 	}
+	add_line(out, text);
 }
 
+/* Ends the bundle with the wanted certificates that are ours, and may take out our earlier ones. */
 static int
-rebuild_bundle(const char *path, const struct ca_state *state, struct error *error)
+update_bundle(struct ca_store *store, struct ca_state *state, bool removes, struct error *error)
 {
-	struct buf old = {.max = INIT_FILE_BYTES}, rebuilt = {0};
-	int result = file_read(path, &old, error);
+	struct buf old = {.max = INIT_FILE_BYTES}, updated = {0};
+	struct span wanted = buf_span(&state->wanted.pem);
+	struct ca_ids removable = {0};
+	struct pem_block block;
+	int result = file_read(store->bundle, &old, error);
 
 	if (result == 0) {
-		add_unowned_blocks(&rebuilt, buf_span(&old), &state->owned);
-		buf_add(&rebuilt, state->wanted.pem.data, state->wanted.pem.len);
-		result = file_replace(path, buf_span(&rebuilt), 0644, error);
+		own_additions(store, state, buf_span(&old));
+		result = ca_state_save(state, store->state, error);
 	}
+	if (result == 0) {
+		if (removes)
+			find_removable(store, state, &removable);
+		add_kept_text(&updated, buf_span(&old), &removable);
+		for (size_t i = 0; pem_next(&wanted, &block); i++) {
+			if (ca_ids_have(&state->owned, &state->wanted.ids.items[i]))
+				add_line(&updated, block.text);
+		}
+		result = file_replace(store->bundle, buf_span(&updated), 0644, error);
+	}
+	store->is_in_bundle = result == 0;
+	ca_ids_free(&removable);
 	buf_free(&old);
-	buf_free(&rebuilt);
+	buf_free(&updated);
 	return result;
 }
 
@@ -71,14 +162,7 @@ replace_wanted(
 	ca_set_free(&state->wanted);
 	state->wanted = *offered;
 	*offered = (struct ca_set){0};
-	ca_ids_add_all(&state->owned, &state->wanted.ids);
-
-	store->is_in_bundle = false;
-	if (ca_state_save(state, store->state, error) != 0 ||
-	    (can_append ? append_to_bundle : rebuild_bundle)(store->bundle, state, error) != 0)
-		return -1;
-	store->is_in_bundle = true;
-	return 1;
+	return update_bundle(store, state, !can_append, error) == 0 ? 1 : -1;
 }
 
 int
@@ -97,21 +181,21 @@ ca_store_install(struct ca_store *store, struct span pem, struct error *error)
 }
 
 static int
-write_sources(const char *directory, const struct ca_set *wanted, struct error *error)
+write_sources(const struct ca_store *store, const struct ca_state *state, struct error *error)
 {
-	struct span rest = buf_span(&wanted->pem);
+	struct span rest = buf_span(&state->wanted.pem);
 	struct pem_block block;
 	int result = 0;
 
-	if (parents_make_directory(directory, geteuid(), getegid(), error) != 0 &&
+	if (parents_make_directory(store->sources, geteuid(), getegid(), error) != 0 &&
 	    error->code != ERROR_ALREADY_EXISTS)
 		return -1;
 	for (size_t i = 0; result == 0 && pem_next(&rest, &block); i++) {
-		char *path = xasprintf(
-		    "%s/" SOURCE_PREFIX "%s" SOURCE_SUFFIX, directory, wanted->ids.items[i].digits);
+		char *path = source_path(store, &state->wanted.ids.items[i]);
 		struct span with_newline = {block.text.data, block.text.len + 1};
 
-		result = file_replace(path, with_newline, 0644, error);
+		if (ca_ids_have(&state->owned, &state->wanted.ids.items[i]))
+			result = file_replace(path, with_newline, 0644, error);
 		free(path);
 	}
 	return result;
@@ -169,14 +253,18 @@ remove_stale_sources(const char *path, const struct ca_ids *wanted, struct error
 static int
 tidy(struct ca_store *store, struct ca_state *state, struct error *error)
 {
-	if (rebuild_bundle(store->bundle, state, error) != 0)
-		return -1;
-	store->is_in_bundle = true;
-	if (write_sources(store->sources, &state->wanted, error) != 0 ||
+	struct ca_ids still_owned = {0};
+
+	if (update_bundle(store, state, true, error) != 0 ||
+	    write_sources(store, state, error) != 0 ||
 	    remove_stale_sources(store->sources, &state->wanted.ids, error) != 0)
 		return -1;
+	for (size_t i = 0; i < state->wanted.ids.count; i++) {
+		if (ca_ids_have(&state->owned, &state->wanted.ids.items[i]))
+			ca_ids_add(&still_owned, &state->wanted.ids.items[i]);
+	}
 	ca_ids_free(&state->owned);
-	ca_ids_add_all(&state->owned, &state->wanted.ids);
+	state->owned = still_owned;
 	return ca_state_save(state, store->state, error);
 }
 

@@ -3,6 +3,7 @@
 #include "base/base64.h"
 
 #define DASHES "-----"
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define BYTES_PER_LINE 48
 #define DER_MAX_DEPTH 16
 
@@ -40,8 +41,11 @@ pem_next(struct span *rest, struct pem_block *block)
 	struct span opened = {0}, label;
 
 	for (struct span lines = *rest; lines.len > 0;) {
-		struct span line = span_trim(span_cut(&lines, '\n'));
+		struct span line = span_cut(&lines, '\n');
 
+		/* On any line, since bundles are made by joining files. */
+		span_skip_prefix(&line, BYTE_ORDER_MARK);
+		line = span_trim(line);
 		if (is_boundary(line, DASHES "BEGIN ", &label)) {
 			start = line.data;
 			body = lines.data;
@@ -59,6 +63,13 @@ pem_next(struct span *rest, struct pem_block *block)
 		}
 	}
 	return false;
+}
+
+bool
+pem_has_fragment(struct span text)
+{
+	return memmem(text.data, text.len, DASHES "BEGIN ", strlen(DASHES "BEGIN ")) != NULL ||
+	    memmem(text.data, text.len, DASHES "END ", strlen(DASHES "END ")) != NULL;
 }
 
 bool

@@ -11,6 +11,8 @@ struct pem_block {
 
 /* Steps past the next whole block. False, with rest unchanged, if there is none. */
 bool pem_next(struct span *rest, struct pem_block *);
+/* Whether text between whole blocks holds a part of another, rather than just comments. */
+bool pem_has_fragment(struct span text);
 /* Replaces the buffer's contents with the DER of a CERTIFICATE block. False for anything else. */
 bool pem_decode_certificate(const struct pem_block *, struct buf *der);
 void pem_add_certificate(struct buf *, struct span der);

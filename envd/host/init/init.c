@@ -22,8 +22,11 @@
 #include "host/init/init_request.h"
 #include "host/init/wall_clock.h"
 #include "host/mmds/mmds.h"
+#include "host/mmds/token_check.h"
+#include "ports/port_switch.h"
 #include "sandbox/caller.h"
 #include "sandbox/init_state.h"
+#include "sandbox/run_file.h"
 #include "sandbox/token.h"
 
 #define NS_PER_MS 1000000
@@ -39,6 +42,7 @@ struct init_call {
 	struct buf body;
 	struct init_request request;
 
+	struct token_check check;
 	bool is_authorised, is_stale;
 	int status; /* 0 unless it has failed */
 	struct error error;
@@ -78,7 +82,9 @@ on_leave(void *context)
 {
 	struct init_call *init = context;
 
-	if (init->has_lock && ca_withdraw())
+	if (token_check_cancel(&init->check))
+		give_up(init, "the metadata service");
+	else if (init->has_lock && ca_withdraw())
 		give_up(init, "earlier work on the CA certificates");
 	else if (async_lock_cancel(&init->waiter))
 		give_up(init, "another /init");
@@ -145,30 +151,35 @@ await_lock(struct init_call *init)
 		async_lock_acquire(&lock, &init->waiter, on_locked);
 }
 
-static void
-on_verdict(void *context, enum mmds_verdict verdict)
-{
-	struct init_call *init = context;
-	struct error error;
+static void authorise(struct init_call *);
 
-	if (verdict == MMDS_TOKEN_MATCHES || (verdict == MMDS_NO_HASH && !token_is_set())) {
-		init->is_authorised = true;
-		advance(init);
-		return;
-	}
-	error_set(&error, ERROR_UNAUTHENTICATED, "the access token is not this sandbox's");
-	fail(init, 401, &error);
+static void
+on_checked(struct token_check *check)
+{
+	authorise(container_of(check, struct init_call, check));
 }
 
+/*
+ * Before the lock, so that strangers never stand in its queue, and again with it, since an earlier
+ * request may have changed the token.
+ */
 static void
 authorise(struct init_call *init)
 {
 	struct span token = span_of(init->request.token);
+	enum token_verdict verdict = init->check.verdict;
+	struct error error;
 
-	if (token_matches(token))
-		on_verdict(init, MMDS_TOKEN_MATCHES);
-	else
-		mmds_check_token(token, on_verdict, init);
+	if (token_matches(token) || verdict == TOKEN_IS_VOUCHED_FOR ||
+	    (verdict == TOKEN_HAS_NO_HASH && !token_is_set())) {
+		init->is_authorised = init->has_lock;
+		advance(init);
+	} else if (verdict == TOKEN_UNCHECKED) {
+		token_check_start(&init->check, token, on_checked);
+	} else {
+		error_set(&error, ERROR_UNAUTHENTICATED, "the access token is not this sandbox's");
+		fail(init, 401, &error);
+	}
 }
 
 static void
@@ -213,6 +224,8 @@ set_defaults(struct init_call *init)
 	if (request->has_variables)
 		defaults_replace_user_variables(request->variables, request->variable_count);
 	token_set(span_of(request->token));
+	if (request->has_port_switch)
+		port_switch_set(request->exposes_ports);
 	if (request->hyperloop_ip != NULL)
 		hosts_file_set_events_address(request->hyperloop_ip);
 	caller_set_default_user(request->user);
@@ -293,6 +306,7 @@ static void
 mark_initialised(struct init_call *init)
 {
 	init_state_set_initialised();
+	port_switch_end_hold();
 	advance(init);
 }
 
@@ -315,6 +329,19 @@ thaw(struct init_call *init)
 	} else {
 		init_thaw_unless_refrozen(init->freeze_count, on_thawed, init);
 	}
+}
+
+static void
+on_saved(void *init)
+{
+	advance(init);
+}
+
+/* What has been answered for must hold after a crash. */
+static void
+await_files(struct init_call *init)
+{
+	run_file_await_all(on_saved, init);
 }
 
 static void
@@ -361,6 +388,7 @@ static const struct step {
 } steps[] = {
     {await_quiet, ALWAYS},
     {read_body, ALWAYS},
+    {authorise, UNLESS_FAILED},
     {await_lock, UNLESS_FAILED},
     {authorise, UNLESS_FAILED},
     {audit_freeze, UNLESS_FAILED},
@@ -371,6 +399,7 @@ static const struct step {
     {set_cpus, UNLESS_FAILED_OR_STALE},
     {mark_initialised, UNLESS_FAILED},
     {thaw, IF_AUTHORISED},
+    {await_files, IF_AUTHORISED},
     {respond, ALWAYS},
 };
 

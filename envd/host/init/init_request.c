@@ -106,6 +106,8 @@ read_field(struct init_request *request, const char *key, struct json_reader *js
 		read_variables(request, json);
 	else if (is_named(key, "accessToken"))
 		read_token(request, json);
+	else if (is_named(key, "exposeLocalhostPorts"))
+		request->has_port_switch = json_read_bool(json, &request->exposes_ports);
 	else if (is_named(key, "hyperloopIP"))
 		request->hyperloop_ip = json_read_string(json);
 	else if (is_named(key, "defaultUser"))

@@ -10,6 +10,7 @@
 /* A string is NULL if its field is absent or null. */
 struct init_request {
 	bool has_timestamp, has_variables, has_cpu_count, skips_thaw;
+	bool has_port_switch, exposes_ports;
 	struct timespec timestamp;
 	struct variable *variables;
 	size_t variable_count;

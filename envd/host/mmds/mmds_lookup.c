@@ -31,6 +31,8 @@ mmds_document_parse(struct mmds_document *document, char *text, size_t len, stru
 
 	*document = (struct mmds_document){"", "", "", ""};
 	json_reader_init(&json, text, len, error);
+	if (json_skip_null(&json))
+		return json_finish(&json);
 	json_enter_object(&json);
 	for (const char *key; (key = json_next_member(&json)) != NULL;) {
 		const char **field = field_named(document, span_of(key));
@@ -43,6 +45,13 @@ mmds_document_parse(struct mmds_document *document, char *text, size_t len, stru
 	return json_finish(&json);
 }
 
+bool
+mmds_document_is_empty(const struct mmds_document *document)
+{
+	return document->sandbox_id[0] == '\0' && document->template_id[0] == '\0' &&
+	    document->log_address[0] == '\0' && document->token_hash[0] == '\0';
+}
+
 static void
 fail(struct mmds_lookup *lookup, const char *cause)
 {
@@ -53,6 +62,21 @@ fail(struct mmds_lookup *lookup, const char *cause)
 	lookup->done(NULL, &error);
 }
 
+/* Ends the lookup unless the exchange has succeeded. */
+static bool
+has_failed(
+    struct mmds_lookup *lookup, const struct fetch_response *response, const struct error *failure)
+{
+	char cause[sizeof "it answered 2147483647"];
+
+	if (response != NULL && response->status / 100 == 2)
+		return false;
+	if (response != NULL)
+		snprintf(cause, sizeof cause, "it answered %u", (unsigned)response->status);
+	fail(lookup, response != NULL ? cause : failure->message);
+	return true;
+}
+
 static void
 on_document(struct fetch *fetch, struct fetch_response *response, const struct error *failure)
 {
@@ -60,10 +84,9 @@ on_document(struct fetch *fetch, struct fetch_response *response, const struct e
 	struct mmds_document document;
 	struct error error;
 
-	if (response == NULL)
-		fail(lookup, failure->message);
-	else if (mmds_document_parse(&document, response->body.data, response->body.len, &error) !=
-	    0)
+	if (has_failed(lookup, response, failure))
+		return;
+	if (mmds_document_parse(&document, response->body.data, response->body.len, &error) != 0)
 		fail(lookup, error.message);
 	else
 		lookup->done(&document, NULL);
@@ -74,10 +97,8 @@ on_session(struct fetch *fetch, struct fetch_response *response, const struct er
 {
 	struct mmds_lookup *lookup = container_of(fetch, struct mmds_lookup, fetch);
 
-	if (response == NULL) {
-		fail(lookup, failure->message);
+	if (has_failed(lookup, response, failure))
 		return;
-	}
 	struct span session = span_trim(buf_span(&response->body));
 	if (session.len == 0 || !url_is_printable(session)) {
 		fail(lookup, "it gave no session token");

@@ -3,7 +3,7 @@
 
 #include "http/client/fetch.h"
 
-/* A field that the host left out is empty. */
+/* A field that the host left out is empty. Until it writes a document, they all are. */
 struct mmds_document {
 	const char *sandbox_id, *template_id, *log_address, *token_hash;
 };
@@ -24,6 +24,7 @@ void mmds_lookup_cancel(struct mmds_lookup *);
 
 /* The strings point into the text, which is changed. */
 int mmds_document_parse(struct mmds_document *, char *text, size_t len, struct error *);
+bool mmds_document_is_empty(const struct mmds_document *);
 
 /*
  * Puts the service's address ahead of any NAT rule of the guest's that captures it. One at a time.

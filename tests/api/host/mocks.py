@@ -28,10 +28,7 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         self.server.requests.append(self)
         self.server.gate.wait()
         status, text = self.server.answer(self)
-        self.send_response(status)
-        self.send_header("Content-Length", len(text))
-        self.end_headers()
-        self.wfile.write(text.encode())
+        self.wfile.write((self.server.head(status, text) + text).encode())
         self.close_connection = False  # Firecracker leaves closing to the client.
 
     do_GET = do_PUT = do_POST = serve  # noqa: N815
@@ -51,6 +48,9 @@ class _Mock(http.server.ThreadingHTTPServer):
         self.gate.set()
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
+    def head(self, status, text):
+        return f"HTTP/1.1 {status} Status\r\nContent-Length: {len(text)}\r\n\r\n"
+
     def handle_error(self, *_):
         pass  # The daemon may hang up.
 
@@ -61,7 +61,15 @@ class _Mock(http.server.ThreadingHTTPServer):
 
 
 class Metadata(_Mock):
+    """Firecracker's. Until the host writes one, the document is null."""
+
     document = None
+
+    def head(self, status, text):
+        return (
+            f"HTTP/1.1 {status} \r\nServer: Firecracker API\r\nConnection: keep-alive\r\n"
+            f"Content-Type: application/json\r\nContent-Length: {len(text)}\r\n\r\n"
+        )
 
     def answer(self, request):
         if (request.command, request.path) == ("PUT", "/latest/api/token"):
@@ -69,10 +77,10 @@ class Metadata(_Mock):
             return (200, SESSION) if has_ttl else (400, "Token time to live value not found.")
         if request.headers["X-metadata-token"] != SESSION:
             return 401, "MMDS token not valid."
-        if self.document is None or request.path != "/":
-            return 404, "Resource not found."
+        if request.path != "/":
+            return 404, f"Resource not found: {request.path}."
         if request.headers["Accept"] != "application/json":
-            return 200, "\n".join(self.document)
+            return 200, "\n".join(self.document or [])
         return 200, json.dumps(self.document)
 
     def publish(self, sandbox_id="sbx", token="", **fields):

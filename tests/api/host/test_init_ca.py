@@ -62,7 +62,7 @@ def test_a_certificate_is_trusted_by_the_time_of_the_answer(client, sandbox, cer
 def test_a_new_set_replaces_the_old_and_nothing_else(client, sandbox, certificates):
     a, b, c, image = certificates
     for name in "mine.crt", "e2b-mine.crt", "e2b-ca.crt":
-        sandbox.write(f"{SOURCES}/{name}", a + b)
+        sandbox.write(f"{SOURCES}/{name}", b + c if name == "mine.crt" else a + b)
     client.init(caBundle=a + b)
     client.init(caBundle="\n " + (b + c + b).replace("\n", "\r\n"))
     wait_until_tidy(sandbox, [b, c], [image])
@@ -80,9 +80,57 @@ def test_the_same_set_is_not_written_again(client, sandbox, certificates):
     assert sandbox.read(BUNDLE) == b"untouched"
 
 
-def test_every_public_root_is_taken_for_a_certificate(client, sandbox):
+@pytest.fixture(scope="module")
+def roots():
     roots = [file.read_text() for file in Path("/usr/share/ca-certificates/mozilla").iterdir()]
     assert len(roots) > 100
+    return roots
+
+
+def test_what_the_image_came_with_is_never_removed(daemon, sandbox, certificates, roots):
+    a, b, _, image = certificates
+    sandbox.write(BUNDLE, "".join([*roots, image]))
+    daemon.client.init(caBundle=sandbox.read(BUNDLE).decode() + a)
+    daemon.restart()
+    daemon.client.init(caBundle=b)
+    wait_until_tidy(sandbox, [b], [*roots, image])
+
+
+def test_a_state_that_owns_the_images_certificates(start_daemon, sandbox, certificates, roots):
+    """As earlier versions left it, when the host had sent the system's own bundle."""
+    a, b, local, image = certificates
+    sent = [*roots, local, a]
+    sandbox.write(STATE, json.dumps({"desiredPEM": "".join(sent), "owned": [*map(id_of, sent)]}))
+    sandbox.write(BUNDLE, "".join([image, *sent]))
+    sandbox.write(f"{SOURCES}/company/root.crt", local)
+    sandbox.write(f"{SOURCES}/e2b-{id_of(a)}.crt", a)
+    start_daemon().client.init(caBundle=b)
+    wait_until_tidy(sandbox, [b], [image, *roots, local])
+
+
+def test_one_that_was_added_before_a_reboot_is_still_replaced(daemon, sandbox, certificates):
+    a, b, _, image = certificates
+    daemon.client.init(caBundle=a)
+    wait_until_tidy(sandbox, [a], [image])
+    daemon.stop()
+    sandbox.sh("rm -r /run/e2b")
+    daemon.start().client.init(caBundle=a)
+    daemon.client.init(caBundle=b)
+    wait_until_tidy(sandbox, [b], [image])
+
+
+def test_comments_and_byte_order_marks(client, sandbox, certificates):
+    a, b, c, image = certificates
+    store = f"\ufeff{image}# Local\n".replace("\n", "\r\n")
+    sandbox.write(BUNDLE, store)
+    client.init(caBundle=f"\ufeff{a}\n# Issuer: CN=Főtanúsítvány\n-----\n\ufeff{b}The end")
+    wait_until_tidy(sandbox, [a, b], [store])
+    client.init(caBundle=image + c)
+    client.init(caBundle=a)
+    wait_until_tidy(sandbox, [a], [store])
+
+
+def test_every_public_root_is_taken_for_a_certificate(client, sandbox, roots):
     client.init(caBundle="".join(roots))
     assert set(json.loads(sandbox.read(STATE))["owned"]) == {id_of(each) for each in roots}
 
@@ -93,8 +141,9 @@ def test_a_bad_bundle_stops_the_request_part_way(client, sandbox, certificates):
     for text, cause in [
         (" ", "no whole PEM block"),
         (a[:-10], "no whole PEM block"),
-        ("note\n" + a, "other text before PEM block 1"),
-        (a + "note", "other text after PEM block 1"),
+        (a[:-10] + "\n" + a, "PEM block 1 is incomplete"),
+        (a + a[:-10], "PEM block 2 is incomplete"),
+        (a + a[10:] + a, "PEM block 2 is incomplete"),
         (a + cut, "block 2 is not an X.509 certificate"),
         (a.replace("CERTIFICATE", "PRIVATE KEY"), "block 1 is not"),
     ]:
@@ -129,7 +178,7 @@ def test_a_start_finishes_what_was_left_and_retries(start_daemon, sandbox, certi
     daemon = start_daemon("-verbose")
     wait_until(lambda: "cannot tidy" in daemon.output)
     sandbox.sh(f"rm {SOURCES}; mkdir {SOURCES}; cat >{SOURCES}/e2b-ca.crt <<<'{b}'")
-    wait_until_tidy(sandbox, [b], [image])
+    wait_until_tidy(sandbox, [b], ["# comment\n", image])
     assert sandbox.path(f"{SOURCES}/e2b-ca.crt").exists()
 
 

@@ -1,13 +1,15 @@
 """The metadata service: the ids, the token's hash, and the route to it."""
 
+import contextlib
 import json
 import socket
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from api.host.mocks import seconds_ago
+from api.host.mocks import SESSION, seconds_ago
 from support.waiting import wait_until
 
 
@@ -52,6 +54,45 @@ def test_the_first_poll_waits_for_a_document(metadata, start_hosted, sandbox, ip
     assert client.run("echo $E2B_SANDBOX_ID $E2B_TEMPLATE_ID").stdout == b"sbx tpl\n"
     assert sandbox.sh("cat /run/e2b/.E2B_*", user="user") == "truesbxtpl"
     assert iptables() == []
+
+
+def test_no_document_is_no_hash_and_no_failure(metadata, start_hosted, iptables):
+    client = start_hosted().client
+    client.init()
+    client.init(accessToken="one")
+    assert iptables() == []
+    metadata.publish("late", token="one")
+    wait_until(lambda: sandbox_id(client) == "late")
+
+
+@pytest.mark.parametrize(
+    ("method", "reply"),
+    [
+        ("GET", (200, "null")),
+        ("GET", (200, "{}")),
+        ("GET", (500, '{"instanceID":"wrong"}')),
+        ("PUT", (400, SESSION)),
+    ],
+)
+def test_the_ids_stay_and_polling_goes_on_without_a_document(client, metadata, method, reply):
+    client.init()
+    answer = metadata.answer
+    metadata.answer = lambda request: reply if request.command == method else answer(request)
+    metadata.requests.clear()
+    client.init()
+    wait_until(lambda: len(metadata.requests) >= 12)
+    assert sandbox_id(client) == "first"
+    metadata.publish("second")
+    metadata.answer = answer
+    wait_until(lambda: sandbox_id(client) == "second")
+
+
+def test_an_error_status_is_a_failed_lookup(client, metadata, iptables):
+    answer = metadata.answer
+    metadata.answer = lambda request: answer(request) if iptables() else (503, "{}")
+    metadata.publish(token="one")
+    assert status(client, accessToken="two") == 401
+    assert len(iptables()) == 4
 
 
 def test_the_ids_change_after_each_init(client, metadata, sandbox):
@@ -127,16 +168,68 @@ def test_work_outlives_its_caller_and_is_counted(client, metadata):
     assert client.get("/envs").json()["A"] == "1"
 
 
-def test_a_caller_that_leaves_the_queue_is_dropped(client, metadata):
-    with (
-        stall_in_lookup(client, metadata) as first,
-        send_init(client, envVars={"A": "1"}) as second,
-    ):
-        second.socket.shutdown(socket.SHUT_WR)
-        assert second.read_response().status == 503
+def test_a_caller_that_leaves_before_its_lookup_is_dropped(client, metadata):
+    with stall_in_lookup(client, metadata) as first, send_init(client) as second:
+        wait_until(lambda: len(metadata.requests) == 2, "the slow lookup to be begun again")
+        with send_init(client, envVars={"A": "1"}) as third:
+            third.socket.shutdown(socket.SHUT_WR)
+            assert third.read_response().status == 503
         metadata.gate.set()
-        assert first.read_response().status == 204
+        assert first.read_response().status == second.read_response().status == 204
     assert "A" not in client.get("/envs").json()
+
+
+def test_the_host_does_not_wait_behind_strangers(client, metadata):
+    metadata.publish(token="one")
+    client.init(accessToken="one")
+    metadata.gate.clear()
+    with contextlib.ExitStack() as stack:
+        strangers = [stack.enter_context(send_init(client, accessToken="x")) for _ in range(300)]
+        assert status(client.using(timeout=5), accessToken="one") == 204
+        metadata.gate.set()
+        assert {each.read_response().status for each in strangers} == {401}
+
+
+def test_a_new_token_shares_its_lookup_with_strangers(client, metadata):
+    metadata.publish(token="one")
+    with contextlib.ExitStack() as stack:
+        strangers = [stack.enter_context(stall_in_lookup(client, metadata, accessToken="x"))]
+        strangers += [stack.enter_context(send_init(client, accessToken="x")) for _ in range(300)]
+        host = stack.enter_context(send_init(client, accessToken="one"))
+        client.get("/health")
+        metadata.gate.set()
+        assert host.read_response().status == 204
+        lookups = sum(each.command == "PUT" for each in metadata.requests)
+        assert {each.read_response().status for each in strangers} == {401}
+    assert lookups < 10
+
+
+@pytest.mark.parametrize("is_answered", [True, False], ids=["late", "lost_in_a_snapshot"])
+def test_a_lookup_from_before_the_request_is_not_used(client, metadata, is_answered):
+    answer, has_read, may_send = metadata.answer, threading.Event(), threading.Event()
+
+    def hold_the_first_document(request):
+        reply = answer(request)
+        if request.command == "GET" and not has_read.is_set():
+            has_read.set()
+            may_send.wait()
+        return reply
+
+    metadata.publish(token="old")
+    metadata.answer = hold_the_first_document
+    with send_init(client, accessToken="x"):
+        has_read.wait()
+        metadata.publish(token="new")
+        patient = client.using(timeout=5)
+        with (
+            send_init(patient, accessToken="old") as old,
+            send_init(patient, accessToken="new") as new,
+        ):
+            client.get("/health")
+            if is_answered:
+                may_send.set()
+            assert (old.read_response().status, new.read_response().status) == (401, 204)
+    may_send.set()
 
 
 def test_the_timestamp_is_corrected_for_the_wait(client, metadata):

@@ -3,6 +3,7 @@
 import contextlib
 import socket
 import subprocess
+import time
 
 import pytest
 
@@ -63,6 +64,23 @@ def test_a_port_that_reopens_is_forwarded_again(peer, daemon):
         with listen("127.0.0.1", 3000) as server:
             assert_reachable(peer, server)
         wait_for_release(3000)
+
+
+@pytest.mark.parametrize("ports", [[3000] * 150, range(3000, 3150)], ids=["same", "different"])
+def test_a_probe_for_a_free_port_is_never_forwarded(peer, client, ports):
+    chatter = client.start("while echo; do sleep 0.005; done")  # Keeps scans frequent.
+    brief = 0
+    for port in ports:
+        began = time.monotonic()
+        with listen("127.0.0.1", port):
+            time.sleep(0.004)
+        if time.monotonic() - began < 0.01:
+            listen("0.0.0.0", port).close()
+            brief += 1
+        else:
+            client.run("true")  # The test was held up, so the port may need releasing.
+    assert brief > 0
+    chatter.close()
 
 
 def test_ipv4_is_preferred_while_it_lasts(peer, daemon):
@@ -149,13 +167,17 @@ def test_a_forward_on_loopback_does_not_feed_itself(start_daemon):
 
 
 def test_the_address_may_come_later(network, start_daemon):
-    with listen("127.0.0.1", 3000) as server:
+    with listen("127.0.0.1", 3000) as server, listen("::1", 3001):
         daemon = start_daemon("-verbose")
-        assert len(daemon.client.call("ports.Ports/List")["ports"]) == 1
+        for _ in range(3):
+            assert len(daemon.client.call("ports.Ports/List")["ports"]) == 2
         assert not forwarded_ports()
         with contextlib.closing(Peer(network)) as peer:
             assert_reachable(peer, server)
-    assert "cannot listen" not in daemon.output
+    wait_until(lambda: "started forwarding" in daemon.output)
+    records = [line for line in daemon.output.splitlines() if '"level":"warn"' in line]
+    assert len(records) == 1
+    assert f"not forwarded: no interface has the address {GUEST_ADDRESS}" in records[0]
 
 
 def test_an_empty_address_turns_forwarding_off(peer, start_daemon):
