@@ -1,9 +1,9 @@
 #include "host/ca/pem.h"
 
 #include "base/base64.h"
+#include "base/utf8.h"
 
 #define DASHES "-----"
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define BYTES_PER_LINE 48
 #define DER_MAX_DEPTH 16
 
@@ -44,7 +44,7 @@ pem_next(struct span *rest, struct pem_block *block)
 		struct span line = span_cut(&lines, '\n');
 
 		/* On any line, since bundles are made by joining files. */
-		span_skip_prefix(&line, BYTE_ORDER_MARK);
+		span_skip_prefix(&line, UTF8_BYTE_ORDER_MARK);
 		line = span_trim(line);
 		if (is_boundary(line, DASHES "BEGIN ", &label)) {
 			start = line.data;
