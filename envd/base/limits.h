@@ -118,7 +118,7 @@
 
 /* Pauses between scans for listeners. Process activity brings on the first two. */
 #define PORTS_SCAN_HURRIED_MS 10
-#define PORTS_SCAN_ACTIVE_MS 20
+#define PORTS_SCAN_ACTIVE_MS 15
 #define PORTS_SCAN_IDLE_MS 250
 #define PORTS_SCAN_PROC_MS 1000
 #define PORTS_ACTIVITY_LASTS_MS 10000
