@@ -18,8 +18,9 @@ budget_total(void)
 		struct sysinfo system = {0};
 
 		sysinfo(&system);
-		total = max_size(
-		    system.totalram * system.mem_unit / BUDGET_SHARE_OF_RAM, BUDGET_MIN_BYTES);
+		size_t ram = system.totalram * system.mem_unit;
+		total = max_size(max_size(ram / BUDGET_SHARE_OF_RAM, BUDGET_MIN_BYTES),
+		    min_size(ram / 4, BUDGET_QUARTER_BYTES));
 	}
 	return total;
 }

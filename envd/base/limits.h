@@ -9,6 +9,8 @@
 /* Memory that requests and retained output may hold together: an eighth of RAM, or this. */
 #define BUDGET_MIN_BYTES (64 * MIB)
 #define BUDGET_SHARE_OF_RAM 8
+/* Up to this it is a quarter, so that a usual sandbox has room for the largest input as base64. */
+#define BUDGET_QUARTER_BYTES (96 * MIB)
 /* What one buffer may hold without being counted, so that a hog cannot block small calls. */
 #define BUDGET_EXEMPT_BYTES (64 * KIB)
 /* The most memory that the limit on commands keeps back for the rest of the system. */
@@ -16,7 +18,14 @@
 
 /* Threads for the blocking calls of one lane. Each can be stuck for ever on a dead mount. */
 #define WORKERS_MAX 256
+#define WORKERS_FILES_MAX 1024
 #define WORKERS_URGENT_MAX 16
+#define WORKERS_CPU_MAX 8
+/* Calls at once on one remote mount or one path, and on one local mount. Further ones wait. */
+#define MOUNT_WORKERS_MAX 128
+#define MOUNT_LOCAL_WORKERS_MAX 384
+/* If none of those comes back for this long, further ones are refused. */
+#define MOUNT_STUCK_MS 5000
 #define WORKER_IDLE_MS 1000
 #define WORKER_STACK_BYTES (256 * KIB)
 
@@ -50,9 +59,16 @@
 /* What the kernel may hold for a client beyond the bytes in flight. It would otherwise be 4 MiB. */
 #define HTTP_UNSENT_BYTES (64 * KIB)
 #define HTTP_JSON_BODY_BYTES (4 * MIB)
-#define HTTP2_MAX_STREAMS 128
+#define HTTP2_MAX_STREAMS 1024
+/* On a connection with more streams than this, their unread bodies count against the budget. */
+#define HTTP2_EXEMPT_STREAMS 128
+/* A client that cancels streams faster is told to go away. It can always cancel all that it has. */
+#define HTTP2_RESETS_AT_ONCE (2 * HTTP2_MAX_STREAMS)
+#define HTTP2_RESETS_PER_SECOND 100
 
 #define RPC_MESSAGE_BYTES (64 * MIB)
+/* What a message may hold beside a piece of input of that size. */
+#define RPC_INPUT_OVERHEAD_BYTES (128 * KIB)
 #define RPC_MESSAGE_ELEMENTS 1000000
 #define RPC_LIST_BYTES (256 * MIB)
 #define RPC_KEEPALIVE_SECONDS 90

@@ -29,8 +29,8 @@ write_stderr(struct span lines, UNUSED struct error *error)
 }
 
 /* A worker writes each: it may be a full pipe, or a file on a frozen root. */
-static struct background_job standard_output = {WORK_LANE_FILES, .run = write_stdout};
-static struct background_job standard_error = {WORK_LANE_FILES, .run = write_stderr};
+static struct background_job standard_output = {WORK_LANE_PIPES, .run = write_stdout};
+static struct background_job standard_error = {WORK_LANE_PIPES, .run = write_stderr};
 
 static void
 print_line(struct background_job *console, const char *prefix, struct span text)

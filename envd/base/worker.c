@@ -9,6 +9,7 @@
 #include "base/alloc.h"
 #include "base/limits.h"
 #include "base/loop.h"
+#include "base/mount_limit.h"
 
 #define PATIENCE_MS 1
 #define RETRY_MS 100
@@ -22,6 +23,7 @@ struct idle_thread {
 struct lane {
 	struct list queue;
 	size_t queued, running, limit;
+	bool is_held;
 };
 
 #define LANE(name, threads) \
@@ -44,7 +46,8 @@ static struct {
 } pool = {
     .lock = PTHREAD_MUTEX_INITIALIZER,
     .lanes = {LANE(WORK_LANE_HOST, WORKERS_URGENT_MAX), LANE(WORK_LANE_PIPES, WORKERS_MAX),
-	LANE(WORK_LANE_FILES, WORKERS_MAX)},
+	LANE(WORK_LANE_WATCHES, WORKERS_MAX), LANE(WORK_LANE_CPU, WORKERS_CPU_MAX),
+	LANE(WORK_LANE_FILES, WORKERS_FILES_MAX)},
     .idle = LIST_INIT(pool.idle),
     .finished = LIST_INIT(pool.finished),
 };
@@ -59,7 +62,7 @@ lane_of(const struct work *work)
 static size_t
 lane_wants(const struct lane *lane)
 {
-	return min_size(lane->queued, lane->limit - lane->running);
+	return lane->is_held ? 0 : min_size(lane->queued, lane->limit - lane->running);
 }
 
 static struct work *
@@ -124,6 +127,7 @@ worker_main(UNUSED void *unused)
 			eventfd_write(pool.wakeup, 1);
 		if (work != NULL)
 			work->run(work);
+		mount_limit_leave();
 	} while (work != NULL || wait_to_be_woken(&self));
 	sem_destroy(&self.woken);
 	return NULL;
@@ -254,10 +258,25 @@ workers_start(void)
 	task_schedule(&pool.dispatching, dispatch);
 }
 
+void
+workers_hold(bool is_held)
+{
+	pthread_mutex_lock(&pool.lock);
+	pool.lanes[WORK_LANE_CPU].is_held = pool.lanes[WORK_LANE_FILES].is_held = is_held;
+	pthread_mutex_unlock(&pool.lock);
+	task_schedule(&pool.dispatching, dispatch);
+}
+
 size_t
 workers_pending(void)
 {
-	return pool.pending;
+	size_t pending = pool.pending;
+
+	pthread_mutex_lock(&pool.lock);
+	for (const struct lane *lane = pool.lanes; lane < pool.lanes + WORK_LANES; lane++)
+		pending -= lane->is_held ? lane->queued : 0;
+	pthread_mutex_unlock(&pool.lock);
+	return pending;
 }
 
 void
@@ -298,7 +317,11 @@ struct closing {
 static void
 run_close(struct work *work)
 {
-	close(container_of(work, struct closing, work)->fd);
+	int fd = container_of(work, struct closing, work)->fd;
+
+	if (work->lane == WORK_LANE_FILES)
+		mount_limit_count_descriptor(fd);
+	close(fd);
 }
 
 static void

@@ -15,7 +15,9 @@ typedef void work_fn(struct work *);
 enum work_lane {
 	WORK_LANE_HOST,
 	WORK_LANE_PIPES,
-	WORK_LANE_FILES,
+	WORK_LANE_WATCHES,
+	WORK_LANE_CPU,   /* decoding and compressing, which touch no file */
+	WORK_LANE_FILES, /* see base/mount_limit.h */
 	WORK_LANES,
 };
 
@@ -29,7 +31,12 @@ struct work {
 
 /* Lets threads be started. Work submitted earlier waits for this. */
 void workers_start(void);
-/* How much work is queued or running. */
+/*
+ * While they are held, the CPU and file lanes begin nothing, so that a stream of short jobs cannot
+ * keep the daemon busy for ever.
+ */
+void workers_hold(bool is_held);
+/* How much work is running, or is queued and not held. */
 size_t workers_pending(void);
 
 /* On the loop, with work that is not pending. Calls run on a worker, and then any done on the loop.

@@ -50,8 +50,8 @@ watch(struct rpc_call *call, const void *request)
 }
 
 static const struct rpc_method methods[] = {
-    {"Check", RPC_UNARY, check},
-    {"Watch", RPC_SERVER_STREAM, watch},
+    {"Check", RPC_UNARY, .serve = check},
+    {"Watch", RPC_SERVER_STREAM, .serve = watch},
 };
 
 const struct rpc_service grpc_health_service = {

@@ -218,7 +218,8 @@ serve(struct rpc_call *call, UNUSED const void *unused)
 	rpc_receive(call);
 }
 
-static const struct rpc_method methods[] = {{"ServerReflectionInfo", RPC_BOTH_STREAM, serve}};
+static const struct rpc_method methods[] = {
+    {"ServerReflectionInfo", RPC_BOTH_STREAM, .serve = serve}};
 
 const struct rpc_service grpc_reflection_service = {
     .descriptor = &grpc__reflection__v1__server_reflection__descriptor,

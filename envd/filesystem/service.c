@@ -4,6 +4,7 @@
  */
 #include "filesystem/service.h"
 
+#include "base/mount_limit.h"
 #include "base/worker.h"
 #include "filesystem/entries/entry_info.h"
 #include "filesystem/watch/polling.h"
@@ -39,7 +40,11 @@ job_run(struct work *work)
 {
 	struct job *job = container_of(work, struct job, work);
 
-	job->result = job->kind->perform(job, &job->error);
+	if ((job->source != NULL && mount_limit_enter(job->source, &job->error) != 0) ||
+	    mount_limit_enter(job->path, &job->error) != 0)
+		job->result = -1;
+	else
+		job->result = job->kind->perform(job, &job->error);
 }
 
 static void
@@ -243,15 +248,15 @@ serve_remove(struct rpc_call *call, const void *message)
 }
 
 static const struct rpc_method methods[] = {
-    {"Stat", RPC_UNARY, serve_stat},
-    {"MakeDir", RPC_UNARY, serve_make_dir},
-    {"Move", RPC_UNARY, serve_move},
-    {"ListDir", RPC_UNARY, serve_list_dir},
-    {"Remove", RPC_UNARY, serve_remove},
-    {"WatchDir", RPC_SERVER_STREAM, watch_stream_serve},
-    {"CreateWatcher", RPC_UNARY, polling_serve_create},
-    {"GetWatcherEvents", RPC_UNARY, polling_serve_poll},
-    {"RemoveWatcher", RPC_UNARY, polling_serve_remove},
+    {"Stat", RPC_UNARY, .serve = serve_stat},
+    {"MakeDir", RPC_UNARY, .serve = serve_make_dir},
+    {"Move", RPC_UNARY, .serve = serve_move},
+    {"ListDir", RPC_UNARY, .serve = serve_list_dir},
+    {"Remove", RPC_UNARY, .serve = serve_remove},
+    {"WatchDir", RPC_SERVER_STREAM, .serve = watch_stream_serve},
+    {"CreateWatcher", RPC_UNARY, .serve = polling_serve_create},
+    {"GetWatcherEvents", RPC_UNARY, .serve = polling_serve_poll},
+    {"RemoveWatcher", RPC_UNARY, .serve = polling_serve_remove},
 };
 
 const struct rpc_service filesystem_service = {

@@ -9,6 +9,7 @@
 
 #include "base/file.h"
 #include "base/limits.h"
+#include "base/mount_limit.h"
 #include "base/worker.h"
 #include "http/body_producer.h"
 #include "http/connection.h"
@@ -34,6 +35,8 @@ read_block(struct body_source *source, struct buf *block, struct error *error)
 {
 	struct file_reply *reply = container_of(source, struct file_reply, source);
 	size_t size = min_size(reply->left, BODY_BLOCK_BYTES);
+
+	mount_limit_count_descriptor(reply->file);
 	ssize_t got = pread(reply->file, buf_reserve(block, size), size, reply->offset);
 
 	if (got < 0)
@@ -79,6 +82,7 @@ send_some(struct work *work)
 	struct pollfd socket = {.fd = reply->socket, .events = POLLOUT};
 	off_t stop = reply->offset + (off_t)min_size(reply->left, SEND_BYTES);
 
+	mount_limit_count_descriptor(reply->file);
 	do {
 		ssize_t sent = sendfile(
 		    reply->socket, reply->file, &reply->offset, (size_t)(stop - reply->offset));

@@ -285,13 +285,19 @@ send_output(struct exchange *exchange)
 }
 
 static void
+abort_response(struct http_request *request)
+{
+	connection_abort(request->connection);
+}
+
+static void
 send_response(struct http_request *request)
 {
 	struct exchange *exchange = request->stream;
 	struct request_response *response = &request->response;
 
 	if (request->state == REQUEST_ABORTED) {
-		connection_abort(exchange->connection);
+		abort_response(request);
 	} else if (response->state == RESPONSE_WRITING ||
 	    response->state == RESPONSE_SENDING_CONTINUE) {
 		return;
@@ -327,6 +333,7 @@ progress(const struct http_request *request)
 static const struct http_transport transport = {
     .receive = receive,
     .send = send_response,
+    .abort = abort_response,
     .progress = progress,
     .is_unframed = true,
 };

@@ -10,6 +10,7 @@
 #include <nghttp2/nghttp2.h>
 #include <stdio.h>
 
+#include "base/budget.h"
 #include "base/limits.h"
 #include "http/connection.h"
 #include "http/h2o_private.h"
@@ -31,6 +32,7 @@ struct session {
 	nghttp2_session *nghttp2;
 	struct connection *connection;
 	struct list streams;
+	size_t stream_count;
 	struct buf outgoing;
 	struct task flush;
 	size_t held;
@@ -41,11 +43,11 @@ struct http2_stream {
 	struct session *session;
 	int32_t id;
 	struct http_request *request; /* NULL once the response is sent */
-	size_t head_bytes, held;
+	size_t head_bytes, held, charged;
 	size_t uncredited; /* body bytes that the client has not been given back */
 	size_t sent;       /* of the sending buffer */
 	uint64_t progress;
-	bool is_dispatched, owes_continue, is_widened, is_reset;
+	bool is_dispatched, owes_continue, is_widened;
 };
 
 static void flush(struct task *);
@@ -92,6 +94,8 @@ stream_free(struct http2_stream *stream)
 
 	release_request(stream);
 	list_remove(&stream->link);
+	session->stream_count--;
+	budget_give(stream->charged);
 	session->held -= stream->held;
 	connection_hold(session->connection, session->held);
 	if (list_is_empty(&session->streams))
@@ -159,10 +163,10 @@ provide_data(nghttp2_session *nghttp2, int32_t id, uint8_t *out, size_t size, ui
 {
 	struct http2_stream *stream = source->ptr;
 	struct http_request *request = stream->request;
-	struct request_response *response = &request->response;
 
-	if (stream->is_reset)
+	if (request == NULL)
 		return NGHTTP2_ERR_DEFERRED;
+	struct request_response *response = &request->response;
 	if (response->state == RESPONSE_IDLE) {
 		response_set_state(response, RESPONSE_WRITING);
 		response_take_output(request);
@@ -175,6 +179,8 @@ provide_data(nghttp2_session *nghttp2, int32_t id, uint8_t *out, size_t size, ui
 	stream->progress += count;
 	if (stream->sent == response->sending.len)
 		response_set_state(response, RESPONSE_IDLE);
+	if (count > 0)
+		request_schedule(request);
 
 	if (response->state == RESPONSE_WRITING || response->output.len > 0 ||
 	    !request_is_ended(request))
@@ -217,21 +223,32 @@ submit_head(struct http2_stream *stream)
 }
 
 static void
+abort_response(struct http_request *request)
+{
+	struct http2_stream *stream = request->stream;
+
+	nghttp2_submit_rst_stream(stream->session->nghttp2, 0, stream->id, NGHTTP2_INTERNAL_ERROR);
+	schedule_flush(stream->session);
+	/* At once, since a client that does not read would keep the reset from being sent. */
+	release_request(stream);
+}
+
+static void
 send_response(struct http_request *request)
 {
 	struct http2_stream *stream = request->stream;
 	struct request_response *response = &request->response;
 	nghttp2_session *nghttp2 = stream->session->nghttp2;
 
-	if (stream->is_reset || (response->status == 0 && request->state != REQUEST_ABORTED))
+	if (response->status == 0 && request->state != REQUEST_ABORTED)
 		return;
 	if (request->state == REQUEST_ABORTED ||
 	    (!response_is_head_sent(response) && submit_head(stream) != 0)) {
-		stream->is_reset = true;
-		nghttp2_submit_rst_stream(nghttp2, 0, stream->id, NGHTTP2_INTERNAL_ERROR);
-	} else if (response->output.len > 0 || request_is_ended(request)) {
-		nghttp2_session_resume_data(nghttp2, stream->id);
+		abort_response(request);
+		return;
 	}
+	if (response->output.len > 0 || request_is_ended(request))
+		nghttp2_session_resume_data(nghttp2, stream->id);
 	schedule_flush(stream->session);
 }
 
@@ -244,6 +261,7 @@ progress(const struct http_request *request)
 static const struct http_transport transport = {
     .receive = receive,
     .send = send_response,
+    .abort = abort_response,
     .progress = progress,
 };
 
@@ -265,6 +283,7 @@ on_begin_headers(nghttp2_session *nghttp2, const nghttp2_frame *frame, void *con
 	stream->id = frame->hd.stream_id;
 	stream->request = request_new(&transport, stream, session->connection);
 	list_append(&session->streams, &stream->link);
+	session->stream_count++;
 	hold(stream, STREAM_COST);
 	connection_set_deadline(session->connection, HTTP_HEAD_TIMEOUT_MS);
 	return nghttp2_session_set_stream_user_data(nghttp2, stream->id, stream);
@@ -304,6 +323,22 @@ on_header(nghttp2_session *nghttp2, const nghttp2_frame *frame, const uint8_t *n
 	return 0;
 }
 
+/* A body has two buffers, the one being filled and the one that is lent. */
+static void
+charge_for_body(struct http2_stream *stream)
+{
+	size_t needed = 2 * stream->uncredited;
+
+	if (stream->session->stream_count <= HTTP2_EXEMPT_STREAMS ||
+	    needed <= STREAM_COST + stream->charged)
+		return;
+	if (budget_take(needed - stream->charged))
+		stream->charged = needed;
+	else
+		body_fail(stream->request, ERROR_RESOURCE_EXHAUSTED,
+		    "no memory for the request's body, with so many streams on one connection");
+}
+
 static int
 on_data(nghttp2_session *nghttp2, UNUSED uint8_t flags, int32_t id, const uint8_t *data, size_t len,
     UNUSED void *session)
@@ -314,6 +349,8 @@ on_data(nghttp2_session *nghttp2, UNUSED uint8_t flags, int32_t id, const uint8_
 	if (stream == NULL || len == 0)
 		return 0;
 	stream->uncredited += len;
+	if (stream->request != NULL)
+		charge_for_body(stream);
 	if (stream->request == NULL || stream->request->body.failure != NULL) {
 		credit(stream, len);
 	} else {
@@ -479,6 +516,8 @@ new_nghttp2(struct session *session)
 	nghttp2_session_callbacks_set_on_frame_not_send_callback(callbacks, on_frame_not_sent);
 	nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_stream_closed);
 	nghttp2_option_set_no_auto_window_update(option, 1);
+	nghttp2_option_set_stream_reset_rate_limit(
+	    option, HTTP2_RESETS_AT_ONCE, HTTP2_RESETS_PER_SECOND);
 	nghttp2_option_set_max_continuations(option, MOST_CONTINUATIONS);
 	if (nghttp2_session_server_new2(&nghttp2, callbacks, session, option) != 0 ||
 	    nghttp2_submit_settings(nghttp2, 0, settings, countof(settings)) != 0 ||

@@ -99,8 +99,11 @@ step(struct task *task)
 	if (request->transport != NULL)
 		request->transport->send(request);
 
-	if (request->transport == NULL)
+	response_account(request);
+	if (request->transport == NULL) {
 		buf_free(&request->response.output);
+		buf_free(&request->response.sending);
+	}
 	if (request->transport == NULL && request_is_ended(request))
 		request_free(request);
 }

@@ -14,6 +14,8 @@ struct http_transport {
 	void (*receive)(struct http_request *);
 	/* Acts on the response's state. It may detach. */
 	void (*send)(struct http_request *);
+	/* Breaks off the response, and detaches, now or soon. */
+	void (*abort)(struct http_request *);
 	uint64_t (*progress)(const struct http_request *);
 	/* Whether the body goes on the socket as it is, so that sendfile can write it. */
 	bool is_unframed;
@@ -78,6 +80,8 @@ struct request_response {
 		DRAIN_FLUSH_WANTED
 	} wanted;
 	struct timer trim;
+	struct list backlog; /* linked while the client has yet to take something */
+	size_t held;
 };
 
 struct http_request {
@@ -145,6 +149,8 @@ void header_list_add(struct header_list *, struct arena *, const char *name, con
 bool body_notify(struct http_request *);
 void body_free(struct request_body *);
 bool response_notify(struct http_request *);
+/* Counts what the response holds for its client, after the transport has sent what it could. */
+void response_account(struct http_request *);
 void response_free(struct request_response *);
 /* For an unframed transport. Asks for on_drain once everything so far, the head included, is on the
  * socket. */

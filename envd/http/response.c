@@ -1,5 +1,6 @@
 /* A response, on its way from the handler to the transport. */
 
+#include "base/budget.h"
 #include "base/json_writer.h"
 #include "base/limits.h"
 #include "http/request.h"
@@ -7,6 +8,12 @@
 /* Buffers that a burst has grown past this are given back when the stream falls quiet. */
 #define QUIET_BYTES (4 * KIB)
 #define QUIET_MS 1000
+
+/* Responses that wait for their clients, the one that has waited longest first. */
+static struct {
+	struct list responses;
+	size_t held;
+} unsent = {.responses = LIST_INIT(unsent.responses)};
 
 void
 response_set_state(struct request_response *response, enum response_state state)
@@ -103,12 +110,54 @@ http_output_buf(struct http_request *request, struct buf *buf)
 	}
 }
 
+static size_t
+unsent_bytes(const struct request_response *response)
+{
+	return response->output.len +
+	    (response->state == RESPONSE_WRITING ? response->sending.len : 0);
+}
+
+static void
+set_held(struct request_response *response, size_t held)
+{
+	if (held != response->held)
+		budget_retain((ssize_t)held - (ssize_t)response->held);
+	unsent.held += held - response->held;
+	response->held = held;
+	if (held == 0)
+		list_remove(&response->backlog);
+	else if (!list_is_linked(&response->backlog))
+		list_append(&unsent.responses, &response->backlog);
+}
+
+void
+response_account(struct http_request *request)
+{
+	struct request_response *response = &request->response;
+	size_t bytes = request->transport != NULL ? unsent_bytes(response) : 0;
+	size_t charged = response->output.charged + response->sending.charged;
+
+	/* The kernel's share may overshoot by one segment, which is as large again. */
+	set_held(response,
+	    bytes > 0 ? bytes - min_size(bytes, charged) +
+		    (request->transport->is_unframed ? 2 * HTTP_UNSENT_BYTES : 0)
+		      : 0);
+	while (unsent.held > budget_total()) {
+		struct http_request *slowest =
+		    container_of(unsent.responses.next, struct http_request, response.backlog);
+
+		set_held(&slowest->response, 0);
+		if (slowest->transport != NULL)
+			slowest->transport->abort(slowest);
+	}
+}
+
 bool
 http_is_congested(struct http_request *request)
 {
 	if (http_client_has_left(request))
 		return true;
-	if (request->response.output.len < HTTP_OUTPUT_BYTES)
+	if (unsent_bytes(&request->response) < HTTP_OUTPUT_BYTES)
 		return false;
 	request->response.wanted = DRAIN_ROOM_WANTED;
 	return true;
@@ -128,7 +177,7 @@ response_notify(struct http_request *request)
 	bool is_flushed = response->state == RESPONSE_IDLE && response->output.len == 0;
 
 	if (response->wanted == DRAIN_NOT_WANTED || request->transport == NULL ||
-	    response->output.len >= HTTP_OUTPUT_BYTES ||
+	    unsent_bytes(response) >= HTTP_OUTPUT_BYTES ||
 	    (response->wanted == DRAIN_FLUSH_WANTED && !is_flushed))
 		return false;
 	response->wanted = DRAIN_NOT_WANTED;
@@ -142,12 +191,12 @@ on_quiet(struct timer *timer)
 {
 	struct request_response *response = container_of(timer, struct request_response, trim);
 
-	if (response->state == RESPONSE_WRITING || response->output.len > 0) {
+	if (response->output.len == 0)
+		buf_free(&response->output);
+	if (response->state != RESPONSE_WRITING)
+		buf_free(&response->sending);
+	if (unsent_bytes(response) > 0)
 		timer_start(timer, QUIET_MS, on_quiet);
-		return;
-	}
-	buf_free(&response->output);
-	buf_free(&response->sending);
 }
 
 void
@@ -156,6 +205,7 @@ response_take_output(struct http_request *request)
 	struct request_response *response = &request->response;
 	struct buf spare = response->sending;
 
+	set_held(response, 0);
 	spare.len = 0;
 	response->sending = response->output;
 	response->output = spare;
@@ -163,13 +213,14 @@ response_take_output(struct http_request *request)
 		response->sending.len = 0;
 	if (response->sending.allocated > QUIET_BYTES && !request_is_ended(request))
 		timer_start(&response->trim, QUIET_MS, on_quiet);
-	if (response->wanted == DRAIN_ROOM_WANTED)
+	if (response->wanted == DRAIN_ROOM_WANTED && response->sending.len == 0)
 		request_schedule(request);
 }
 
 void
 response_free(struct request_response *response)
 {
+	set_held(response, 0);
 	timer_stop(&response->trim);
 	buf_free(&response->output);
 	buf_free(&response->sending);

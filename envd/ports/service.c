@@ -301,8 +301,8 @@ serve_watch(struct rpc_call *call, const void *message)
 }
 
 static const struct rpc_method methods[] = {
-    {"List", RPC_UNARY, serve_list},
-    {"Watch", RPC_SERVER_STREAM, serve_watch},
+    {"List", RPC_UNARY, .serve = serve_list},
+    {"Watch", RPC_SERVER_STREAM, .serve = serve_watch},
 };
 
 const struct rpc_service ports_service = {

@@ -164,6 +164,10 @@ admit(struct input_writer *input, const struct input_entry *entry, struct error 
 		return error_set(error, ERROR_FAILED_PRECONDITION,
 		    "cannot write the input: stdin is closed, or the process was started without "
 		    "it");
+	if (entry->bytes.len > PROCESS_INPUT_BYTES)
+		return error_set(error, ERROR_RESOURCE_EXHAUSTED,
+		    "split the input into smaller pieces, of at most %zu bytes each",
+		    PROCESS_INPUT_BYTES);
 	/* Room is kept for the first request to close, so that it cannot fail. */
 	if (input->weight + entry->weight > PROCESS_INPUT_BYTES && !list_is_empty(&input->queue) &&
 	    (!entry->closes || input->is_closing))

@@ -121,14 +121,14 @@ serve_send_signal(struct rpc_call *call, const void *request)
 }
 
 static const struct rpc_method methods[] = {
-    {"List", RPC_UNARY, serve_list},
-    {"Connect", RPC_SERVER_STREAM, serve_connect},
-    {"Start", RPC_SERVER_STREAM, start_serve},
-    {"Update", RPC_UNARY, serve_update},
-    {"StreamInput", RPC_CLIENT_STREAM, input_calls_stream},
-    {"SendInput", RPC_UNARY, input_calls_send},
-    {"SendSignal", RPC_UNARY, serve_send_signal},
-    {"CloseStdin", RPC_UNARY, input_calls_close},
+    {"List", RPC_UNARY, .serve = serve_list},
+    {"Connect", RPC_SERVER_STREAM, .serve = serve_connect},
+    {"Start", RPC_SERVER_STREAM, .serve = start_serve},
+    {"Update", RPC_UNARY, .serve = serve_update},
+    {"StreamInput", RPC_CLIENT_STREAM, .serve = input_calls_stream, .carries_input = true},
+    {"SendInput", RPC_UNARY, .serve = input_calls_send, .carries_input = true},
+    {"SendSignal", RPC_UNARY, .serve = serve_send_signal},
+    {"CloseStdin", RPC_UNARY, .serve = input_calls_close},
 };
 
 const struct rpc_service process_service = {

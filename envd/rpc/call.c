@@ -102,6 +102,16 @@ call_answer(struct rpc_call *call, const ProtobufCMessage *reply, const struct e
 void
 call_cancel(struct rpc_call *call, const struct error *error)
 {
+	struct error advice;
+
+	/* SDKs add "try again later" to this code, and that would not help. */
+	if (call->method->carries_input && error->code == ERROR_RESOURCE_EXHAUSTED &&
+	    error->errnum == 0) {
+		error_set(&advice, error->code,
+		    "split the input into smaller pieces, of at most %zu bytes each: %s",
+		    RPC_MESSAGE_BYTES, error->message);
+		error = &advice;
+	}
 	call->is_canceled = true;
 	call_answer(call, NULL, error);
 	if (call->state != CALL_WITH_SERVICE)

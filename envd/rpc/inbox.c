@@ -1,6 +1,7 @@
 /* From a request's body to its messages. Anything large or compressed is decoded on a worker. */
 #include <pthread.h>
 
+#include "base/base64.h"
 #include "base/gzip.h"
 #include "base/limits.h"
 #include "rpc/call.h"
@@ -92,7 +93,7 @@ start_decoding(struct rpc_call *call)
 
 	inbox->is_compressed &= inbox->payload.len > 0;
 	if (inbox->is_compressed || inbox->payload.len > RPC_LARGE_BYTES) {
-		work_submit(&call->work, decode, on_decoded);
+		work_submit_in(WORK_LANE_CPU, &call->work, decode, on_decoded);
 	} else {
 		decode(&call->work);
 		on_decoded(&call->work);
@@ -197,11 +198,16 @@ rpc_receive(struct rpc_call *call)
 void
 inbox_start(struct rpc_call *call)
 {
-	call->inbox.reader.payload.max = RPC_MESSAGE_BYTES;
+	size_t limit = RPC_MESSAGE_BYTES;
+
+	if (call->method->carries_input)
+		limit = RPC_INPUT_OVERHEAD_BYTES +
+		    (call->dialect->codec == CODEC_JSON ? base64_encoded_size(limit) : limit);
+	call->inbox.reader.payload.max = limit;
 	if (call_streams_requests(call))
 		call_serve(call);
 	else if (call->dialect->protocol == PROTOCOL_CONNECT_UNARY)
-		http_read_all(call->http, RPC_MESSAGE_BYTES);
+		http_read_all(call->http, limit);
 	else
 		http_read(call->http);
 }

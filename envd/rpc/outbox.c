@@ -231,7 +231,7 @@ rpc_reply_list(struct rpc_call *call)
 	}
 	call_set_state(call, CALL_ENDED);
 	if (is_worth_compressing(call))
-		work_submit(&call->work, compress_list, on_list_compressed);
+		work_submit_in(WORK_LANE_CPU, &call->work, compress_list, on_list_compressed);
 	else
 		send_list(call);
 }

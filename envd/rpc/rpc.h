@@ -27,6 +27,8 @@ struct rpc_method {
 	/* The request is of the method's input type; NULL for a client stream, which uses
 	 * rpc_receive. */
 	void (*serve)(struct rpc_call *, const void *request);
+	/* Its request is a piece of input, whose limit counts the bytes and not their base64. */
+	bool carries_input;
 };
 
 struct rpc_service {

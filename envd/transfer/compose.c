@@ -11,6 +11,7 @@
 #include "base/json_reader.h"
 #include "base/limits.h"
 #include "base/log.h"
+#include "base/mount_limit.h"
 #include "base/worker.h"
 #include "fsutil/overwrite.h"
 #include "sandbox/caller.h"
@@ -38,7 +39,9 @@ each_source(struct compose *compose, source_fn *visit)
 		const char *requested = span_cut(&rest, '\0').data;
 		char *path = caller_resolve(compose->caller, requested, &compose->error);
 
-		result = path != NULL ? visit(compose, path) : -1;
+		result = path != NULL && mount_limit_enter(path, &compose->error) == 0
+		    ? visit(compose, path)
+		    : -1;
 		free(path);
 	}
 	return result;
@@ -101,7 +104,8 @@ run_compose(struct work *work)
 	    .uid = compose->caller->user.uid, .gid = compose->caller->user.gid, .metadata = &none};
 	bool has_metadata;
 
-	if (each_source(compose, check_source) != 0)
+	if (each_source(compose, check_source) != 0 ||
+	    mount_limit_enter(compose->destination, &compose->error) != 0)
 		return;
 	compose->file = overwrite_begin(compose->destination, &options, &compose->error);
 	if (compose->file == NULL || each_source(compose, add_source) != 0)

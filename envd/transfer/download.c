@@ -11,6 +11,7 @@
 #include <sys/random.h>
 
 #include "base/alloc.h"
+#include "base/mount_limit.h"
 #include "base/path.h"
 #include "base/worker.h"
 #include "sandbox/caller.h"
@@ -142,7 +143,8 @@ open_file(struct work *work)
 {
 	struct download *download = container_of(work, struct download, work);
 
-	if (download_file_open(&download->content, &download->error) == 0 &&
+	if (mount_limit_enter(download->content.path, &download->error) == 0 &&
+	    download_file_open(&download->content, &download->error) == 0 &&
 	    download->codings == (HTTP_CODING_IDENTITY | HTTP_CODING_GZIP))
 		download->codings = download_file_shrinks(&download->content)
 		    ? HTTP_CODING_GZIP
@@ -154,6 +156,8 @@ open_archive(struct work *work)
 {
 	struct download *download = container_of(work, struct download, work);
 
+	if (mount_limit_enter(download->content.path, &download->error) != 0)
+		return;
 	download->archive =
 	    download_tar_open(download->content.path, download->caller->accounts, &download->error);
 	if (download->codings & HTTP_CODING_GZIP)

@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/gzip.h"
+#include "base/mount_limit.h"
 #include "fsutil/entry.h"
 
 #define HEAD_BYTES (64 * KIB)
@@ -15,6 +16,7 @@
 static int
 read_more(const struct download_file *content, struct buf *out, size_t count, struct error *error)
 {
+	mount_limit_count_descriptor(content->fd);
 	while (count > 0) {
 		ssize_t got = read(content->fd, buf_reserve(out, count), count);
 

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/gzip.h"
 #include "base/limits.h"
+#include "base/mount_limit.h"
 #include "fsutil/overwrite.h"
 #include "transfer/multipart.h"
 
@@ -14,6 +15,7 @@ struct upload_writer {
 	char *inflated;
 	struct multipart *multipart;
 	struct overwrite *file; /* NULL between files, and in a part that is not one */
+	char *path;             /* of the latest file */
 	uint64_t unread;        /* of the declared length, at the start of this piece; or 0 */
 };
 
@@ -29,9 +31,11 @@ begin_file(struct upload_writer *writer, const char *requested, struct error *er
 	};
 	char *path = caller_resolve(settings->caller, requested, error);
 
-	if (path != NULL && upload_reply_add(settings->reply, path, error) == 0)
+	free(writer->path);
+	writer->path = path;
+	if (path != NULL && mount_limit_enter(path, error) == 0 &&
+	    upload_reply_add(settings->reply, path, error) == 0)
 		writer->file = overwrite_begin(path, &options, error);
-	free(path);
 	return writer->file != NULL ? 0 : -1;
 }
 
@@ -122,6 +126,8 @@ add_compressed(struct upload_writer *writer, struct span piece, bool last, struc
 int
 upload_writer_add(struct upload_writer *writer, struct span piece, bool last, struct error *error)
 {
+	if (writer->file != NULL && mount_limit_enter(writer->path, error) != 0)
+		return -1;
 	if (writer->multipart == NULL && writer->file == NULL &&
 	    begin_file(writer, writer->settings.path, error) != 0)
 		return -1;
@@ -144,5 +150,6 @@ upload_writer_free(struct upload_writer *writer)
 	multipart_free(writer->multipart);
 	gzip_reader_free(writer->gzip);
 	free(writer->inflated);
+	free(writer->path);
 	free(writer);
 }

@@ -1,4 +1,4 @@
-// Pins the outside test suites. There is no Go code here.
+// Pins the outside test suites. The only Go code here is proxy/.
 module envd/tests/conformance
 
 go 1.24.0

@@ -1,6 +1,6 @@
 # make conformance runs the protocols' own test suites, and grpcurl. PYTEST_FLAGS picks among them.
 
-CONFORMANCE_TOOLS := $(CACHE)/conformance-$(call hash,$(addprefix tests/conformance/,go.mod go.sum))
+CONFORMANCE_TOOLS := $(CACHE)/conformance-$(call hash,$(addprefix tests/conformance/,go.mod go.sum proxy/main.go))
 CONFORMANCE_MODULE := connectrpc.com/conformance
 CONFORMANCE_GEN := build/gen/connectrpc/conformance/v1
 CONFORMANCE_PROTOS := $(patsubst %,$(CONFORMANCE_GEN)/%.proto,config server_compat service)
@@ -16,7 +16,7 @@ conformance:
 
 $(CONFORMANCE_TOOLS)/ready:
 	$(call say,GO)
-	GOBIN=$(@D) tests/conformance/go install tool
+	GOBIN=$(@D) tests/conformance/go install tool ./proxy
 	touch $@
 
 # The service is the runner's own definition, so none of it is kept here.

@@ -196,9 +196,9 @@ serve_server_stream(struct rpc_call *call, const void *message)
 }
 
 static const struct rpc_method methods[] = {
-    {"Unary", RPC_UNARY, serve_unary},
-    {"ClientStream", RPC_CLIENT_STREAM, serve_client_stream},
-    {"ServerStream", RPC_SERVER_STREAM, serve_server_stream},
+    {"Unary", RPC_UNARY, .serve = serve_unary},
+    {"ClientStream", RPC_CLIENT_STREAM, .serve = serve_client_stream},
+    {"ServerStream", RPC_SERVER_STREAM, .serve = serve_server_stream},
 };
 
 const struct rpc_service conformance_service = {

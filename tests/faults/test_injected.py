@@ -5,6 +5,7 @@ import errno
 import http.client
 import itertools
 import signal
+import traceback
 
 import pytest
 
@@ -12,6 +13,7 @@ from faults.scenarios import HOME, SCENARIOS, download, files_are_whole, prepare
 from faults.supervisor import NthFault, Supervisor
 from support import paths
 from support.connect import RpcError
+from support.http2 import Http2
 from support.waiting import wait_until
 
 FAULTS = {
@@ -35,15 +37,31 @@ def plausible_errno(call):
     return ERRNO_OF[call.name]
 
 
+def reply_had_begun(error):
+    """Whether the client had the head of the response when its connection or stream broke."""
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        if frame.f_code is http.client.HTTPResponse.read.__code__:
+            return True
+        if frame.f_code is Http2.request.__code__ and "number" in frame.f_locals:
+            return bool(frame.f_locals["self"].streams[frame.f_locals["number"]].headers)
+    return False
+
+
+def is_on_the_connection(fault):
+    """The spawner's socket is used only with sendmsg and recvmsg."""
+    is_on_socket = fault.files[0].startswith("socket:") and fault.victim.name != "sendmsg"
+    return is_on_socket or fault.victim.name == "accept4"
+
+
 def attempt(scenario, client, sandbox):
-    """Returns "success", once checked; "error", if that is clear; or "broken"."""
+    """Returns "success", once checked; "error", if that is clear; "cut short"; or "unanswered"."""
     try:
         scenario(client.using(timeout=10), sandbox)
     except RpcError as error:
         assert error.message or error.status == 500, error
         return "error"
-    except (ConnectionError, http.client.HTTPException):
-        return "broken"
+    except (ConnectionError, http.client.HTTPException) as error:
+        return "cut short" if reply_had_begun(error) else "unanswered"
     return "success"
 
 
@@ -78,13 +96,14 @@ def exhaust(supervisor, sandbox, scenario, errno_of, recover):
             return
         if not recover(fault):
             continue
+        assert outcome != "unanswered" or is_on_the_connection(fault), (fault.victim, fault.files)
         end_stranded_processes(daemon.client)
         wait_until(lambda: held(daemon) <= before, f"no leak after {fault.victim}")
         # A device that fails under the last, in-place step of an overwrite can tear the file.
         if f"{HOME}/old" in fault.files:
             continue
         # An answer comes after the work is taken back, but a broken connection does not wait.
-        if outcome == "broken":
+        if outcome in ("cut short", "unanswered"):
             wait_until(lambda: files_have_settled(sandbox), f"whole files after {fault.victim}")
         else:
             assert files_are_whole(sandbox), fault.victim

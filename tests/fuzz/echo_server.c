@@ -101,9 +101,9 @@ echo_stream(struct rpc_call *call, const void *request)
 }
 
 static const struct rpc_method methods[] = {
-    {"SendInput", RPC_UNARY, echo_unary},
-    {"Start", RPC_SERVER_STREAM, echo_stream},
-    {"StreamInput", RPC_CLIENT_STREAM, echo_stream},
+    {"SendInput", RPC_UNARY, .serve = echo_unary},
+    {"Start", RPC_SERVER_STREAM, .serve = echo_stream},
+    {"StreamInput", RPC_CLIENT_STREAM, .serve = echo_stream},
 };
 
 static const struct rpc_service service = {

@@ -135,7 +135,7 @@ answer_poll(struct poll *poll, struct watch *watch)
 		rpc_fail(poll->call, watch_error(watch));
 		free(poll);
 	} else if (poll->events.weight > RPC_LARGE_BYTES) {
-		work_submit(&poll->work, encode_events, finish_poll);
+		work_submit_in(WORK_LANE_CPU, &poll->work, encode_events, finish_poll);
 	} else {
 		encode_events(&poll->work);
 		finish_poll(&poll->work);

@@ -10,6 +10,7 @@
 
 #include "base/budget.h"
 #include "base/limits.h"
+#include "base/mount_limit.h"
 #include "base/worker.h"
 #include "filesystem/entries/entry_info.h"
 #include "filesystem/watch/translator.h"
@@ -188,7 +189,7 @@ begin_batch(struct watch *watch)
 		finish_batch(watch);
 	} else {
 		publish_events(watch);
-		work_submit(&watch->work, run_batch, on_batch_done);
+		work_submit_in(WORK_LANE_WATCHES, &watch->work, run_batch, on_batch_done);
 	}
 }
 
@@ -226,7 +227,7 @@ advance(struct watch *watch)
 	if (!is_final(watch))
 		return;
 	if (watch->translator != NULL) {
-		work_submit(&watch->work, run_close, on_closed);
+		work_submit_in(WORK_LANE_WATCHES, &watch->work, run_close, on_closed);
 		return;
 	}
 	inotify_queue_close(&watch->inotify);
@@ -256,7 +257,8 @@ run_open(struct work *work)
 	    .stop = &watch->is_abandoned,
 	};
 
-	watch->translator = translator_open(&watch->inotify, &settings, &watch->job.error);
+	if (mount_limit_enter(settings.path, &watch->job.error) == 0)
+		watch->translator = translator_open(&watch->inotify, &settings, &watch->job.error);
 }
 
 static void

@@ -41,6 +41,7 @@ fail(const struct error *error)
 static void
 on_thawed(UNUSED void *context, UNUSED const struct error *thaw_error)
 {
+	workers_hold(false);
 	async_lock_release(&freeze_state_lock);
 	fail(&upgrade.error);
 }
@@ -74,7 +75,7 @@ hand_over_when_idle(struct timer *timer)
 	static struct work withdrawal;
 
 	if (workers_pending() == 0 && overwrite_targets_are_unfinished())
-		work_submit(&withdrawal, run_withdrawal, NULL);
+		work_submit_urgent(&withdrawal, run_withdrawal, NULL);
 	if (workers_pending() == 0 && !process_handover_is_starting()) {
 		hand_over();
 	} else if (clock_ms() < upgrade.idle_deadline_ms) {
@@ -95,6 +96,7 @@ on_frozen(UNUSED void *context, const struct freeze_result *result)
 		freeze_state_thaw(on_thawed, NULL);
 		return;
 	}
+	workers_hold(true);
 	upgrade.idle_deadline_ms = clock_ms() + UPGRADE_IDLE_MS;
 	timer_start(&upgrade.idle_poll, 0, hand_over_when_idle);
 }

@@ -1,5 +1,6 @@
 """Cleartext HTTP/2: the same routes, and flow control."""
 
+import functools
 import json
 import os
 
@@ -86,7 +87,7 @@ def test_a_file_that_shrinks_resets_its_stream(http2, sandbox):
 
 def test_streams_and_heads_are_limited(http2):
     http2.synchronize()
-    assert http2.h2.remote_settings.max_concurrent_streams == 128
+    assert http2.h2.remote_settings.max_concurrent_streams == 1024
     for count, status in [(1024, 204), (1025, 431)]:
         headers = {f"h{i}": "v" for i in range(count)}
         assert http2.request("GET", "/health", headers=headers).status == status
@@ -104,3 +105,12 @@ def test_a_connection_that_closes_takes_its_watches_with_it(daemon, client):
             open_stream(http2, "/filesystem.Filesystem/WatchDir", {"path": "/tmp"})
         wait_until(watches)
     wait_until(lambda: not watches())
+
+
+def test_one_header_may_be_64_kib_as_it_is_sent_and_all_together_256(http2):
+    http2.h2.encoder.encode = functools.partial(http2.h2.encoder.encode, huffman=False)
+    headers = {f"h{number}": "X" * 65000 for number in range(4)}
+    assert http2.request("GET", "/health", headers=headers).status == 204
+    assert http2.request("GET", "/health", headers=headers | {"h4": "X" * 9000}).status == 431
+    with pytest.raises(ConnectionError):
+        http2.request("GET", "/health", headers={"h": "X" * 65537})

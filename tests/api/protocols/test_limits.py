@@ -6,6 +6,7 @@ import struct
 
 import pytest
 
+from api.process.helpers import close_stdin, send
 from support.connect import RpcError, Stream
 from support.messages import Method
 from support.waiting import wait_until
@@ -141,3 +142,14 @@ def test_the_host_gets_in_when_clients_hold_every_descriptor(client):
         assert client.get("/health").status == 204
         client.init(envVars={"A": "1"})
     wait_until(lambda: client.get("/envs").status == 200)
+
+
+@pytest.mark.heavy
+def test_the_limit_on_input_counts_bytes_and_not_their_base64(client, each_codec):
+    counter = client.start(["wc", "-c"])
+    send(client, counter, bytes(64 * MIB))
+    for excess in [1, MIB]:
+        with pytest.raises(RpcError, match=f"^resource_exhausted.*split the input.*{64 * MIB}"):
+            send(client, counter, bytes(64 * MIB + excess))
+    close_stdin(client, counter)
+    assert counter.wait().stdout == b"%d\n" % (64 * MIB)

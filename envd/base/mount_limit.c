@@ -1,0 +1,227 @@
+#include "base/mount_limit.h"
+
+#include <limits.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/limits.h"
+#include "base/loop.h"
+#include "base/path.h"
+#include "base/table.h"
+
+/* Finding a path's mount takes several system calls, so it is skipped while workers are few. */
+#define UNCOUNTED_WORKERS 32
+#define MOST_LINKS 40
+#define LOOK_INTERVAL_NS 100000000
+
+/* The workers that are using one mount, or one path. */
+struct share {
+	size_t inside, waiting;
+	uint64_t entered_ms; /* the latest time */
+	char key[];
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t has_left = PTHREAD_COND_INITIALIZER;
+static struct table shares;
+static atomic_size_t busy_workers;
+
+static _Thread_local struct {
+	bool is_busy;
+	struct share *shares[4]; /* enough for the two paths of a move */
+	size_t count;
+} own;
+
+/* The type of what is mounted at the path, or NULL. The table escapes white space in octal. */
+static const char *
+type_mounted_at(const char *mounts, const char *path)
+{
+	struct buf field = {0};
+	const char *type = NULL;
+
+	buf_add_char(&field, ' ');
+	for (; *path != '\0'; path++)
+		buf_printf(&field, strchr(" \t\n\\", *path) != NULL ? "\\%03o" : "%c", *path);
+	buf_add_char(&field, ' ');
+	while ((mounts = strstr(mounts, buf_text(&field))) != NULL)
+		type = mounts += field.len;
+	buf_free(&field);
+	return type;
+}
+
+static bool
+is_remote(const char *type)
+{
+	static const char kinds[][9] = {
+	    "fuse", "nfs", "cifs", "smb", "9p", "virtiofs", "ceph", "autofs", "lustre"};
+
+	for (size_t i = 0; i < countof(kinds); i++) {
+		if (strncmp(type, kinds[i], strlen(kinds[i])) == 0)
+			return true;
+	}
+	return false;
+}
+
+/* Follows links as far as the first remote mount, and touches nothing on that. */
+static char *
+find_mount_point(const char *path, bool *remote)
+{
+	struct buf mounts = {0};
+	struct error ignored;
+	char *rest = path_join("/", path), *point = xstrdup("/"), target[PATH_MAX];
+
+	file_read("/proc/thread-self/mounts", &mounts, &ignored);
+	*remote = false;
+	for (size_t end = 0, links = 0; rest[end] != '\0' && end < PATH_MAX;) {
+		end += 1 + strcspn(rest + end + 1, "/");
+		char *prefix = xstrndup(rest, end);
+		const char *type = type_mounted_at(buf_text(&mounts), prefix);
+		ssize_t len;
+
+		if (type != NULL) {
+			*remote = is_remote(type);
+			free(point);
+			point = xstrdup(prefix);
+		} else if (!*remote && links < MOST_LINKS &&
+		    (len = readlink(prefix, target, sizeof target)) > 0) {
+			char *followed = xasprintf("%.*s%s", (int)len, target, rest + end);
+
+			*strrchr(prefix, '/') = '\0';
+			free(rest);
+			rest = path_join(target[0] == '/' ? "/" : prefix, followed);
+			free(followed);
+			point[1] = '\0';
+			end = 0;
+			links++;
+		}
+		free(prefix);
+	}
+	buf_free(&mounts);
+	free(rest);
+	return point;
+}
+
+static void
+free_if_unused(struct share *share)
+{
+	if (share->inside + share->waiting == 0)
+		free(table_remove(&shares, share->key, strlen(share->key)));
+}
+
+/* With the lock. Waiting takes a thread too, so a crowd gives up sooner. */
+static bool
+wait_for_room(struct share *share, size_t limit)
+{
+	while (share->inside >= limit) {
+		uint64_t patience_ms =
+		    share->waiting < limit ? MOUNT_STUCK_MS : MOUNT_STUCK_MS / 10;
+		struct timespec until;
+
+		if (clock_ms() - share->entered_ms > patience_ms)
+			return false;
+		clock_gettime(CLOCK_REALTIME, &until);
+		until.tv_sec += (until.tv_nsec + LOOK_INTERVAL_NS) / 1000000000;
+		until.tv_nsec = (until.tv_nsec + LOOK_INTERVAL_NS) % 1000000000;
+		share->waiting++;
+		pthread_cond_timedwait(&has_left, &lock, &until);
+		share->waiting--;
+	}
+	return true;
+}
+
+static bool
+enter_share(const char *kind, const char *path, size_t limit)
+{
+	char *key = xasprintf("%s %.*s", kind, PATH_MAX, path);
+	bool is_inside = false;
+
+	pthread_mutex_lock(&lock);
+	struct share *share = table_get(&shares, key, strlen(key));
+	if (share == NULL) {
+		share = xcalloc(1, sizeof *share + strlen(key) + 1);
+		table_put(&shares, memcpy(share->key, key, strlen(key) + 1), strlen(key), share);
+	}
+	for (size_t i = 0; i < own.count; i++)
+		is_inside |= own.shares[i] == share;
+	if (!is_inside && (is_inside = wait_for_room(share, limit))) {
+		share->inside++;
+		share->entered_ms = clock_ms();
+		own.shares[own.count++] = share;
+	}
+	pthread_mutex_unlock(&lock);
+	free(key);
+	return is_inside;
+}
+
+static void
+leave_shares(void)
+{
+	pthread_mutex_lock(&lock);
+	while (own.count > 0) {
+		struct share *share = own.shares[--own.count];
+
+		share->inside--;
+		if (share->waiting > 0)
+			pthread_cond_signal(&has_left);
+		free_if_unused(share);
+	}
+	pthread_mutex_unlock(&lock);
+}
+
+static bool
+enter(const char *path, bool may_refuse)
+{
+	size_t limit = may_refuse ? MOUNT_WORKERS_MAX : SIZE_MAX;
+	bool remote;
+
+	if (!own.is_busy)
+		busy_workers++;
+	own.is_busy = true;
+	if (busy_workers <= UNCOUNTED_WORKERS)
+		return true;
+	/* Work that goes through many paths has finished with the earlier ones. */
+	if (own.count > countof(own.shares) - 2)
+		leave_shares();
+
+	char *point = find_mount_point(path, &remote);
+	bool is_inside = remote ? enter_share("mount", point, limit)
+				: enter_share("path", path, limit) &&
+		enter_share("mount", point, max_size(limit, MOUNT_LOCAL_WORKERS_MAX));
+	free(point);
+	return is_inside;
+}
+
+int
+mount_limit_enter(const char *path, struct error *error)
+{
+	if (enter(path, true))
+		return 0;
+	error_set(error, ERROR_RESOURCE_EXHAUSTED,
+	    "cannot use '%s': its filesystem has not answered %d or more earlier calls", path,
+	    MOUNT_WORKERS_MAX);
+	/* Tells it from a size limit. */
+	error->errnum = EAGAIN;
+	return -1;
+}
+
+void
+mount_limit_count_descriptor(int fd)
+{
+	char path[sizeof "/proc/thread-self/fd/2147483647"];
+
+	snprintf(path, sizeof path, "/proc/thread-self/fd/%d", fd);
+	enter(path, false);
+}
+
+void
+mount_limit_leave(void)
+{
+	if (own.count > 0)
+		leave_shares();
+	if (own.is_busy)
+		busy_workers--;
+	own.is_busy = false;
+}
