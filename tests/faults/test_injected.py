@@ -82,7 +82,7 @@ def end_stranded_processes(client):
             client.call("SendSignal", {"process": {"pid": process["pid"]}, "signal": 9})
 
 
-def exhaust(supervisor, sandbox, scenario, errno_of, recover):
+def exhaust(supervisor, sandbox, scenario, errno_of, recover, may_break=is_on_the_connection):
     daemon = supervisor.daemon
     before = held(daemon)
     for count in itertools.count(1):
@@ -96,7 +96,7 @@ def exhaust(supervisor, sandbox, scenario, errno_of, recover):
             return
         if not recover(fault):
             continue
-        assert outcome != "unanswered" or is_on_the_connection(fault), (fault.victim, fault.files)
+        assert outcome != "unanswered" or may_break(fault), (fault.victim, fault.files)
         end_stranded_processes(daemon.client)
         wait_until(lambda: held(daemon) <= before, f"no leak after {fault.victim}")
         # A device that fails under the last, in-place step of an overwrite can tear the file.
@@ -133,7 +133,11 @@ def test_a_failed_allocation(sandbox, start_daemon, scenario):
         supervisor.attach()
         return False
 
-    exhaust(supervisor, sandbox, scenario, lambda call: errno.ENOMEM, survives)
+    def is_nghttp2s(fault):
+        """Its allocations are the connection's own, and the only ones that end it softly."""
+        return scenario.__name__ == "over_http2"
+
+    exhaust(supervisor, sandbox, scenario, lambda call: errno.ENOMEM, survives, is_nghttp2s)
 
 
 def test_every_request_works_without_the_newer_calls(sandbox, start_daemon):
