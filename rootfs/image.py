@@ -8,6 +8,8 @@ import tempfile
 from pathlib import Path
 
 MAX_LINKS = 40
+WHITEOUT = ".wh."
+OPAQUE_WHITEOUT = ".wh..wh..opq"
 XATTR_HEADER = "SCHILY.xattr."
 NODE_TYPES = {
     tarfile.CHRTYPE: stat.S_IFCHR,
@@ -84,14 +86,15 @@ class Image:
         if file.exists():
             status = file.stat()
             mode, owner = stat.S_IMODE(status.st_mode), (status.st_uid, status.st_gid)
-        self._replace(file, old + line.encode() + b"\n", mode, owner)
+        self._replace(file, old + os.fsencode(line) + b"\n", mode, owner)
         self.changes.append(path)
 
     def link(self, path: str, target: str) -> None:
         link = self.locate(path, follow=False)
         if link.is_symlink() and os.readlink(link) == target:
             return
-        self._make_room(link)
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.unlink(missing_ok=True)
         link.symlink_to(target)
         self.changes.append(path)
 
@@ -107,20 +110,52 @@ class Image:
 
     def unpack(self, archive: Path) -> None:
         """Unlike tar, resolves the archive's links inside the image."""
-        directories = []
         with tarfile.open(archive) as tar:
-            for member in tar:
-                file = self.locate(member.name, follow=member.isdir())
-                if member.isdir():
-                    file.mkdir(parents=True, exist_ok=True)
-                    directories.append((file, member))
-                else:
-                    self._make_room(file)
-                    self._create(file, member, tar)
-        for file, member in directories:
-            _set_attributes(file, member)
+            self._extract(tar, tar.getmembers(), follow=True)
+
+    def apply_layer(self, layer: Path) -> None:
+        """A whiteout hides only what lower layers made, wherever it stands, so those go first."""
+        with tarfile.open(layer, "r:") as tar:
+            members = tar.getmembers()
+            whiteouts = [each for each in members if f"/{WHITEOUT}" in f"/{each.name}"]
+            # Where a directory replaces a link, its whiteouts must not go through the link.
+            for member in members:
+                file = self.locate(member.name, follow=False)
+                if member.isdir() and not _is_directory(file):
+                    self._remove(file)
+            for member in whiteouts:
+                self._white_out(member.name)
+            hidden = set(whiteouts)
+            self._extract(tar, [each for each in members if each not in hidden], follow=False)
+
+    def _white_out(self, path: str) -> None:
+        parent, _, name = path.rpartition("/")
+        directory, target = self.locate(parent), name.removeprefix(WHITEOUT)
+        if target in ("", ".", ".."):
+            raise ImageError(f"the whiteout {path} names no file")
+        if name == OPAQUE_WHITEOUT and directory.is_dir():
+            for file in list(directory.iterdir()):
+                self._remove(file)
+        elif name != target:
+            self._remove(directory / target)
+
+    def _extract(self, tar: tarfile.TarFile, members: list[tarfile.TarInfo], follow: bool) -> None:
+        """A directory's entry either follows a link that has its name, or replaces it."""
+        for member in members:
+            file = self.locate(member.name, follow=follow and member.isdir())
+            if not (member.isdir() and _is_directory(file)):
+                self._remove(file)
+                file.parent.mkdir(parents=True, exist_ok=True)
+                self._create(file, member, tar)
+        # Each is found afresh: a later entry may have put a link in its path.
+        for member in members:
+            if member.isdir() and _is_directory(file := self.locate(member.name, follow)):
+                _set_attributes(file, member)
 
     def _create(self, file: Path, member: tarfile.TarInfo, tar: tarfile.TarFile) -> None:
+        if member.isdir():
+            file.mkdir()
+            return
         if member.islnk():
             os.link(self.locate(member.linkname, follow=False), file, follow_symlinks=False)
             return
@@ -133,10 +168,13 @@ class Image:
                 shutil.copyfileobj(content, copy)
         _set_attributes(file, member)
 
-    @staticmethod
-    def _make_room(file: Path) -> None:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.unlink(missing_ok=True)
+    def _remove(self, file: Path) -> None:
+        if file == self.root:
+            raise ImageError("the tar would replace the root directory itself")
+        if _is_directory(file):
+            shutil.rmtree(file)
+        elif os.path.lexists(file):
+            file.unlink()
 
     @staticmethod
     def _replace(file: Path, content: bytes, mode: int, owner: tuple[int, int]) -> None:
@@ -148,6 +186,10 @@ class Image:
             os.chown(new, *owner)
             new.chmod(mode)
             new.replace(file)
+
+
+def _is_directory(file: Path) -> bool:
+    return not file.is_symlink() and file.is_dir()
 
 
 def _set_attributes(file: Path, member: tarfile.TarInfo) -> None:

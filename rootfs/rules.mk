@@ -1,7 +1,7 @@
 # make rootfs: build/rootfs/{busybox,debian}.ext4, for this machine's architecture. The other
 # images here are for tests.
 
-BAKE := rootfs/bake rootfs/image.py rootfs/envd.service rootfs/envd.openrc
+BAKE := rootfs/bake rootfs/image.py rootfs/container_image.py rootfs/envd.service rootfs/envd.openrc
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,fakeroot)
 
 .PHONY: rootfs
@@ -32,3 +32,8 @@ $(foreach name,busybox debian openrc,\
 	$(eval $(call image,build/rootfs/$(name).ext4,build/rootfs/$(name)-$(DEB_ARCH).tar,build/envd)))
 $(eval $(call image,build/rootfs/busybox-$(CROSS_DEB_ARCH).ext4,\
 	build/rootfs/busybox-$(CROSS_DEB_ARCH).tar,build/dist/envd-$(CROSS_DEB_ARCH)))
+
+# The kernel for rootfs/boot and the guest tests.
+build/guest/%/initramfs: rootfs/make-kernel rootfs/initramfs-init
+	$(call say,KERNEL)
+	$< $* $(@D)

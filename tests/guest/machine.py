@@ -1,21 +1,18 @@
 """A virtual machine that boots a baked image. It can reach nothing outside itself."""
 
 import datetime
-import io
 import shlex
 import subprocess
-import tarfile
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from rootfs import qemu
+
 from support import paths
 from support.client import DEFAULT_PORT, Client
 from support.flags import confined_flags
-from support.network import GUEST_ADDRESS, PEER_ADDRESS
 from support.waiting import wait_until
-
-from . import qemu
 
 BOOT_TIMEOUT = 600
 WITH_SERVICE_MANAGER = ("debian", "openrc")
@@ -107,7 +104,7 @@ class Guest:
 
     def forward(self, port):
         """Makes a port of this network's loopback lead to the same port of the guest's eth0."""
-        line = f"hostfwd_add {_forwarding_rule(port)}"
+        line = f"hostfwd_add {qemu.forwarding_rule(port, port)}"
         refusal = self.qmp("human-monitor-command", **{"command-line": line})
         assert not refusal, refusal
         self._ports.append(port)
@@ -154,42 +151,22 @@ class Guest:
         files, kernel_arguments = setup.files, f"ro -- {flags}"
         if setup.image in WITH_SERVICE_MANAGER:
             files, kernel_arguments = {"/etc/default/envd": f'ENVD_FLAGS="{flags}"\n', **files}, ""
-        network = f"user,id=net,restrict=on,ipv6=off,net=169.254.0.0/24,host={PEER_ADDRESS}"
-        network += ",dhcpstart=169.254.0.100"
-        network += "".join(f",hostfwd={_forwarding_rule(port)}" for port in self._ports)
-        arguments = [
-            *qemu.command(setup.arch, qemu.accelerator(setup.arch), kernel_arguments),
-            *("-smp", str(setup.cpus), "-m", str(setup.memory_mib)),
-            *("-initrd", self._write_initramfs(files)),
-            *("-drive", f"id=root,file={self.disk},format=raw,if=none,cache=unsafe"),
-            *("-device", "virtio-blk-device,drive=root"),
-            *("-netdev", network, "-device", "virtio-net-device,netdev=net"),
-        ]
-        self._qemu = qemu.Qemu([*arguments, *extra], self._directory / "console")
-
-    def _write_initramfs(self, files):
-        with tarfile.open(self._directory / "files.tar", "w") as tar:
-            for path, content in files.items():
-                data = content.encode() if isinstance(content, str) else content
-                member = tarfile.TarInfo(path.lstrip("/"))
-                member.size = len(data)
-                member.mode = 0o755 if data.startswith((b"#!", b"\x7fELF")) else 0o644
-                tar.addfile(member, io.BytesIO(data))
-        cpio = ["cpio", "--quiet", "--create", "--format=newc"]
-        addition = subprocess.check_output(cpio, input=b"files.tar\n", cwd=self._directory)
-        base = qemu.kernel_directory(self._setup.arch) / "initramfs"
-        initramfs = self._directory / "initramfs"
-        initramfs.write_bytes(base.read_bytes() + addition)
-        return initramfs
+        machine = qemu.Machine(
+            self.disk,
+            ports={port: port for port in self._ports},
+            files=files,
+            kernel_arguments=kernel_arguments,
+            arch=setup.arch,
+            cpus=setup.cpus,
+            memory_mib=setup.memory_mib,
+        )
+        command = [*machine.command(self._directory), *extra]
+        self._qemu = qemu.Qemu(command, self._directory / "console")
 
 
 def now():
     """The time, as the host writes it in /init."""
     return datetime.datetime.now(datetime.UTC).isoformat()
-
-
-def _forwarding_rule(port):
-    return f"tcp:127.0.0.1:{port}-{GUEST_ADDRESS}:{port}"
 
 
 def _copy(source, destination):

@@ -9,8 +9,4 @@ test-guest: guest build/rootfs/debian.ext4 build/rootfs/openrc.ext4
 	ENVD_TEST_IMAGES='busybox debian' scripts/pytest -q tests/guest/test_sdk.py \
 		tests/guest/slow_test_*.py $(PYTEST_FLAGS)
 
-build/guest/%/initramfs: tests/guest/make-kernel tests/guest/initramfs-init
-	$(call say,KERNEL)
-	$< $* $(@D)
-
 include tests/guest/nfs/rules.mk
