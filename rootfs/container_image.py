@@ -58,8 +58,8 @@ def unpack(archive: Image, name: str | None, arch: str, root: Image) -> Settings
 def _is_saved_by_docker(archive: Image) -> bool:
     """A root filesystem may have a manifest.json of its own."""
     try:
-        return {"Config", "Layers"} <= _read_json(archive, "manifest.json")[0].keys()
-    except (ImageError, AttributeError, LookupError, TypeError):
+        return {"Config", "Layers"} <= set(_read_json(archive, "manifest.json")[0])
+    except (ImageError, LookupError, TypeError):
         return False
 
 

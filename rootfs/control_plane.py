@@ -56,7 +56,7 @@ class ControlPlane:
         """Calls the daemon, which must succeed. Unlike urllib, this ignores any proxy."""
         daemon = http.client.HTTPConnection(self.daemon_url.partition("//")[2], timeout=timeout)
         try:
-            daemon.request(method, path, body and json.dumps(body))
+            daemon.request(method, path, json.dumps(body) if body else None)
             response = daemon.getresponse()
             if response.status != 204:
                 raise RuntimeError(f"{path} was answered {response.status}: {response.read()!r}")

@@ -1,75 +1,14 @@
 """rootfs/bake, on directories and tars that the tests make."""
 
-import io
 import os
+import shlex
 import stat
 import subprocess
 import tarfile
 
 import pytest
 
-from support import paths
-
-BINARY = b"a stand-in for the daemon"
-
-
-@pytest.fixture
-def root(tmp_path):
-    (tmp_path / "root").mkdir()
-    return tmp_path / "root"
-
-
-@pytest.fixture
-def outside(tmp_path):
-    """A directory of the machine's, which must come through unchanged."""
-    directory = tmp_path / "outside"
-    populate(directory, {"passwd": "secret:x:7:7::/:/bin/sh\n", "envd": "precious"})
-    before = survey(directory)
-    yield directory
-    assert survey(directory) == before
-
-
-@pytest.fixture
-def bake(tmp_path):
-    (tmp_path / "binary").write_bytes(BINARY)
-
-    def run(*arguments, status=0):
-        command = [paths.REPOSITORY / "rootfs/bake", "--binary", "binary", *arguments]
-        result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
-        assert result.returncode == status, result.stderr
-        assert "Traceback" not in result.stderr
-        return result.stdout + result.stderr
-
-    return run
-
-
-def populate(directory, files):
-    """A content of "-> target" makes a symbolic link."""
-    for name, content in files.items():
-        file = directory / name
-        file.parent.mkdir(parents=True, exist_ok=True)
-        if content.startswith("-> "):
-            file.symlink_to(content[3:])
-        else:
-            file.write_text(content)
-
-
-def survey(directory):
-    """Any change to a file changes its ctime."""
-    return {file: file.lstat().st_ctime_ns for file in [directory, *directory.rglob("*")]}
-
-
-def write_tar(file, *members):
-    """Each member is a dict of TarInfo's attributes, and perhaps content."""
-    with tarfile.open(file, "w") as tar:
-        for attributes in members:
-            member = tarfile.TarInfo()
-            content = attributes.pop("content", b"")
-            for name, value in {"size": len(content), **attributes}.items():
-                setattr(member, name, value)
-            tar.addfile(member, io.BytesIO(content))
-    return file
-
+from support.images import BINARY, populate, survey, write_tar
 
 SYSTEMS = {
     "systemd": (
@@ -106,7 +45,7 @@ def test_an_unknown_init_is_left_alone(bake, root):
     populate(root, {"sbin/init": "-> /bin/busybox"})
     output = bake(root)
     assert "boot with init=/usr/bin/envd" in output
-    assert "the SDKs run commands with /bin/bash" in output
+    assert "there is no /bin/bash" in output
     assert os.readlink(root / "sbin/init") == "/bin/busybox"
 
 
@@ -220,11 +159,49 @@ def test_a_failure_keeps_the_old_disk(bake, root, tmp_path):
         (["root", "--ext4", "root/disk"], 2, "cannot be inside"),
         (["root", "--ext4", "disk", "--size", "512"], 2, "needs a number and a unit"),
         (["root", "--binary", "missing"], 2, "run make"),
+        (["root", "--binary", "/etc/passwd"], 2, "/etc/passwd is not a Linux program"),
+        (["root", "--start", " "], 2, "--start needs a command"),
+        (["root", "--image", "x"], 1, "--image needs a docker save archive"),
     ],
 )
 def test_bad_arguments(bake, root, arguments, status, message):
     assert message in bake(*arguments, status=status)
     assert list(root.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (("", ""), ("sandbox\n", "127.0.0.1 localhost\n::1 localhost\n127.0.1.1 sandbox\n")),
+        (
+            ("a\r\n", "# localhost"),
+            (None, "# localhost\n127.0.0.1 localhost\n::1 localhost\n127.0.1.1 a\n"),
+        ),
+        (("a\n", "127.0.0.1\ta localhost\r\n"), (None, None)),
+    ],
+    ids=["empty", "without localhost", "sound"],
+)
+def test_the_hosts_and_hostname_files_are_repaired(bake, root, before, after):
+    names = ["etc/hostname", "etc/hosts"]
+    populate(root, dict(zip(names, before, strict=True)))
+    bake(root)
+    for name, old, new in zip(names, before, after, strict=True):
+        assert (root / name).read_bytes().decode() == (new or old)
+
+
+def test_a_service_is_added_once_and_other_flags_are_kept(bake, root):
+    populate(root, {"etc/envd/flags": "-verbose"})
+    bake(root, "--start", "echo 'a'\nb")
+    bake(root, "--start", "echo 'a'\nb", "--start", "c")
+    flags = shlex.split((root / "etc/envd/flags").read_text())
+    assert flags == ["-verbose", "-start", "echo 'a'\nb", "-start", "c"]
+
+
+def test_a_root_filesystem_may_have_a_manifest_and_a_name_like_a_whiteout(bake, tmp_path):
+    members = {"name": "manifest.json", "content": b'{"name": "app"}'}, {"name": ".wh.kept"}
+    bake(write_tar(tmp_path / "in.tar", *members), "--tar", "out.tar")
+    with tarfile.open(tmp_path / "out.tar") as result:
+        assert {"./manifest.json", "./.wh.kept"} <= set(result.getnames())
 
 
 def test_a_loop_of_links(bake, root):
