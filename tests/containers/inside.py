@@ -12,7 +12,6 @@ from pathlib import Path
 
 from rootfs.control_plane import ControlPlane
 
-import support  # noqa: F401 (it makes rootfs importable)
 from support.control_plane import API_KEY
 from support.waiting import wait_until
 

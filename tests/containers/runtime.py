@@ -70,7 +70,7 @@ class Container:
     def run_client(self, module):
         """Runs a module of tests/ inside, as root and with the latest SDK, and returns its output."""
         wait_until(self._is_running, "the container")
-        variables = f"PYTHONPATH={paths.PYTHON_SDKS / 'latest'}:{paths.TESTS}"
+        variables = f"PYTHONPATH={paths.PYTHON_SDKS / 'latest'}:{paths.TESTS}:{paths.REPOSITORY}"
         command = ["/usr/bin/env", variables, sys.executable, "-m", module]
         options = ["--user", "0:0", "--cwd", "/"]
         result = self._call("exec", *options, self._name, *command)
@@ -102,7 +102,7 @@ class Container:
 
 
 def _write_root(root, setup):
-    for directory in "etc", "run", "root", "home/user", "app", "tmp":
+    for directory in "etc/ssl/certs", "run", "root", "home/user", "app", "tmp":
         (root / directory).mkdir(parents=True)
     for directory in "bin", "sbin", "lib", "lib64":
         (root / directory).symlink_to(f"usr/{directory}")
@@ -111,6 +111,7 @@ def _write_root(root, setup):
     shutil.chown(root / "app", setup.uid)
     shutil.copy(paths.BINARIES["release"], root / "envd")
     shutil.copy("/etc/profile", root / "etc")
+    shutil.copy("/etc/ssl/certs/ca-certificates.crt", root / "etc/ssl/certs")  # The SDK insists.
     (root / "etc/passwd").write_text("root:x:0:0::/root:\nuser:x:1000:1000::/home/user:\n")
     (root / "etc/group").write_text("root:x:0:\nuser:x:1000:\n")
     (root / "etc/token").write_text("s3cret\n")

@@ -1,6 +1,8 @@
 .PHONY: run test-clients
 
-run: build/envd
+run:
+	@scripts/setup --build
+	@$(MAKE) build/envd
 	@scripts/run
 
 # PYTEST_FLAGS picks tests, as in PYTEST_FLAGS='--build=asan -k watch'.
