@@ -48,10 +48,11 @@ seccomp_confine(bool is_trapping, struct error *error)
 	memcpy(program, seccomp_program, sizeof program);
 	if (is_trapping)
 		make_trapping(program, countof(program));
-	/* Without that flag, older kernels slow a filtered thread down against speculation. */
+	/* Without that flag, older kernels slow a filtered thread down. gVisor refuses it. */
 	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
-	    syscall(
-		SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW, &filter) != 0)
+	    (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW,
+		 &filter) != 0 &&
+		syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &filter) != 0))
 		return error_sys(error, errno, "cannot load the system-call filter");
 	return 0;
 }

@@ -3,7 +3,9 @@
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from support.control_plane import ControlPlane, not_found
+from rootfs.control_plane import not_found
+
+from support.control_plane import ControlPlane
 
 from .machine import now
 

@@ -9,7 +9,7 @@ import threading
 import time
 from dataclasses import dataclass
 
-from support.control_plane import DOMAIN
+from rootfs.control_plane import DOMAIN
 
 # As the node's proxy does. It allows a second in all; a busy test machine gets longer.
 REDIAL_PAUSES = [0.1, 0.2, 0.3] + [0.4] * 25

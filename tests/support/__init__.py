@@ -1,1 +1,8 @@
 """What the test suites share. docs/testing.md is the manual."""
+
+import sys
+
+from . import paths
+
+# The guest and the control plane are those of rootfs/boot.
+sys.path.append(str(paths.REPOSITORY))
