@@ -70,6 +70,8 @@
 /* What a message may hold beside a piece of input of that size. */
 #define RPC_INPUT_OVERHEAD_BYTES (128 * KIB)
 #define RPC_MESSAGE_ELEMENTS 1000000
+/* Repeats of a field that holds one message. Protobuf allows them, though no encoder makes them. */
+#define RPC_MESSAGE_MERGES 16
 #define RPC_LIST_BYTES (256 * MIB)
 #define RPC_KEEPALIVE_SECONDS 90
 /* A larger message is decoded on a worker, and a larger list is worth compressing. */

@@ -63,6 +63,7 @@ static int
 check_binary(struct decoding *decoding, const ProtobufCMessageDescriptor *type, struct span bytes)
 {
 	struct wire_field found;
+	size_t submessages = 0;
 
 	while (bytes.len > 0) {
 		if (!wire_cut_field(&bytes, &found))
@@ -80,6 +81,13 @@ check_binary(struct decoding *decoding, const ProtobufCMessageDescriptor *type, 
 			return error_set(decoding->error, ERROR_INVALID_ARGUMENT,
 			    "invalid protobuf: %s.%s holds a NUL or is not valid UTF-8", type->name,
 			    field->name);
+		/* It merges each repeat by copying all that came before. */
+		if (field->type == PROTOBUF_C_TYPE_MESSAGE &&
+		    field->label != PROTOBUF_C_LABEL_REPEATED &&
+		    ++submessages > type->n_fields + RPC_MESSAGE_MERGES)
+			return error_set(decoding->error, ERROR_RESOURCE_EXHAUSTED,
+			    "%s.%s comes more than %d times", type->name, field->name,
+			    RPC_MESSAGE_MERGES);
 		if (field->type == PROTOBUF_C_TYPE_MESSAGE &&
 		    check_binary(decoding, field->descriptor, found.bytes) != 0)
 			return -1;

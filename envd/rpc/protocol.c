@@ -221,5 +221,9 @@ protocol_refuse(
 {
 	if (dialect != NULL && dialect_is_grpc(dialect))
 		add_grpc_status(request, &(struct call_outcome){.error = error}, http_add_header);
-	http_reply_failure(request, error);
+	/* A gRPC client reads a status in the head only if no body follows. */
+	if (dialect != NULL && dialect->protocol == PROTOCOL_GRPC)
+		http_reply(request, 401, dialect->content_type, span_of(""));
+	else
+		http_reply_failure(request, error);
 }

@@ -7,7 +7,7 @@ import struct
 import pytest
 
 from api.process.helpers import close_stdin, send
-from support.connect import RpcError, Stream
+from support.connect import Process, RpcError, Stream
 from support.messages import Method
 from support.waiting import wait_until
 
@@ -153,3 +153,19 @@ def test_the_limit_on_input_counts_bytes_and_not_their_base64(client, each_codec
             send(client, counter, bytes(64 * MIB + excess))
     close_stdin(client, counter)
     assert counter.wait().stdout == b"%d\n" % (64 * MIB)
+
+
+@pytest.mark.release_only
+def test_a_field_that_comes_again_and_again_is_not_merged_without_end(daemon, client):
+    def pieces(*configs):
+        request = Method("Start").request_class
+        return b"".join(
+            request(process={"cwd": "/", **each}).SerializeToString() for each in configs
+        )
+
+    binary = client.using(codec="proto")
+    merged = pieces({"cmd": "echo", "args": ["a"]}, {"args": ["b"]})
+    assert Process(binary.stream("Start", merged)).wait().stdout == b"a b\n"
+    with pytest.raises(RpcError, match="^resource_exhausted.*process comes more than 16 times"):
+        next(binary.stream("Start", pieces({"args": [""]}) * 9000))
+    assert daemon.memory("VmHWM") < 8 * MIB
