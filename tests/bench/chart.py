@@ -18,16 +18,32 @@ def _text(x, y, text, style=""):
     return f'<text x="{x:.0f}" y="{y}" {style}>{escape(text)}</text>'
 
 
-def _bar(row, y):
-    width = max(1, TARGET_WIDTH * min(row.allowance_used, LONGEST_BAR))
+def bar(title, width, colour, label, y, left=BARS_LEFT, label_from=0):
+    return [
+        _text(left - 10, y + 12, title, 'text-anchor="end"'),
+        f'<rect x="{left}" y="{y}" width="{max(1, width):.0f}" height="15" fill="{colour}"/>',
+        _text(left + max(width, label_from) + 8, y + 12, label),
+    ]
+
+
+def document(heading, parts, bottom):
+    return "\n".join(
+        [
+            f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{bottom + 16}"'
+            ' font-family="sans-serif" font-size="12" fill="#222">',
+            '<rect width="100%" height="100%" fill="#fff"/>',
+            _text(16, 26, heading, 'font-size="16"'),
+            *parts,
+            "</svg>\n",
+        ]
+    )
+
+
+def _row(row, y):
+    width = TARGET_WIDTH * min(row.allowance_used, LONGEST_BAR)
     result = quantity(row.result, "times" if row.baseline else row.unit)
     label = f"{result} ({target(row)})" + (", missed" if row.missed else "")
-    colour = MISSED if row.missed else MET
-    return [
-        _text(BARS_LEFT - 10, y + 12, row.title, 'text-anchor="end"'),
-        f'<rect x="{BARS_LEFT}" y="{y}" width="{width:.0f}" height="15" fill="{colour}"/>',
-        _text(BARS_LEFT + max(width, TARGET_WIDTH) + 8, y + 12, label),
-    ]
+    return bar(row.title, width, MISSED if row.missed else MET, label, y, label_from=TARGET_WIDTH)
 
 
 def render(results):
@@ -35,13 +51,8 @@ def render(results):
     bottom = TOP + ROW_HEIGHT * len(rows)
     line = BARS_LEFT + TARGET_WIDTH
     parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{bottom + 16}"'
-        ' font-family="sans-serif" font-size="12" fill="#222">',
-        '<rect width="100%" height="100%" fill="#fff"/>',
-        _text(16, 26, "Cost as a share of each target: shorter is better", 'font-size="16"'),
-        *(part for index, row in enumerate(rows) for part in _bar(row, TOP + ROW_HEIGHT * index)),
+        *(part for index, row in enumerate(rows) for part in _row(row, TOP + ROW_HEIGHT * index)),
         f'<path d="M{line} {TOP - 8}V{bottom}" stroke="#222" stroke-dasharray="4 3"/>',
         _text(line, TOP - 14, "target", 'text-anchor="middle"'),
-        "</svg>\n",
     ]
-    return "\n".join(parts)
+    return document("Cost as a share of each target: shorter is better", parts, bottom)

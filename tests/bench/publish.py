@@ -4,19 +4,25 @@ import sys
 
 from support import paths
 
-from . import chart, results, table
+from . import chart, peers, results, table
 
 PAGE = paths.REPOSITORY / "docs/performance.md"
-BEGIN, END = "<!-- make bench-docs: begin -->\n", "<!-- make bench-docs: end -->\n"
+
+
+def replace(page, name, text):
+    begin, end = (f"<!-- make bench-docs: {name} {edge} -->\n" for edge in ("begin", "end"))
+    before, rest = page.split(begin)
+    return f"{before}{begin}{text}{end}{rest.split(end)[1]}"
 
 
 def main():
     if not results.FILE.exists() or not (last := results.Results.load()).is_complete:
         return "the docs take a whole run: run make bench without ROWS, SCALE or QUICK"
-    before, rest = PAGE.read_text().split(BEGIN)
-    _, after = rest.split(END)
     image = "![Each result as a share of its target](performance.svg)"
-    PAGE.write_text(f"{before}{BEGIN}{image}\n\n{table.render(last)}{END}{after}")
+    page = replace(PAGE.read_text(), "results", f"{image}\n\n{table.render(last)}")
+    image = "![How many times smaller or faster envd is than each](peers.svg)"
+    PAGE.write_text(replace(page, "peers", f"{peers.table()}\n\n{image}\n"))
+    PAGE.with_name("peers.svg").write_text(peers.picture())
     PAGE.with_suffix(".svg").write_text(chart.render(last))
     return 0
 

@@ -33,6 +33,8 @@ class Row:
     section: str = MAIN
     # Lists of samples, under "envd", "baseline", "peer", and "cpu" for envd's processor time.
     samples: dict = field(default_factory=dict)
+    has_given_up: bool = False  # On the peer.
+    peer_seconds: float = 0
 
     def add(self, column, sample):
         self.samples.setdefault(column, []).append(sample)

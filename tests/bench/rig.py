@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import subprocess
 
+from api.host.mocks import Metadata
 from support.client import DEFAULT_PORT
 from support.connect import envelope
 from support.daemon import Daemon
@@ -19,6 +20,7 @@ PORT = DEFAULT_PORT
 NGINX_PORT = 8000
 DRIVER = "/usr/local/bin/bench-driver"
 DRIVER_TIMEOUT = 300
+TOKEN = "0" * 64
 
 NGINX_CONFIGURATION = f"""
 daemon off;
@@ -33,6 +35,8 @@ http {{
         listen {NGINX_PORT};
         root /;
         location = /health {{ return 204; }}
+        location = /logs {{ return 204; }}
+        location = /status {{ stub_status; }}
         location /filesystem.Filesystem/ {{ return 200 '{{"entry":{{}}}}'; }}
     }}
 }}
@@ -40,21 +44,49 @@ http {{
 
 
 class Rig:
-    """column is "envd" or "peer". Both are started in the same way, and neither gets /init."""
+    """column is "envd" or "peer". Both are started in the same way, and neither gets /init.
 
-    def __init__(self, column, binary):
+    A hosted rig is ours alone. It has a token, a metadata service, and nginx as its log collector.
+    """
+
+    def __init__(self, column, binary, is_hosted=False):
         self.column = column
         self.binary = binary
         self._serial = itertools.count()
         self._nginx = None
+        self._status_calls = 0
+        self._token = TOKEN if is_hosted else None
         with contextlib.ExitStack() as stack:
             self.network = stack.enter_context(contextlib.closing(Network()))
             self.network.ip(f"address add {GUEST_ADDRESS}/32 dev lo")
             self.sandbox = stack.enter_context(contextlib.closing(Sandbox(self.network)))
             self.sandbox.install(results.DIRECTORY / "driver", DRIVER)
+            self._stack = stack
             with self.network.entered():
-                self.daemon = Daemon(self.sandbox, None, binary=binary).start()
+                flags = [f"-mmds-addr={self._start_host()}"] if is_hosted else []
+                self.daemon = Daemon(self.sandbox, None, *flags, binary=binary).start()
+                if is_hosted:
+                    self.daemon.client.init(accessToken=TOKEN)
             self._stack = stack.pop_all()
+
+    def _start_host(self):
+        self.start_nginx()
+        metadata = self._stack.enter_context(Metadata())
+        metadata.publish(token=TOKEN, address=f"http://{LOOPBACK}:{NGINX_PORT}/logs")
+        return metadata.address
+
+    def records_collected(self):
+        with self.client() as client:
+            status = client.using(port=NGINX_PORT).get("/status").text
+        self._status_calls += 1
+        return int(status.splitlines()[2].split()[2]) - self._status_calls
+
+    def restart(self):
+        """For a peer that is still busy with work that was given up."""
+        self.daemon.process.kill()
+        self.daemon.wait()
+        with self.network.entered():
+            self.daemon.start()
 
     def __enter__(self):
         return self
@@ -63,7 +95,7 @@ class Rig:
         self._stack.close()
 
     def fresh(self):
-        """The same binary, in a new rig."""
+        """The same binary, in a new rig that is not hosted."""
         return Rig(self.column, self.binary)
 
     @contextlib.contextmanager
@@ -83,6 +115,7 @@ class Rig:
     def request(self, method, target, headers=None, body=b""):
         """A file that holds an HTTP request."""
         headers = {"Host": "localhost", "Content-Length": len(body), **(headers or {})}
+        headers |= {"X-Access-Token": self._token} if self._token else {}
         lines = [f"{method} {target} HTTP/1.1", *(f"{k}: {v}" for k, v in headers.items()), "", ""]
         return self.file("\r\n".join(lines).encode() + body)
 
@@ -137,7 +170,10 @@ class Rig:
 
 
 def figures(driver):
-    output, errors = driver.communicate(timeout=DRIVER_TIMEOUT)
+    try:
+        output, errors = driver.communicate(timeout=DRIVER_TIMEOUT)
+    finally:
+        driver.kill()
     if driver.returncode != 0:
         raise RuntimeError(f"{' '.join(driver.args)} ended with {driver.returncode}: {errors}")
     return [float(word) for word in output.split()]

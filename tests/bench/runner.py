@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import signal
 import subprocess
 import sys
 import time
@@ -11,6 +12,47 @@ from .rig import NGINX_PORT, PORT, figures
 
 # The daemon counts as busy, and looks for listeners more often, for this many seconds after work.
 ACTIVE_PERIOD = 10
+
+# Seconds that a peer gets for one sample, and for all the samples of one row.
+PEER_SAMPLE_LIMIT = 20
+PEER_ROW_LIMIT = 60
+
+
+class GaveUpError(Exception):
+    pass
+
+
+@contextlib.contextmanager
+def time_limit(seconds):
+    def give_up(*_):
+        raise GaveUpError(f"no result in {seconds} s")
+
+    signal.signal(signal.SIGALRM, give_up)
+    signal.alarm(seconds)
+    try:
+        yield
+    finally:
+        signal.alarm(0)
+
+
+def attempt(rows, rig, work):
+    """The result of the work. A peer that fails or takes too long gives None, and is marked."""
+    if rig.column == "envd":
+        return work(rig)
+    if rows[0].has_given_up or rows[0].peer_seconds > PEER_ROW_LIMIT:
+        return None
+    start = time.monotonic()
+    try:
+        with time_limit(PEER_SAMPLE_LIMIT):
+            return work(rig)
+    except Exception as error:  # A peer may lack the feature, and fail in any way.
+        print(f"    gave up on the peer: {error!r}", file=sys.stderr)
+        for row in rows:
+            row.has_given_up = True
+        rig.restart()
+        return None
+    finally:
+        rows[0].peer_seconds += time.monotonic() - start
 
 
 class Runner:
@@ -56,7 +98,7 @@ class Runner:
         for _ in range(rounds or self.rounds):
             for rig in self.rigs:
                 before = rig.daemon.cpu_seconds()
-                for row, sample in zip(rows, work(rig), strict=True):
+                for row, sample in zip(rows, attempt(rows, rig, work) or [], strict=False):
                     if sample is not None:
                         row.add(rig.column, sample)
                 if operations and rig.column == "envd":
@@ -69,10 +111,10 @@ class Runner:
     def compare(self, row, work, baseline, operations=1, rounds=None):
         """Fills a row after a round to warm up, then tries /health under the same load."""
         for rig in self.rigs:
-            work(rig)
+            attempt([row], rig, work)
         baseline(self.rigs[0])
         self.measure(row, work, baseline, operations=operations, rounds=rounds)
-        self.health_during(row.title, work)
+        self.health_during(row.title, work, row.has_given_up)
 
     def compare_transfer(self, row, work, baseline, rounds=None):
         """As compare(), with a row for the peak memory of it all."""
@@ -89,10 +131,12 @@ class Runner:
             peak.add(rig.column, rig.daemon.memory("VmHWM"))
         self.rows.append(peak)
 
-    def health_during(self, title, work):
+    def health_during(self, title, work, has_given_up=False):
         """Probing takes processor time, so it gets a run of the work to itself."""
         row = Row(title, "seconds", at_most=5, baseline="nginx", section=HEALTH)
-        for rig in self.rigs:
+        row.has_given_up = has_given_up
+
+        def probe_beside_work(rig):
             rig.start_nginx()
             request = rig.health_request()
             probe = rig.start_driver("probe", PORT, NGINX_PORT, request, stdin=subprocess.PIPE)
@@ -100,9 +144,20 @@ class Runner:
             try:
                 while time.monotonic() < deadline:
                     work(rig)
-            finally:
-                daemon, nginx = figures(probe)
+            except BaseException:
+                probe.kill()
+                raise
+            daemon, nginx = figures(probe)
             row.add(rig.column, daemon)
             if rig.column == "envd":
                 row.add("baseline", nginx)
+
+        for rig in self.rigs:
+            attempt([row], rig, probe_beside_work)
         self.rows.append(row)
+
+    def only_ours(self):
+        """A runner for rows that a peer has no part in."""
+        other = copy.copy(self)
+        other.rigs = self.rigs[:1]
+        return other

@@ -49,12 +49,12 @@ def _cells(row):
         "Ratio": quantity(row.result, "times") if row.baseline else "",
         "Target": target(row),
         "Verdict": verdict,
-        "Peer": _figure(row, "peer"),
+        "Peer": "gave up" if row.has_given_up else _figure(row, "peer"),
     }
 
 
-def _table(rows):
-    cells = [_cells(row) for row in rows]
+def markdown(cells):
+    """Each row is a dict by column. Empty columns are left out."""
     columns = [[name, *(each[name] for each in cells)] for name in cells[0]]
     columns = [column for column in columns if any(column[1:])]
     widths = [max(map(len, column)) for column in columns]
@@ -67,7 +67,7 @@ def render(results):
     parts = [results.conditions]
     for section in SECTIONS:
         if rows := [row for row in results.rows if row.section == section]:
-            parts += [f"### {section}", _table(rows)]
+            parts += [f"### {section}", markdown([_cells(row) for row in rows])]
     judged = [row.missed for row in results.rows if row.target is not None]
     parts.append(f"{judged.count(False)} of {len(judged)} targets met.")
     return "\n\n".join(parts) + "\n"

@@ -10,13 +10,17 @@ STAT_CONNECTIONS = 16
 FIND_FORMAT = r"%f %y %p %s %m %M %U %G %T@ %l\n"
 
 
+def stat_home(rig, batches, port=PORT):
+    request = rig.rpc("Stat", {"path": "/home/user"})
+    rig.drive("repeat", port, request, '"entry"', batches, STAT_CONNECTIONS)
+
+
 def stat(runner):
     batches = runner.repeats(2000)
 
     def cpu_for_each(rig, port, pid):
-        request = rig.rpc("Stat", {"path": "/home/user"})
         before = cpu_seconds(pid)
-        rig.drive("repeat", port, request, '"entry"', batches, STAT_CONNECTIONS)
+        stat_home(rig, batches, port)
         return (cpu_seconds(pid) - before) / (batches * STAT_CONNECTIONS)
 
     runner.compare(

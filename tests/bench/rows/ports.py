@@ -8,7 +8,7 @@ import time
 from support.network import GUEST_ADDRESS
 
 from ..results import Row
-from ..rig import DRIVER
+from ..rig import DRIVER, LOOPBACK
 from ..runner import ACTIVE_PERIOD
 from ..table import quantity
 
@@ -52,9 +52,9 @@ def forward(runner):
         assert length == size
         return size / seconds
 
-    def connection_rate(rig, port=SOURCE_PORT):
+    def connection_rate(rig, address=GUEST_ADDRESS):
         request = rig.request("GET", "/0")
-        (seconds,) = rig.drive("reconnect", GUEST_ADDRESS, port, request, "200 OK", connections)
+        (seconds,) = rig.drive("reconnect", address, SOURCE_PORT, request, "200 OK", connections)
         return connections / seconds
 
     socat = f"TCP4-LISTEN:{SOCAT_PORT},reuseaddr,fork", f"TCP4:127.0.0.1:{SOURCE_PORT}"
@@ -67,8 +67,8 @@ def forward(runner):
         row = Row(f"Forwarded, {quantity(size, 'bytes')}", "bytes/s", at_least=3, baseline="socat")
         runner.compare_transfer(row, byte_rate, lambda rig: byte_rate(rig, SOCAT_PORT))
         runner.compare(
-            Row("Forwarded connections", "per second", at_least=5, baseline="socat"),
+            Row("Forwarded connections", "per second", at_least=0.42, baseline="direct"),
             connection_rate,
-            lambda rig: connection_rate(rig, SOCAT_PORT),
+            lambda rig: connection_rate(rig, LOOPBACK),
             operations=connections,
         )

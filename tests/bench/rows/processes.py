@@ -1,13 +1,16 @@
 """Starting commands, their output, and terminals."""
 
+import contextlib
 import os
 import signal
 import time
 
+from support import paths
 from support.waiting import wait_until
 
 from ..results import KIB, MIB, Row
 from ..rig import DRIVER, LOOPBACK, PORT
+from ..runner import attempt
 from ..table import quantity
 
 RELAY_PORT = 8001
@@ -17,15 +20,52 @@ def spawn_true(rig, count):
     return rig.drive("spawn", count, "/bin/true")[0]
 
 
+def start_true(rig, count):
+    request = rig.start_request(["/bin/true"])
+    return rig.drive("repeat", PORT, request, "exit status 0", count, 1)[0]
+
+
 def start(runner):
     count = runner.repeats(300)
 
-    def sample(rig):
-        request = rig.start_request(["/bin/true"])
-        return rig.drive("repeat", PORT, request, "exit status 0", count, 1)[0]
+    row = Row("Start of /bin/true to its end", "seconds", at_most=1.3, baseline="spawn /bin/true")
+    runner.compare(
+        row,
+        lambda rig: start_true(rig, count),
+        lambda rig: spawn_true(rig, count),
+        operations=count,
+    )
 
-    row = Row("Start of /bin/true to its end", "seconds", at_most=1.4, baseline="spawn /bin/true")
-    runner.compare(row, sample, lambda rig: spawn_true(rig, count), operations=count)
+
+def _keep_output(rig, mebibytes):
+    script = f"head -c {MIB} /dev/zero; echo done; exec sleep infinity"
+    with rig.client() as client:
+        for _ in range(mebibytes):
+            with contextlib.closing(client.start(script, stdin=False)) as process:
+                process.read_until(b"done")
+
+
+def start_when_full(runner):
+    """Each full daemon takes turns with a new one."""
+    count, sleepers = runner.repeats(300), runner.repeats(5000)
+    for title, fill in [
+        ("Start with 64 MiB of output kept", lambda rig: _keep_output(rig, 64)),
+        (f"Start beside {sleepers:,} processes", lambda rig: start_sleepers(rig, sleepers)),
+    ]:
+        with runner.only_ours().with_fresh_rigs() as full, runner.rigs[0].fresh() as new:
+            fill(full.rigs[0])
+            row = Row(title, "seconds", at_most=1.15, baseline="new daemon")
+            full.measure(row, lambda rig: start_true(rig, count), lambda _: start_true(new, count))
+
+
+def client_exec(runner):
+    count = runner.repeats(300)
+
+    def sample(rig):
+        return rig.drive("spawn", count, paths.INSTALLED, "exec", "--", "true")[0]
+
+    row = Row("envd exec true, whole process", "seconds", at_most=2.5, baseline="spawn /bin/true")
+    runner.only_ours().measure(row, sample, lambda rig: spawn_true(rig, count), operations=count)
 
 
 def output(runner):
@@ -42,28 +82,33 @@ def output(runner):
 
     title = f"Standard output, {quantity(size, 'bytes')}"
     with runner.rigs[0].server(RELAY_PORT, DRIVER, "relay", RELAY_PORT, *producer):
-        row = Row(title, "bytes/s", at_least=0.8, baseline="plain relay")
+        row = Row(title, "bytes/s", at_least=0.9, baseline="plain relay")
         runner.compare(row, sample, lambda rig: rate(rig, RELAY_PORT, rig.request("GET", "/")))
     # Each earlier round has left its last 1 MiB, for a client that resumes.
     with runner.with_fresh_rigs() as fresh, fresh.peak_memory(title):
         for rig in fresh.rigs:
-            sample(rig)
+            attempt([row], rig, sample)
+
+
+def type_keys(rig, count):
+    """Up to 4,095, which is what a terminal's line holds. Returns an echo's median time."""
+    selector = {"process": {"tag": rig.unused_path("echo")}}
+    terminal = {"size": {"cols": 80, "rows": 24}}
+    begin = rig.start_request(["cat"], pty=terminal, **selector["process"])
+    keystroke = rig.rpc("SendInput", selector | {"input": {"pty": b"x"}})
+    (median,) = rig.drive("echo", count, PORT, begin, keystroke)
+    kill_children(rig)
+    return median
 
 
 def echo(runner):
-    count = runner.repeats(2000)  # A terminal's line holds 4,095 keystrokes.
-
-    def sample(rig):
-        selector = {"process": {"tag": rig.unused_path("echo")}}
-        terminal = {"size": {"cols": 80, "rows": 24}}
-        begin = rig.start_request(["cat"], pty=terminal, **selector["process"])
-        keystroke = rig.rpc("SendInput", selector | {"input": {"pty": b"x"}})
-        (median,) = rig.drive("echo", count, PORT, begin, keystroke)
-        kill_children(rig)
-        return median
-
-    row = Row("Terminal echo", "seconds", at_most=3, baseline="TCP and local echo")
-    runner.compare(row, sample, lambda rig: rig.drive("local-echo", count)[0], operations=count)
+    count = runner.repeats(2000)
+    runner.compare(
+        Row("Terminal echo", "seconds", at_most=3, baseline="TCP and local echo"),
+        lambda rig: type_keys(rig, count),
+        lambda rig: rig.drive("local-echo", count)[0],
+        operations=count,
+    )
 
 
 def start_sleepers(rig, count):

@@ -10,23 +10,29 @@ from ..table import quantity
 
 SINK_PORT = 8002
 DESTINATION = "/home/upload"
+RAW = {"Content-Type": "application/octet-stream"}
 
 
 def large_file(runner):
     size = runner.transfer_size
 
-    def rate(rig, port, headers, before=b"", after=b""):
+    def rate(rig, port, headers, before=b"", after=b"", keep=False):
         headers = headers | {"Content-Length": len(before) + size + len(after)}
         head = rig.request("POST", f"/files?username=root&path={DESTINATION}", headers, before)
         parts = head, inputs.random_file(rig, size), rig.file(after)
         seconds, _ = rig.drive("transfer", LOOPBACK, port, *parts)
         written = rig.sandbox.path(DESTINATION)
         assert written.stat().st_size == size
-        written.unlink()
+        if not keep:
+            written.unlink()
         return size / seconds
 
     def raw(rig, port=PORT):
-        return rate(rig, port, {"Content-Type": "application/octet-stream"})
+        return rate(rig, port, RAW)
+
+    def overwrite(rig):
+        rate(rig, PORT, RAW, keep=True)
+        return raw(rig)
 
     def multipart(rig):
         tail = b"\r\n" + inputs.LAST_BOUNDARY
@@ -39,6 +45,8 @@ def large_file(runner):
         runner.compare_transfer(row, raw, lambda rig: raw(rig, SINK_PORT), rounds)
     row = Row(f"Multipart upload, {amount}", "bytes/s", at_least=0.9, baseline="raw upload")
     runner.compare_transfer(row, multipart, raw, rounds)
+    row = Row(f"Overwrite, {amount}", "bytes/s", at_least=0.7, baseline="raw upload")
+    runner.compare_transfer(row, overwrite, raw)
 
 
 def upload_small_files(rig, count, parent):
@@ -59,14 +67,33 @@ def _archive(count):
     return content.getvalue()
 
 
+def _untar(rig, archive):
+    directory = rig.unused_path("/home")
+    rig.sandbox.path(directory).mkdir()
+    return rig.drive("spawn", 1, "tar", "xf", archive, "-C", directory)[0]
+
+
 def small_files(runner):
     count = runner.count(1000)
     archive = runner.rigs[0].file(_archive(count))
-
-    def untar(rig):
-        directory = rig.unused_path("/home")
-        rig.sandbox.path(directory).mkdir()
-        return rig.drive("spawn", 1, "tar", "xf", archive, "-C", directory)[0]
-
     row = Row(f"{count:,} files of 1 KiB in one upload", "seconds", at_most=1.5, baseline="tar x")
-    runner.compare_transfer(row, lambda rig: upload_small_files(rig, count, "/home"), untar)
+    runner.compare_transfer(
+        row, lambda rig: upload_small_files(rig, count, "/home"), lambda rig: _untar(rig, archive)
+    )
+
+
+def tar(runner):
+    count = runner.count(10_000)
+    content = _archive(count)
+    archive = runner.rigs[0].file(content)
+
+    def sample(rig):
+        directory = rig.unused_path("/home")
+        headers = RAW | {"Content-Length": len(content)}
+        head = rig.request("POST", f"/files?username=root&format=tar&path={directory}", headers)
+        seconds, _ = rig.drive("transfer", LOOPBACK, PORT, head, archive)
+        assert rig.sandbox.read(f"{directory}/{count - 1}") == inputs.SMALL_FILE
+        return seconds
+
+    row = Row(f"{count:,} files of 1 KiB as a tar", "seconds", at_most=1.3, baseline="tar x")
+    runner.only_ours().compare_transfer(row, sample, lambda rig: _untar(rig, archive))
