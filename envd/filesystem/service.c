@@ -12,6 +12,7 @@
 #include "fsutil/move.h"
 #include "fsutil/parents.h"
 #include "fsutil/remove.h"
+#include "fsutil/shutdown.h"
 #include "fsutil/walk.h"
 
 struct job;
@@ -30,6 +31,7 @@ struct job {
 	char *path;
 	char *source;   /* for Move, whose path is the destination */
 	uint32_t depth; /* for ListDir */
+	struct shutdown_hold hold;
 	struct entry_info info;
 	int result;
 	struct error error;
@@ -56,6 +58,7 @@ job_finish(struct work *work)
 		rpc_fail(job->call, &job->error);
 	else
 		job->kind->reply(job);
+	shutdown_release(&job->hold);
 	entry_info_free(&job->info);
 	free(job->path);
 	free(job->source);
@@ -172,6 +175,7 @@ serve_move(struct rpc_call *call, const void *message)
 	const Filesystem__MoveRequest *request = message;
 	struct job *job = job_new(call, &kind);
 
+	job->result = shutdown_hold(&job->hold, NULL, &job->error);
 	job->source = job_resolve(job, request->source);
 	job_start(job, request->destination);
 }
@@ -186,11 +190,13 @@ list_entry(void *context, struct walk *walk, const struct walk_entry *entry, str
 	if (rpc_is_canceled(job->call))
 		return error_set(
 		    error, ERROR_CANCELED, "the listing of '%s' was canceled", job->path);
-	if (entry_info_read(&job->info, entry->directory, entry->name, entry->path, job->style) !=
-	    0)
-		return walk_is_gone(errno)
-		    ? 0
-		    : error_sys(error, errno, "cannot stat '%s'", entry->path);
+	while (entry_info_read(
+		   &job->info, entry->directory, entry->name, entry->path, job->style) != 0) {
+		if (walk_is_gone(errno))
+			return 0;
+		if (!walk_refresh(walk, errno))
+			return error_sys(error, errno, "cannot stat '%s'", entry->path);
+	}
 	if (rpc_list_add(job->call, &job->info.message.base, error) != 0)
 		return -1;
 	if (S_ISDIR(job->info.entry.status.st_mode) && entry->depth < job->depth)

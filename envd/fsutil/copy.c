@@ -4,8 +4,10 @@
 
 #include "base/file.h"
 #include "base/limits.h"
+#include "fsutil/shutdown.h"
 
 #define STEP_BYTES (1024 * MIB)
+#define INTERRUPTIBLE_STEP_BYTES (8 * MIB)
 
 /* Best first: the first can share blocks, and only the last works on every kind of file. */
 enum copy_method {
@@ -57,4 +59,23 @@ copy_bytes(int from, int to, uint64_t length)
 		}
 	}
 	return (int64_t)copied;
+}
+
+int64_t
+copy_bytes_until_shutdown(int from, int to, uint64_t length)
+{
+	struct error ignored;
+
+	for (uint64_t copied = 0; shutdown_check(&ignored) == 0;) {
+		int64_t step =
+		    copy_bytes(from, to, min_size(length - copied, INTERRUPTIBLE_STEP_BYTES));
+
+		if (step < 0)
+			return -1;
+		copied += (uint64_t)step;
+		if ((uint64_t)step < INTERRUPTIBLE_STEP_BYTES)
+			return (int64_t)copied;
+	}
+	errno = ECANCELED;
+	return -1;
 }

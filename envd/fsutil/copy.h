@@ -10,3 +10,5 @@
  * how many, which is fewer only where the source ends, or -1 with errno.
  */
 int64_t copy_bytes(int from, int to, uint64_t length);
+/* The same, but gives up with ECANCELED soon after a shutdown begins. */
+int64_t copy_bytes_until_shutdown(int from, int to, uint64_t length);

@@ -2,7 +2,9 @@
 
 #include <limits.h>
 #include <linux/limits.h>
+#include <linux/magic.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <sys/xattr.h>
 
 #include "base/alloc.h"
@@ -10,6 +12,8 @@
 #include "base/file.h"
 #include "base/table.h"
 #include "fsutil/copy.h"
+#include "fsutil/metadata.h"
+#include "fsutil/shutdown.h"
 #include "fsutil/walk.h"
 
 /* Roughly what the table spends on remembering a file, besides its path. */
@@ -38,13 +42,24 @@ is_unsupported(int errnum)
 	return errnum == EPERM || errnum == ENOTSUP || errnum == ENOSYS;
 }
 
+static bool
+is_on(int fd, uint32_t filesystem_type)
+{
+	struct statfs filesystem;
+
+	return fstatfs(fd, &filesystem) == 0 && (uint32_t)filesystem.f_type == filesystem_type;
+}
+
+/* rclone has no attributes, and says so with EIO. */
 static int
 copy_attributes(int from, int to)
 {
 	ssize_t len = flistxattr(from, NULL, 0);
 
-	if (len <= 0)
-		return len == 0 || is_unsupported(errno) ? 0 : errno;
+	if (len < 0 && !is_unsupported(errno) && !is_on(from, FUSE_SUPER_MAGIC))
+		return errno;
+	if (len <= 0 || !metadata_is_supported(to))
+		return 0;
 	char *names = xmalloc(XATTR_LIST_MAX), *value = xmalloc(XATTR_SIZE_MAX);
 	len = flistxattr(from, names, XATTR_LIST_MAX);
 	int errnum = len < 0 ? errno : 0;
@@ -70,7 +85,7 @@ copy_owner(const struct stat *status, struct place to, mode_t *mode)
 	    0)
 		return 0;
 	*mode &= ~(mode_t)(S_ISUID | S_ISGID);
-	return is_unsupported(errno) ? 0 : errno;
+	return metadata_owner_has_failed(errno) ? errno : 0;
 }
 
 static int
@@ -81,8 +96,11 @@ copy_mode_and_times(const struct stat *status, struct place to, mode_t mode)
 	if (!S_ISLNK(status->st_mode) && fchmodat(to.directory, to.name, mode, 0) != 0 &&
 	    !is_unsupported(errno))
 		return errno;
+	/* E2B's volume server would set the times of the link's target, or fail if it has none. */
+	if (S_ISLNK(status->st_mode) && is_on(to.directory, NFS_SUPER_MAGIC))
+		return 0;
 	if (utimensat(to.directory, to.name, times, AT_SYMLINK_NOFOLLOW) != 0 &&
-	    !is_unsupported(errno))
+	    !is_unsupported(errno) && !S_ISLNK(status->st_mode))
 		return errno;
 	return 0;
 }
@@ -93,11 +111,11 @@ copy_contents(int from, int to, const struct stat *status)
 	off_t start, end = 0;
 
 	if (status->st_blocks * 512 >= status->st_size)
-		return copy_bytes(from, to, COPY_TO_END) < 0 ? errno : 0;
+		return copy_bytes_until_shutdown(from, to, COPY_TO_END) < 0 ? errno : 0;
 	while ((start = lseek(from, end, SEEK_DATA)) >= 0)
 		if ((end = lseek(from, start, SEEK_HOLE)) < 0 || lseek(from, start, SEEK_SET) < 0 ||
 		    lseek(to, start, SEEK_SET) < 0 ||
-		    copy_bytes(from, to, (uint64_t)(end - start)) < 0)
+		    copy_bytes_until_shutdown(from, to, (uint64_t)(end - start)) < 0)
 			return errno;
 	return errno != ENXIO || ftruncate(to, status->st_size) != 0 ? errno : 0;
 }
@@ -201,6 +219,8 @@ copy_entry(void *context, struct walk *walk, const struct walk_entry *entry, str
 	struct stat status;
 	int errnum = 0;
 
+	if (shutdown_check(error) != 0)
+		return -1;
 	if (entry->leaving) {
 		tree->depth--;
 		errnum = change_directory(tree, "..");

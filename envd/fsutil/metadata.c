@@ -195,14 +195,27 @@ int
 metadata_replace(const struct metadata *set, int fd, const char *path, struct error *error)
 {
 	struct metadata old = {0};
-	int errnum = read_set(&old, &(struct attribute_source){.fd = fd}, false);
+	bool is_listed = read_set(&old, &(struct attribute_source){.fd = fd}, false) == 0;
+	int errnum = change_set(fd, &old, set);
 
-	if (errnum == 0 && (errnum = change_set(fd, &old, set)) != 0)
+	if (errnum != 0)
 		change_set(fd, set, &old);
 	/* Only regular files and directories can have user attributes; the others say EPERM. */
-	bool unsupported = errnum == ENOTSUP || (errnum == EPERM && old.count == 0);
+	bool unsupported = !is_listed || errnum == ENOTSUP || (errnum == EPERM && old.count == 0);
 	metadata_free(&old);
 	if (errnum != 0 && !unsupported)
 		return error_sys(error, errnum, "cannot set the metadata of '%s'", path);
 	return 0;
+}
+
+bool
+metadata_is_supported(int fd)
+{
+	return flistxattr(fd, NULL, 0) >= 0;
+}
+
+bool
+metadata_owner_has_failed(int errnum)
+{
+	return errnum == EDQUOT || errnum == ENOSPC || errnum == ESTALE;
 }

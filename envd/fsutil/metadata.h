@@ -8,6 +8,8 @@
  */
 #pragma once
 
+#include <sys/types.h>
+
 #include "base/buf.h"
 
 struct metadata {
@@ -40,3 +42,11 @@ void metadata_read_path(struct metadata *, const char *path, bool follow_link);
  * attributes is no failure: read the set back to learn what it holds. The path is for the message.
  */
 int metadata_replace(const struct metadata *, int fd, const char *path, struct error *);
+/* False where no attributes can be listed. Some filesystems say so with EIO. */
+bool metadata_is_supported(int fd);
+
+/*
+ * Whether an errno from chown is a failure. FAT, root-squashed NFS and buckets choose owners
+ * themselves, and each refuses in its own way.
+ */
+bool metadata_owner_has_failed(int errnum);

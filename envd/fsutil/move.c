@@ -8,6 +8,7 @@
 #include "fsutil/copy_tree.h"
 #include "fsutil/parents.h"
 #include "fsutil/remove.h"
+#include "fsutil/shutdown.h"
 #include "fsutil/tree_digest.h"
 #include "fsutil/walk.h"
 
@@ -83,6 +84,8 @@ copy_into_place(const struct move *move, struct error *error)
 		result = check_unchanged(move, digest, error);
 	if (result == 0 && renameat(fd, STAGED_NAME, AT_FDCWD, move->destination) != 0)
 		result = fail(move, errno, error);
+	if (result != 0 && error->errnum == ECANCELED)
+		shutdown_check(error);
 	if (fd >= 0)
 		close(fd);
 	remove_tree(staging, &(struct error){0});

@@ -1,12 +1,19 @@
 #include "fsutil/overwrite.h"
 
+#include <stdio.h>
+
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/limits.h"
+#include "base/path.h"
+#include "fsutil/content_lock.h"
 #include "fsutil/copy.h"
 #include "fsutil/entry.h"
-#include "fsutil/overwrite_target.h"
+#include "fsutil/shutdown.h"
 #include "fsutil/stage.h"
+
+/* For a file that is replaced while the overwrite waits its turn, or whose handle goes stale. */
+#define MOST_ATTEMPTS 4
 
 enum overwrite_method {
 	NEW_FILE,
@@ -20,6 +27,7 @@ struct overwrite {
 	struct overwrite_target target;
 	enum overwrite_method method;
 	int fd; /* an existing file is opened only when it is about to change */
+	struct content_lock *lock;
 	struct stage stage;
 	/* Until there is too much, content is held in memory, so that a small file is one write. */
 	bool is_flowing;
@@ -30,16 +38,26 @@ struct overwrite {
 static int
 cannot_write(const struct overwrite *file, struct error *error)
 {
+	if (errno == ECANCELED && shutdown_check(error) != 0)
+		return -1;
 	return error_sys(error, errno, "cannot write '%s'", file->path);
 }
 
 static int
-set_owner(struct overwrite *file, uid_t uid, gid_t gid, struct error *error)
+set_owner(struct overwrite *file, struct error *error)
 {
-	/* FAT and root-squashed NFS choose owners themselves. */
-	if (fchown(file->fd, uid, gid) != 0 && errno != EPERM && errno != ENOTSUP &&
-	    errno != ENOSYS)
+	if (fchown(file->fd, file->options.uid, file->options.gid) != 0 &&
+	    metadata_owner_has_failed(errno))
 		return error_sys(error, errno, "cannot set the owner of '%s'", file->path);
+	return 0;
+}
+
+static int
+set_mode(struct overwrite *file, struct error *error)
+{
+	if (file->options.has_mode && fchmod(file->fd, file->options.mode) != 0 &&
+	    errno != ENOTSUP && errno != ENOSYS)
+		return error_sys(error, errno, "cannot set the mode of '%s'", file->path);
 	return 0;
 }
 
@@ -61,59 +79,80 @@ set_metadata(struct overwrite *file, struct error *error)
 static int
 set_new_attributes(struct overwrite *file, struct error *error)
 {
-	if (set_owner(file, file->options.uid, file->options.gid, error) != 0)
+	if (set_owner(file, error) != 0 ||
+	    (file->options.metadata->count > 0 && set_metadata(file, error) != 0))
 		return -1;
-	return file->options.metadata->count > 0 ? set_metadata(file, error) : 0;
+	return set_mode(file, error);
 }
 
-/* Changes both or neither. Setting an owner that is already right would clear the set-id bits. */
+static bool
+changes_hands(const struct overwrite *file)
+{
+	const struct stat *old = &file->target.status;
+
+	return old->st_uid != file->options.uid || old->st_gid != file->options.gid;
+}
+
+/* Changes all or none. Setting an owner that is already right would clear the set-id bits. */
 static int
 replace_attributes(struct overwrite *file, struct error *error)
 {
 	const struct stat *old = &file->target.status;
-	bool changes_hands = old->st_uid != file->options.uid || old->st_gid != file->options.gid;
 
-	if (changes_hands && set_owner(file, file->options.uid, file->options.gid, error) != 0)
+	if (changes_hands(file) && set_owner(file, error) != 0)
 		return -1;
-	if (set_metadata(file, error) == 0)
+	if (set_mode(file, error) == 0 && set_metadata(file, error) == 0)
 		return 0;
-	if (changes_hands && fchown(file->fd, old->st_uid, old->st_gid) == 0)
+	if (changes_hands(file) ? fchown(file->fd, old->st_uid, old->st_gid) == 0
+				: file->options.has_mode)
 		fchmod(file->fd, old->st_mode & 07777);
 	return -1;
 }
 
 /* Without O_CREAT, which protected_regular refuses on another user's file in /tmp. */
 static int
-open_existing(struct overwrite *file, int flags, struct error *error)
+open_existing(struct overwrite *file, int flags)
 {
 	/* Without O_NONBLOCK, a pipe put in the file's place would hold the thread for ever. */
 	file->fd = open(file->path, O_WRONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK | flags);
-	if (file->fd < 0 || fcntl(file->fd, F_SETFL, 0) != 0)
-		return cannot_write(file, error);
-	return 0;
+	return file->fd < 0 ? -1 : fcntl(file->fd, F_SETFL, 0);
+}
+
+/* Where a network filesystem or a bucket says whether the writes worked. */
+static int
+close_written(struct overwrite *file, struct error *error)
+{
+	int fd = file->fd;
+
+	file->fd = -1;
+	return close(fd) != 0 ? cannot_write(file, error) : 0;
 }
 
 static int
 choose_method(struct overwrite *file, struct error *error)
 {
 	const struct stat *old = &file->target.status;
-	uint64_t length = file->options.declared_length;
+	uint64_t length = file->options.declared_length, room;
 	struct statfs filesystem;
 
-	if (faccessat(AT_FDCWD, file->path, W_OK, 0) != 0 && errno != ENOENT)
+	if (faccessat(AT_FDCWD, file->path, W_OK, 0) != 0 && errno != ENOENT && errno != ETXTBSY)
 		return cannot_write(file, error);
-	file->method = S_ISREG(old->st_mode) ? STAGED : SPECIAL;
-	if (file->method == SPECIAL || statfs(file->path, &filesystem) != 0)
-		return 0;
-
-	uint64_t blocks = geteuid() == 0 ? filesystem.f_bfree : filesystem.f_bavail;
-	uint64_t room = blocks * (uint64_t)filesystem.f_bsize;
-	if (entry_is_on_pseudo_fs(&filesystem))
+	if (!S_ISREG(old->st_mode) ||
+	    (statfs(file->path, &filesystem) == 0 && entry_is_on_pseudo_fs(&filesystem)))
 		file->method = SPECIAL;
-	else if (filesystem.f_blocks > 0 && length > room &&
-	    length - room <= (uint64_t)old->st_blocks * 512)
+	else if (length > OVERWRITE_HELD_BYTES && length > (room = stage_room(file->path)) &&
+	    length - room <= (uint64_t)old->st_blocks * 512 && !stage_would_fit(file->path, length))
 		file->method = IN_PLACE;
+	else
+		file->method = STAGED;
 	return 0;
+}
+
+static void
+unlock(struct overwrite *file)
+{
+	content_lock_release(file->lock);
+	file->lock = NULL;
 }
 
 static void
@@ -122,6 +161,7 @@ end(struct overwrite *file, bool succeeded)
 	/* While the file is open, no other can have its inode number. */
 	overwrite_target_end(&file->target, succeeded);
 	fd_close(&file->fd);
+	unlock(file);
 	stage_free(&file->stage);
 	free(file);
 }
@@ -134,104 +174,212 @@ overwrite_begin(const char *path, const struct overwrite_options *options, struc
 
 	*file = (struct overwrite){
 	    .options = *options,
-	    .target = {.path = file->path, .uid = options->uid, .gid = options->gid},
+	    .target = {file->path, options->uid, options->gid,
+		.mode = options->has_mode ? options->mode | S_IWUSR : 0666},
 	    .method = NEW_FILE,
-	    .stage = {.fd = -1},
+	    .fd = -1,
+	    .stage = {.path = file->path, .fd = -1},
 	};
 	memcpy(file->path, path, size);
-	if (overwrite_target_find(&file->target, false, &file->fd, error) != 0 ||
-	    (file->fd >= 0 ? set_new_attributes(file, error) : choose_method(file, error)) != 0) {
-		end(file, false);
-		return NULL;
+	int result = shutdown_check(error);
+	if (result == 0)
+		result = overwrite_target_find(&file->target, false, &file->fd, error);
+	if (result == 0 && file->fd < 0) {
+		result = choose_method(file, error);
+	} else if (result == 0) {
+		file->lock = content_lock_acquire(&file->target.status, CONTENT_STREAM);
+		result = set_new_attributes(file, error);
 	}
-	return file;
+	if (result == 0)
+		return file;
+	end(file, false);
+	return NULL;
 }
 
+/* Some content, or with a descriptor other than -1 the rest of that file. */
+struct addition {
+	struct span content;
+	int fd;
+	uint64_t expected_size;
+};
+
 static int
-destination(const struct overwrite *file)
+write_addition(struct overwrite *file, int to, const struct addition *addition)
 {
-	return file->method == STAGED ? file->stage.fd : file->fd;
+	int64_t written = (int64_t)addition->content.len;
+
+	if (addition->fd >= 0)
+		written = copy_bytes_until_shutdown(addition->fd, to, COPY_TO_END);
+	else if (fd_write_all(to, addition->content.data, addition->content.len) != 0)
+		written = -1;
+	if (written < 0)
+		return -1;
+	file->stage.size += (uint64_t)written;
+	return 0;
 }
 
-/* Opens the way for content, and writes what has been held. */
+/* When the stage's place fills up, the stage moves on and the addition is written again. */
 static int
-start_flowing(struct overwrite *file, struct error *error)
+add_staged(struct overwrite *file, const struct addition *addition, struct error *error)
+{
+	struct stage *stage = &file->stage;
+	off_t start = addition->fd >= 0 ? lseek(addition->fd, 0, SEEK_CUR) : 0;
+	bool is_full = stage->fd < 0 || stage->size + addition->expected_size > stage->capacity;
+
+	for (;; is_full = true) {
+		if (is_full && stage_move(stage, addition->expected_size) != 0)
+			return error_sys(error, errno,
+			    errno == ENOSPC ? "cannot write '%s'"
+					    : "cannot make a temporary file for '%s'",
+			    file->path);
+		if (write_addition(file, stage->fd, addition) == 0)
+			return 0;
+		if ((errno != ENOSPC && errno != EDQUOT) ||
+		    (addition->fd >= 0 && lseek(addition->fd, start, SEEK_SET) < 0))
+			return cannot_write(file, error);
+	}
+}
+
+/* Writes to the file itself, beginning with what has been held. */
+static int
+add_directly(struct overwrite *file, const struct addition *addition, struct error *error)
 {
 	struct buf *held = &file->stage.held;
+	int result = 0;
 
-	if (file->is_flowing)
-		return 0;
-	if (file->method == STAGED && stage_open(&file->stage, file->path) != 0)
-		return error_sys(error, errno, "cannot make a temporary file for '%s'", file->path);
-	if ((file->method == IN_PLACE || file->method == SPECIAL) &&
-	    open_existing(file, O_TRUNC, error) != 0)
+	if (file->method == IN_PLACE && file->lock == NULL)
+		file->lock = content_lock_acquire(&file->target.status, CONTENT_STREAM);
+	if (content_lock_pin(file->lock, error) != 0)
 		return -1;
-	if (fd_write_all(destination(file), held->data, held->len) != 0)
-		return cannot_write(file, error);
+	if ((file->fd < 0 && open_existing(file, O_TRUNC) != 0) ||
+	    fd_write_all(file->fd, held->data, held->len) != 0 ||
+	    write_addition(file, file->fd, addition) != 0)
+		result = cannot_write(file, error);
+	content_lock_unpin(file->lock);
 	buf_free(held);
+	return result;
+}
+
+static int
+add(struct overwrite *file, const struct addition *addition, struct error *error)
+{
+	if (shutdown_check(error) != 0)
+		return -1;
 	file->is_flowing = true;
-	return 0;
+	return (file->method == STAGED ? add_staged : add_directly)(file, addition, error);
 }
 
 int
 overwrite_add(struct overwrite *file, struct span content, struct error *error)
 {
+	if (file->is_flowing || file->stage.size + content.len > OVERWRITE_HELD_BYTES)
+		return add(file, &(struct addition){content, -1, content.len}, error);
+	buf_add(&file->stage.held, content.data, content.len);
 	file->stage.size += content.len;
-	if (!file->is_flowing && file->stage.size <= OVERWRITE_HELD_BYTES) {
-		buf_add(&file->stage.held, content.data, content.len);
-		return 0;
-	}
-	if (start_flowing(file, error) != 0)
-		return -1;
-	if (fd_write_all(destination(file), content.data, content.len) != 0)
-		return cannot_write(file, error);
 	return 0;
 }
 
 int
 overwrite_add_file(struct overwrite *file, int fd, struct error *error)
 {
-	if (start_flowing(file, error) != 0)
-		return -1;
-	int64_t copied = copy_bytes(fd, destination(file), COPY_TO_END);
-	if (copied < 0)
-		return cannot_write(file, error);
-	file->stage.size += (uint64_t)copied;
-	return 0;
+	struct stat status = {0};
+
+	fstat(fd, &status);
+	return add(
+	    file, &(struct addition){.fd = fd, .expected_size = (uint64_t)status.st_size}, error);
 }
 
-/* Whatever can fail for want of space comes before the first old byte is touched. */
+uint64_t
+overwrite_size(const struct overwrite *file)
+{
+	return file->stage.size;
+}
+
+/* As install does, but the name never leads to less than a whole program. */
+static int
+replace_program(struct overwrite *file, struct error *error)
+{
+	char *real = realpath(file->path, NULL);
+
+	if (real == NULL)
+		return cannot_write(file, error);
+	char *directory = xasprintf("%.*s", SPAN_ARG(path_parent(real)));
+	struct overwrite_target *copy = overwrite_target_new_temporary(directory, &file->fd);
+	int result = 0;
+
+	if (!file->options.has_mode)
+		file->options.mode =
+		    file->target.status.st_mode & (changes_hands(file) ? 0777 : 07777);
+	file->options.has_mode = true;
+	if (copy == NULL || stage_prepare(&file->stage, file->fd, &copy->status) != 0 ||
+	    stage_copy(&file->stage, file->fd) != 0)
+		result = cannot_write(file, error);
+	else if (set_new_attributes(file, error) != 0 || close_written(file, error) != 0)
+		result = -1;
+	else if (rename(copy->path, real) != 0)
+		result = error_sys(error, errno, "cannot replace '%s'", file->path);
+	fd_close(&file->fd);
+	overwrite_target_free_temporary(&copy);
+	free(directory);
+	free(real);
+	return result;
+}
+
+/* Whatever can fail for want of space comes before the old content is given up. */
 static int
 replace_content(struct overwrite *file, struct error *error)
 {
 	struct stat *old = &file->target.status;
-	uint64_t left;
 
+	/* Some buckets open an existing file for writing only with O_TRUNC. */
+	if (file->fd < 0 && open_existing(file, 0) != 0 &&
+	    ((errno != EPERM && errno != ENOTSUP) || open_existing(file, O_TRUNC) != 0))
+		return errno == ETXTBSY ? replace_program(file, error) : cannot_write(file, error);
 	if (fstat(file->fd, old) != 0)
 		return cannot_write(file, error);
-	int result = stage_reserve(&file->stage, file->fd, old, &left) != 0
-	    ? cannot_write(file, error)
-	    : replace_attributes(file, error);
-	if (result != 0)
-		stage_unreserve(&file->stage, file->fd, old);
-	else if (stage_copy(&file->stage, file->fd, old, left) != 0)
-		result = cannot_write(file, error);
-	return result;
+	if ((stage_prepare(&file->stage, file->fd, old) != 0
+		    ? cannot_write(file, error)
+		    : replace_attributes(file, error)) != 0) {
+		stage_unprepare(&file->stage, file->fd, old);
+		return -1;
+	}
+	if (ftruncate(file->fd, 0) != 0 || stage_copy(&file->stage, file->fd) != 0)
+		return cannot_write(file, error);
+	return close_written(file, error);
 }
 
-/* The path is looked up afresh: its file may have been replaced or removed during the wait. */
+/* The path is looked up afresh: its file may have been replaced or removed during any wait. */
+static int
+take_turn(struct overwrite *file, struct error *error)
+{
+	for (int attempt = 1;; attempt++) {
+		unlock(file);
+		if (overwrite_target_find(&file->target, true, &file->fd, error) != 0)
+			return -1;
+		file->lock = content_lock_acquire(&file->target.status, CONTENT_COPY);
+		if (file->fd >= 0 || attempt == MOST_ATTEMPTS ||
+		    overwrite_target_is_current(&file->target))
+			return 0;
+	}
+}
+
 static int
 commit_staged(struct overwrite *file, struct error *error)
 {
-	struct keyed_lock lock;
+	struct error failure;
 
-	if (overwrite_target_find(&file->target, true, &file->fd, error) != 0 ||
-	    (file->fd < 0 && open_existing(file, 0, error) != 0))
-		return -1;
-	overwrite_target_lock(&file->target, &lock);
-	int result = replace_content(file, error);
-	keyed_lock_release(&lock);
-	return result;
+	for (int attempt = 1;; attempt++) {
+		if (take_turn(file, error) != 0 || (attempt == 1 && shutdown_check(error) != 0))
+			return -1;
+		if (replace_content(file, &failure) == 0)
+			return 0;
+		if (failure.errnum != ESTALE || file->stage.is_spent || attempt == MOST_ATTEMPTS) {
+			*error = failure;
+			return -1;
+		}
+		fd_close(&file->fd);
+		overwrite_target_end(&file->target, false);
+	}
 }
 
 static int
@@ -240,16 +388,16 @@ commit(struct overwrite *file, struct error *error)
 	/* Content that is still in memory needs no room for a second copy. */
 	if (file->method == STAGED || (file->method == IN_PLACE && !file->is_flowing))
 		return commit_staged(file, error);
-	if (start_flowing(file, error) != 0)
+	if (add_directly(file, &(struct addition){.fd = -1}, error) != 0 ||
+	    (file->method == IN_PLACE && replace_attributes(file, error) != 0))
 		return -1;
-	if (file->method == IN_PLACE)
-		return replace_attributes(file, error);
-	if (file->method == SPECIAL || overwrite_target_keep(&file->target))
-		return 0;
+	if (file->method != NEW_FILE || overwrite_target_keep(&file->target))
+		return content_lock_pin(file->lock, error) != 0 ? -1 : close_written(file, error);
 
 	/* Another writer took the name, which has left this file as good as a stage. */
 	overwrite_target_end(&file->target, true);
 	file->stage.fd = file->fd;
+	file->fd = -1;
 	return commit_staged(file, error);
 }
 
@@ -258,11 +406,8 @@ overwrite_commit(struct overwrite *file, bool *has_metadata, struct error *error
 {
 	int result = commit(file, error);
 
-	if (result == 0) {
-		if (close(file->fd) != 0)
-			result = cannot_write(file, error);
-		file->fd = -1;
-	}
+	if (result == 0 && file->method != SPECIAL)
+		result = overwrite_target_check(&file->target, error);
 	*has_metadata = file->has_metadata;
 	end(file, result == 0);
 	return result;

@@ -3,9 +3,12 @@
  * successive calls may come from different threads.
  *
  * A new file is written where it belongs, with any missing parents, and removed on failure. An
- * existing one keeps its inode, and so its mode and links: the content is staged, and copied in
- * only when it is whole and there is room. Devices and the kernel's own files are written directly,
- * and so is a file whose declared length fits only in the space of the old content.
+ * existing one keeps its inode, and so its mode and links. Its new content is staged; once that is
+ * whole and known to fit, the file is emptied and then written once, in order. Every filesystem can
+ * do that much, and an interruption leaves a prefix of the new content, never a mixture.
+ *
+ * A running program cannot be written, so a new file takes its name. Devices and the kernel's own
+ * files are written directly, and so is a file whose declared length can be staged nowhere.
  */
 #pragma once
 
@@ -18,6 +21,8 @@ struct overwrite_options {
 	gid_t gid;
 	const struct metadata *metadata; /* replaces the file's; must last until the end */
 	uint64_t declared_length;        /* the most that is to come, or 0 if that is not known */
+	bool has_mode;
+	mode_t mode;
 };
 
 /* The path is absolute. A directory, pipe or socket is invalid_argument. */
@@ -26,6 +31,9 @@ struct overwrite *overwrite_begin(
 int overwrite_add(struct overwrite *, struct span content, struct error *);
 /* Adds the rest of an open file, without bringing it into memory. */
 int overwrite_add_file(struct overwrite *, int fd, struct error *);
+
+/* How much has been added. */
+uint64_t overwrite_size(const struct overwrite *);
 
 /* Either ends the overwrite and frees it. has_metadata is false if the file can hold none. */
 int overwrite_commit(struct overwrite *, bool *has_metadata, struct error *);

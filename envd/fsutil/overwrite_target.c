@@ -1,7 +1,10 @@
 #include "fsutil/overwrite_target.h"
 
+#include <inttypes.h>
 #include <limits.h>
 #include <pthread.h>
+#include <stdatomic.h>
+#include <time.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
@@ -9,12 +12,14 @@
 
 /* Enough for the longest chain of dangling links that the kernel follows, and a few lost races. */
 #define MOST_ATTEMPTS 48
+#define NEW_FILE_FLAGS (O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC)
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct list unfinished = LIST_INIT(unfinished);
 
-void
-overwrite_target_lock(struct overwrite_target *target, struct keyed_lock *lock)
+/* Held while a file's place on the list, and its name, change. */
+static void
+lock_file(struct overwrite_target *target, struct keyed_lock *lock)
 {
 	keyed_lock_acquire(lock, &target->identity, sizeof target->identity);
 }
@@ -26,43 +31,62 @@ identify(struct overwrite_target *target)
 	target->identity.inode = target->status.st_ino;
 }
 
-static void
-unlink_if_same(const struct overwrite_target *target, const char *path)
+static bool
+is_same(const struct overwrite_target *target, const struct stat *status)
+{
+	return status->st_dev == target->identity.device &&
+	    status->st_ino == target->identity.inode;
+}
+
+static bool
+is_at(const struct overwrite_target *target, int directory, const char *name)
 {
 	struct stat status;
 
-	if (lstat(path, &status) == 0 && status.st_dev == target->identity.device &&
-	    status.st_ino == target->identity.inode)
-		unlink(path);
+	return fstatat(directory, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+	    is_same(target, &status);
+}
+
+/* By its path too, since the directory's handle can go stale. */
+static void
+unlink_created(const struct overwrite_target *target)
+{
+	const char *name = path_base(target->created).data;
+
+	if ((!is_at(target, target->directory, name) ||
+		unlinkat(target->directory, name, 0) != 0) &&
+	    is_at(target, AT_FDCWD, target->created))
+		unlink(target->created);
 }
 
 /* If the file that was found is another writer's unfinished one, frees its name. */
 static bool
 displace_unfinished(struct overwrite_target *target)
 {
-	char *name = NULL;
+	struct overwrite_target *found = NULL;
 	struct keyed_lock lock;
 
-	overwrite_target_lock(target, &lock);
+	lock_file(target, &lock);
 	pthread_mutex_lock(&mutex);
 	list_each (link, &unfinished) {
 		struct overwrite_target *other =
 		    container_of(link, struct overwrite_target, unfinished);
 
 		if (memcmp(&other->identity, &target->identity, sizeof target->identity) == 0) {
-			name = xstrdup(other->created);
+			found = other;
 			list_remove(link);
 			break;
 		}
 	}
 	pthread_mutex_unlock(&mutex);
 
-	bool was_unfinished = name != NULL;
-	if (was_unfinished)
-		unlink_if_same(target, name);
+	/* Its maker needs the lock to end it. */
+	if (found != NULL) {
+		found->is_displaced = true;
+		unlink_created(found);
+	}
 	keyed_lock_release(&lock);
-	free(name);
-	return was_unfinished;
+	return found != NULL;
 }
 
 /* False if there is none. */
@@ -128,7 +152,7 @@ find_or_create(struct overwrite_target *target, char **path, int *fd, struct err
 	int errnum = 0;
 
 	for (int attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
-		*fd = open(*path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+		*fd = open(*path, NEW_FILE_FLAGS, target->mode);
 		if (*fd >= 0)
 			return 0;
 		errnum = errno;
@@ -152,6 +176,32 @@ find_or_create(struct overwrite_target *target, char **path, int *fd, struct err
 	return -1;
 }
 
+/* Records the file that has just been made at a path, which it takes. Returns -1 with errno. */
+static int
+adopt(struct overwrite_target *target, char *path, bool is_final, int *fd)
+{
+	if (fstat(*fd, &target->status) != 0) {
+		int errnum = errno;
+
+		fd_close(fd);
+		unlink(path);
+		free(path);
+		errno = errnum;
+		return -1;
+	}
+	char *parent = xasprintf("%.*s", SPAN_ARG(path_parent(path)));
+	target->directory = open(parent, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	free(parent);
+	identify(target);
+	target->created = path;
+	target->is_displaced = false;
+	pthread_mutex_lock(&mutex);
+	if (!is_final)
+		list_append(&unfinished, &target->unfinished);
+	pthread_mutex_unlock(&mutex);
+	return 0;
+}
+
 int
 overwrite_target_find(struct overwrite_target *target, bool is_final, int *fd, struct error *error)
 {
@@ -161,23 +211,20 @@ overwrite_target_find(struct overwrite_target *target, bool is_final, int *fd, s
 	/* So that nobody finds a new file before it is listed as unfinished. */
 	keyed_lock_acquire(&lock, target->path, strlen(target->path));
 	int result = find_or_create(target, &path, fd, error);
-	if (*fd >= 0 && fstat(*fd, &target->status) != 0) {
-		result = error_sys(error, errno, "cannot create '%s'", target->path);
-		fd_close(fd);
-		unlink(path);
-	}
-	if (*fd >= 0) {
-		identify(target);
-		target->created = path;
-		pthread_mutex_lock(&mutex);
-		if (!is_final)
-			list_append(&unfinished, &target->unfinished);
-		pthread_mutex_unlock(&mutex);
-	} else {
+	if (*fd < 0)
 		free(path);
-	}
+	else if (adopt(target, path, is_final, fd) != 0)
+		result = error_sys(error, errno, "cannot create '%s'", target->path);
 	keyed_lock_release(&lock);
 	return result;
+}
+
+bool
+overwrite_target_is_current(const struct overwrite_target *target)
+{
+	struct stat status;
+
+	return stat(target->path, &status) == 0 && is_same(target, &status);
 }
 
 /* Takes the file off the list, and returns whether it was on it. */
@@ -196,10 +243,28 @@ overwrite_target_keep(struct overwrite_target *target)
 {
 	struct keyed_lock lock;
 
-	overwrite_target_lock(target, &lock);
+	lock_file(target, &lock);
 	bool has_name = delist(target);
 	keyed_lock_release(&lock);
 	return has_name;
+}
+
+int
+overwrite_target_check(const struct overwrite_target *target, struct error *error)
+{
+	struct stat status;
+	bool is_lost;
+
+	if (stat(target->path, &status) != 0)
+		is_lost = errno == ENOENT || errno == ENOTDIR;
+	else /* Another program may have replaced the file since, which is its right. */
+		is_lost = !is_same(target, &status) && target->created != NULL &&
+		    is_at(target, target->directory, path_base(target->created).data);
+	if (is_lost)
+		return error_set(error, ERROR_ABORTED,
+		    "cannot write '%s': it or its directory was moved or removed meanwhile",
+		    target->path);
+	return 0;
 }
 
 void
@@ -208,15 +273,51 @@ overwrite_target_end(struct overwrite_target *target, bool is_to_stay)
 	struct keyed_lock lock;
 
 	if (target->created != NULL && !is_to_stay) {
-		overwrite_target_lock(target, &lock);
+		lock_file(target, &lock);
 		delist(target);
-		unlink_if_same(target, target->created);
+		/* Where inode numbers come from paths, its successor would pass for it. */
+		if (!target->is_displaced)
+			unlink_created(target);
 		keyed_lock_release(&lock);
 	}
 	if (is_to_stay)
 		parents_keep(&target->parents);
 	else
 		parents_undo(&target->parents);
+	if (target->created != NULL)
+		fd_close(&target->directory);
 	free(target->created);
 	target->created = NULL;
+}
+
+struct overwrite_target *
+overwrite_target_new_temporary(const char *directory, int *fd)
+{
+	static _Atomic unsigned count;
+	struct overwrite_target *target = xcalloc(1, sizeof *target);
+	struct timespec now;
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	target->path = xasprintf("%s/" OVERWRITE_TEMPORARY_PREFIX "%" PRIx64 "%08lx-%x", directory,
+	    (uint64_t)now.tv_sec, now.tv_nsec, count++);
+	target->mode = 0600;
+	*fd = open(target->path, NEW_FILE_FLAGS, target->mode);
+	if (*fd >= 0 && adopt(target, xstrdup(target->path), false, fd) == 0)
+		return target;
+
+	int errnum = errno;
+	overwrite_target_free_temporary(&target);
+	errno = errnum;
+	return NULL;
+}
+
+void
+overwrite_target_free_temporary(struct overwrite_target **target)
+{
+	if (*target == NULL)
+		return;
+	overwrite_target_end(*target, false);
+	free((char *)(*target)->path);
+	free(*target);
+	*target = NULL;
 }

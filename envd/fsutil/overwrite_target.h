@@ -12,11 +12,15 @@
 #include "fsutil/keyed_lock.h"
 #include "fsutil/parents.h"
 
+/* How the name of a temporary file begins. Watches leave such files out. */
+#define OVERWRITE_TEMPORARY_PREFIX ".envd-stage-"
+
 struct overwrite_target {
 	/* Set by the user of the struct, which is otherwise zeroed. */
 	const char *path;
 	uid_t uid;
 	gid_t gid;
+	mode_t mode; /* of a new file, before the umask */
 
 	struct stat status;
 	struct {
@@ -24,6 +28,8 @@ struct overwrite_target {
 		ino_t inode;
 	} identity;
 	char *created; /* where a file was made, which a dangling link puts elsewhere than path */
+	int directory; /* the one that it was made in, which may be renamed meanwhile; or -1 */
+	bool is_displaced;
 	struct parents parents;
 	struct list unfinished;
 };
@@ -33,14 +39,19 @@ struct overwrite_target {
  * A directory, pipe or socket is invalid_argument. A new file is kept from the start if is_final.
  */
 int overwrite_target_find(struct overwrite_target *, bool is_final, int *fd, struct error *);
+/* Whether the path still leads to the file that was found. */
+bool overwrite_target_is_current(const struct overwrite_target *);
 /* Ends a new file's time as unfinished. False if another writer has taken its name. */
 bool overwrite_target_keep(struct overwrite_target *);
-/* Removes whatever overwrite_target_find made, unless it is to stay. The target can then be used
- * again. */
+/* Fails with aborted if the file, or a directory above it, has been moved or removed. */
+int overwrite_target_check(const struct overwrite_target *, struct error *);
+/* Removes what overwrite_target_find made, unless it is to stay. The target can be used again. */
 void overwrite_target_end(struct overwrite_target *, bool is_to_stay);
 
-/* Waits for other writers of the same file, under whatever name. */
-void overwrite_target_lock(struct overwrite_target *, struct keyed_lock *);
+/* An unfinished file of mode 0600 under a fresh name. Sets *fd, or returns NULL with errno. */
+struct overwrite_target *overwrite_target_new_temporary(const char *directory, int *fd);
+/* Removes the file unless it has been renamed, and sets the pointer to NULL, which it ignores. */
+void overwrite_target_free_temporary(struct overwrite_target **);
 
 /* This one does not block. */
 bool overwrite_targets_are_unfinished(void);

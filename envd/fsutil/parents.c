@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/path.h"
+#include "fsutil/metadata.h"
 
 #define DIRECTORY_MODE 0755
 
@@ -37,8 +38,7 @@ hand_over(int parent, const char *name, uid_t uid, gid_t gid)
 
 	if (fd < 0)
 		return errno;
-	/* FAT and root-squashed NFS choose owners themselves. */
-	if (fchown(fd, uid, gid) != 0 && errno != EPERM && errno != ENOTSUP && errno != ENOSYS)
+	if (fchown(fd, uid, gid) != 0 && metadata_owner_has_failed(errno))
 		errnum = errno;
 	else if (fstat(fd, &status) == 0 && (status.st_mode & DIRECTORY_MODE) != DIRECTORY_MODE)
 		fchmod(fd, (status.st_mode & 07777) | DIRECTORY_MODE);

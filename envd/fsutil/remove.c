@@ -7,9 +7,9 @@
 #include "fsutil/walk.h"
 
 static int
-remove_name(int directory, const char *name, int flags, const char *path, struct error *error)
+remove_name(const char *path, int flags, struct error *error)
 {
-	if (unlinkat(directory, name, flags) == 0 || errno == ENOENT)
+	if (unlinkat(AT_FDCWD, path, flags) == 0 || errno == ENOENT)
 		return 0;
 	return error_sys(error, errno, "cannot remove '%s'", path);
 }
@@ -17,13 +17,16 @@ remove_name(int directory, const char *name, int flags, const char *path, struct
 static int
 remove_entry(struct walk *walk, const struct walk_entry *entry, struct error *error)
 {
-	if (entry->type != DT_DIR || entry->leaving)
-		return remove_name(entry->directory, entry->name, entry->leaving ? AT_REMOVEDIR : 0,
-		    entry->path, error);
-	/* An empty directory need not be readable. */
-	if (unlinkat(entry->directory, entry->name, AT_REMOVEDIR) == 0)
-		return 0;
-	return walk_enter(walk, error) < 0 ? -1 : 0;
+	int flags = entry->type == DT_DIR ? AT_REMOVEDIR : 0;
+
+	do {
+		if (unlinkat(entry->directory, entry->name, flags) == 0 || errno == ENOENT)
+			return 0;
+	} while (walk_refresh(walk, errno));
+	/* A directory is read only now, since an empty one need not be readable. */
+	if (entry->type == DT_DIR && !entry->leaving)
+		return walk_enter(walk, error) < 0 ? -1 : 0;
+	return error_sys(error, errno, "cannot remove '%s'", entry->path);
 }
 
 /* Reports the first failure, which is the cause of the later ones. */
@@ -56,12 +59,12 @@ remove_path(const char *path, struct error *error)
 		return error_sys(error, errno, "cannot remove '%s'", path);
 	}
 	if (!S_ISDIR(status.st_mode))
-		return remove_name(AT_FDCWD, path, 0, path, error);
+		return remove_name(path, 0, error);
 	if (rmdir(path) == 0)
 		return 0;
 	if (remove_contents(path, error) != 0)
 		return -1;
-	return remove_name(AT_FDCWD, path, AT_REMOVEDIR, path, error);
+	return remove_name(path, AT_REMOVEDIR, error);
 }
 
 int

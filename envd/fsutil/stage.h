@@ -1,29 +1,39 @@
 /*
- * Content that waits, in memory or in a nameless file, until it can replace a file's own. Errors
+ * Content that waits, in memory or in a temporary file, until it can replace a file's own. Errors
  * are -1 with errno, and all of it blocks.
  */
 #pragma once
 
-#include <sys/stat.h>
-
-#include "base/buf.h"
+#include "fsutil/overwrite_target.h"
 
 struct stage {
-	struct buf held; /* the content, while fd is -1 */
+	const char *path; /* of the file to be replaced */
+	struct buf held;  /* the content, while fd is -1 */
 	int fd;
 	uint64_t size;
+
+	uint64_t capacity; /* what the temporary file may hold where it is */
+	size_t next_place;
+	struct overwrite_target *named; /* NULL unless the temporary file has a name */
+	bool has_reserved;
+	bool is_spent; /* part has been given up, so it cannot be copied again */
 };
 
-/* Opens the nameless file, on the same filesystem as the path if that can have one. */
-int stage_open(struct stage *, const char *path);
-void stage_free(struct stage *);
+/* The bytes that the daemon can still write on a path's filesystem; UINT64_MAX if it won't say. */
+uint64_t stage_room(const char *path);
+/* Whether some place has room to stage that much for the path. */
+bool stage_would_fit(const char *path, uint64_t size);
 
 /*
- * The first half of a replacement: gets the space for it, and changes none of the old bytes.
- * *left is set to how much of the content, from its start, stage_copy still has to write.
+ * Moves the content to a temporary file in the next place that has room for more bytes as well.
+ * The caller adds those at the descriptor's offset.
  */
-int stage_reserve(struct stage *, int fd, const struct stat *old, uint64_t *left);
-/* Takes back what stage_reserve did, whether or not it succeeded. */
-void stage_unreserve(const struct stage *, int fd, const struct stat *old);
-/* The second half. */
-int stage_copy(struct stage *, int fd, const struct stat *old, uint64_t left);
+int stage_move(struct stage *, uint64_t more);
+void stage_free(struct stage *);
+
+/* Makes sure that the content can be read, and that it fits in place of a file's old content. */
+int stage_prepare(struct stage *, int fd, const struct stat *old);
+/* Takes back what stage_prepare did, whether or not it succeeded. */
+void stage_unprepare(const struct stage *, int fd, const struct stat *old);
+/* Writes the content, in order, to an empty file. */
+int stage_copy(struct stage *, int fd);

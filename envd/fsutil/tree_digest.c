@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "fsutil/shutdown.h"
 #include "fsutil/walk.h"
 
 struct digest_walk {
@@ -44,6 +45,8 @@ note_entry(void *state, struct walk *walk, const struct walk_entry *entry, struc
 
 	if (entry->leaving)
 		return 0;
+	if (shutdown_check(error) != 0)
+		return -1;
 	if (fstatat(entry->directory, entry->name, &status, AT_SYMLINK_NOFOLLOW) != 0)
 		errnum = errno == ENOENT ? 0 : errno;
 	else if ((errnum = note(state, entry->directory, entry->name, &status)) == 0 &&

@@ -13,6 +13,7 @@
 #include "base/limits.h"
 
 #define OPEN_LEVELS 6
+#define MOST_REFRESHES 3
 
 struct level {
 	int fd;
@@ -29,6 +30,7 @@ struct walk {
 	struct buf order; /* uint32_t offsets into the names, sorted within each level */
 	struct buf path;
 	struct walk_entry entry;
+	unsigned refreshes; /* for this entry */
 	int errnum;
 };
 
@@ -66,8 +68,7 @@ walk_open_directory(int parent, const char *name)
 bool
 walk_is_gone(int errnum)
 {
-	return errnum == ENOENT || errnum == ENOTDIR || errnum == ELOOP || errnum == ESTALE ||
-	    errnum == ESRCH;
+	return errnum == ENOENT || errnum == ENOTDIR || errnum == ELOOP || errnum == ESRCH;
 }
 
 /* A merge sort, since musl's qsort makes twice the comparisons. */
@@ -92,7 +93,8 @@ sort_names(const char *names, uint32_t *order, size_t count, uint32_t *spare)
 	}
 }
 
-static void
+/* Returns -1 with errno for a stale handle, since the caller may get past that. */
+static int
 add_name(struct walk *walk, int fd, const struct dirent *found)
 {
 	uint32_t offset = (uint32_t)walk->names.len;
@@ -100,18 +102,19 @@ add_name(struct walk *walk, int fd, const struct dirent *found)
 	struct stat status;
 
 	if (strcmp(found->d_name, ".") == 0 || strcmp(found->d_name, "..") == 0)
-		return;
+		return 0;
 	if (type == DT_UNKNOWN) {
 		if (fstatat(fd, found->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0)
 			type = (unsigned char)IFTODT(status.st_mode);
-		else if (walk_is_gone(errno))
-			return;
+		else if (walk_is_gone(errno) || errno == ESTALE)
+			return errno == ESTALE ? -1 : 0;
 		else
 			type = DT_REG; /* the caller will meet the same failure, and report it */
 	}
 	buf_add(&walk->names, &type, 1);
 	buf_add(&walk->names, found->d_name, strlen(found->d_name) + 1);
 	buf_add(&walk->order, &offset, sizeof offset);
+	return 0;
 }
 
 static int
@@ -124,7 +127,9 @@ read_names(struct walk *walk, int fd, struct error *error)
 		for (long at = 0; at < got;) {
 			const struct dirent *found = (const void *)(block + at);
 
-			add_name(walk, fd, found);
+			if (add_name(walk, fd, found) != 0)
+				return error_sys(
+				    error, errno, "cannot read '%s'", buf_text(&walk->path));
 			at += found->d_reclen;
 		}
 		if (buf_check(&walk->names, "a directory's names", error) != 0 ||
@@ -177,8 +182,8 @@ walk_enter_fd(struct walk *walk, int fd, struct error *error)
 	return 1;
 }
 
-int
-walk_enter(struct walk *walk, struct error *error)
+static int
+enter(struct walk *walk, struct error *error)
 {
 	int fd = walk_open_directory(walk->entry.directory, walk->entry.name);
 
@@ -187,6 +192,44 @@ walk_enter(struct walk *walk, struct error *error)
 	if (walk_is_gone(errno))
 		return 0;
 	return error_sys(error, errno, "cannot open '%s'", walk->entry.path);
+}
+
+bool
+walk_refresh(struct walk *walk, int errnum)
+{
+	if (errnum != ESTALE || walk->refreshes++ >= MOST_REFRESHES)
+		return false;
+
+	char *root = xstrndup(walk->path.data, level_at(walk, 0)->path_len);
+	int fd = open(root, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	free(root);
+	for (size_t i = 0; i + 1 < depth_of(walk) && fd >= 0; i++) {
+		int child = walk_open_directory(fd, current_record(walk, level_at(walk, i)) + 1);
+
+		close(fd);
+		fd = child;
+	}
+	if (fd >= 0) {
+		struct level *level = level_at(walk, depth_of(walk) - 1);
+
+		fd_close(&level->fd);
+		level->fd = walk->entry.directory = fd;
+	}
+	errno = ESTALE;
+	return fd >= 0;
+}
+
+int
+walk_enter(struct walk *walk, struct error *error)
+{
+	struct error failure;
+	int result;
+
+	while ((result = enter(walk, &failure)) < 0 && walk_refresh(walk, failure.errnum))
+		continue;
+	if (result < 0)
+		*error = failure;
+	return result;
 }
 
 struct walk *
@@ -318,6 +361,7 @@ walk_next(struct walk *walk)
 	}
 
 	const char *record = current_record(walk, level);
+	walk->refreshes = 0;
 	walk->path.len = level->path_len;
 	buf_add_text(&walk->path, record + 1);
 	const char *path = buf_text(&walk->path);

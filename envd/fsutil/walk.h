@@ -42,6 +42,13 @@ int walk_enter(struct walk *, struct error *);
 /* The same, for a caller who has opened that directory. It becomes the walk's even on failure. */
 int walk_enter_fd(struct walk *, int fd, struct error *);
 
+/*
+ * An NFS server can forget the handle of a directory that still exists. If errnum is ESTALE, this
+ * opens the entry's directory again by its names, and returns true if the call that failed is worth
+ * repeating. walk_enter does so itself.
+ */
+bool walk_refresh(struct walk *, int errnum);
+
 typedef int walk_fn(void *context, struct walk *, const struct walk_entry *, struct error *);
 /* A whole walk, which stops at the first visit that fails. The visitor enters directories. */
 int walk_each(const char *path, walk_fn *visit, void *context, struct error *);
@@ -50,5 +57,5 @@ int walk_each(const char *path, walk_fn *visit, void *context, struct error *);
 int walk_open_root(const char *path, struct error *);
 /* Opens a directory for reading, but not through a link. Returns -1 with errno. */
 int walk_open_directory(int parent, const char *name);
-/* Whether an errno from that means the directory is no longer there. */
+/* Whether an errno from that means the directory is no longer there. ESTALE does not. */
 bool walk_is_gone(int errnum);

@@ -5,6 +5,7 @@
  * A failure before the destination is whole changes nothing. A source that cannot be removed after
  * that is only logged, since the client has what it asked for.
  */
+#include <strings.h>
 #include <sys/stat.h>
 
 #include "base/alloc.h"
@@ -14,6 +15,7 @@
 #include "base/mount_limit.h"
 #include "base/worker.h"
 #include "fsutil/overwrite.h"
+#include "fsutil/shutdown.h"
 #include "sandbox/caller.h"
 #include "transfer/transfer.h"
 #include "transfer/upload_reply.h"
@@ -25,6 +27,8 @@ struct compose {
 	struct buf sources; /* as requested, each with its NUL */
 	char *destination;
 	struct overwrite *file;
+	uint64_t size;
+	struct shutdown_hold hold;
 	struct error error, leftover;
 };
 
@@ -83,6 +87,7 @@ add_source(struct compose *compose, const char *path)
 	if (fd < 0)
 		return cannot_read(compose, path);
 	int result = overwrite_add_file(compose->file, fd, &compose->error);
+	compose->size = overwrite_size(compose->file);
 	close(fd);
 	return result;
 }
@@ -122,10 +127,14 @@ finish(struct work *work)
 	if (compose->leftover.code != ERROR_NONE)
 		log_failure(LOG_LEVEL_WARN, "envd", "A composed source was left behind",
 		    &compose->leftover);
+	transfer_log(compose->request,
+	    &(struct transfer_record){compose->caller, compose->destination, .size = compose->size},
+	    &compose->error);
 	if (compose->error.code == ERROR_NONE)
 		upload_reply_send_one(compose->request, compose->destination);
 	else
 		http_reply_failure(compose->request, &compose->error);
+	shutdown_release(&compose->hold);
 	caller_free(compose->caller);
 	buf_free(&compose->sources);
 	free(compose->destination);
@@ -157,11 +166,11 @@ parse(struct compose *compose, struct buf *body, struct error *error)
 	while ((key = json_next_member(&json)) != NULL) {
 		if (json_skip_null(&json))
 			continue;
-		if (strcmp(key, "source_paths") == 0)
+		if (strcasecmp(key, "source_paths") == 0)
 			read_sources(&json, &compose->sources);
-		else if (strcmp(key, "destination") == 0)
+		else if (strcasecmp(key, "destination") == 0)
 			destination = json_read_string(&json);
-		else if (strcmp(key, "username") == 0)
+		else if (strcasecmp(key, "username") == 0)
 			username = json_read_string(&json);
 		else
 			json_skip(&json);
@@ -186,16 +195,25 @@ on_whole_body(void *request, struct buf *body)
 
 	compose->request = request;
 	compose->sources.max = HTTP_JSON_BODY_BYTES;
-	if (parse(compose, body, &compose->error) == 0)
+	if (parse(compose, body, &compose->error) == 0 &&
+	    shutdown_hold(&compose->hold, NULL, &compose->error) == 0)
 		work_submit(&compose->work, run_compose, finish);
 	else
 		finish(&compose->work);
 }
 
+static void
+on_body_error(void *request, const struct error *error)
+{
+	transfer_log(request, &(struct transfer_record){0}, error);
+	http_reply_failure(request, error);
+}
+
 void
 transfer_serve_compose(struct http_request *request)
 {
-	static const struct http_events events = {.on_whole_body = on_whole_body};
+	static const struct http_events events = {
+	    .on_whole_body = on_whole_body, .on_body_error = on_body_error};
 
 	http_watch(request, &events, request);
 	http_read_all(request, HTTP_JSON_BODY_BYTES);

@@ -21,6 +21,7 @@
 #include "transfer/media_type.h"
 #include "transfer/parameters.h"
 #include "transfer/transfer.h"
+#include "transfer/transfer_log.h"
 
 struct download {
 	struct work work;
@@ -53,8 +54,10 @@ reply_range(
 		http_reply(
 		    request, status, NULL, (struct span){body.data + range.offset, range.length});
 	} else {
-		http_reply_file(request, status, content->fd, (off_t)range.offset, range.length);
+		http_reply_file(
+		    request, status, content->fd, content->lock, (off_t)range.offset, range.length);
 		content->fd = -1;
+		content->lock = NULL;
 	}
 }
 
@@ -169,13 +172,19 @@ finish(struct work *work)
 {
 	struct download *download = container_of(work, struct download, work);
 	struct download_file *content = &download->content;
+	bool is_unacceptable = download->error.code == ERROR_NONE && download->codings == 0;
 
-	http_add_header(download->request, "Vary", "Accept-Encoding");
-	if (download->error.code != ERROR_NONE)
-		http_reply_failure(download->request, &download->error);
-	else if (download->codings == 0)
-		http_reply_error(download->request, 406,
+	if (is_unacceptable)
+		error_set(&download->error, ERROR_INVALID_ARGUMENT,
 		    "no acceptable encoding: there are identity and, without a range, gzip");
+	transfer_log(download->request,
+	    &(struct transfer_record){download->caller, content->path, .size = content->size},
+	    &download->error);
+	http_add_header(download->request, "Vary", "Accept-Encoding");
+	if (is_unacceptable)
+		http_reply_error(download->request, 406, "%s", download->error.message);
+	else if (download->error.code != ERROR_NONE)
+		http_reply_failure(download->request, &download->error);
 	else if (download->archive != NULL)
 		reply_archive(download);
 	else
@@ -227,7 +236,8 @@ transfer_serve_download(struct http_request *request)
 {
 	struct download *download = xmalloc(sizeof *download);
 
-	*download = (struct download){.request = request, .content = {.fd = -1}};
+	*download = (struct download){
+	    .request = request, .content = {.fd = -1, .size = DOWNLOAD_SIZE_UNKNOWN}};
 	work_fn *open = prepare(download, &download->error);
 	if (open != NULL)
 		work_submit(&download->work, open, finish);

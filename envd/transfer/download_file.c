@@ -38,6 +38,14 @@ download_file_lookup_failed(const char *path, int errnum, struct error *error)
 	return error_sys(error, errnum, "cannot open '%s'", path);
 }
 
+static void
+close_file(struct download_file *content)
+{
+	content_lock_release(content->lock);
+	content->lock = NULL;
+	fd_close(&content->fd);
+}
+
 static int
 check_regular(const char *path, mode_t mode, struct error *error)
 {
@@ -62,6 +70,28 @@ open_regular(struct download_file *content, struct stat *status, struct error *e
 	return check_regular(content->path, status->st_mode, error);
 }
 
+/* Waits for any upload that is changing the file, and pins the lock. */
+static int
+open_locked(struct download_file *content, struct stat *status, struct error *error)
+{
+	for (;;) {
+		if (open_regular(content, status, error) != 0)
+			return -1;
+		nlink_t names = status->st_nlink;
+		if ((content->lock = content_lock_acquire(status, CONTENT_READ)) == NULL)
+			return error_set(
+			    error, ERROR_ABORTED, "'%s' is still being uploaded", content->path);
+		if (content_lock_pin(content->lock, error) != 0)
+			return -1;
+		if (fstat(content->fd, status) != 0)
+			return download_file_lookup_failed(content->path, errno, error);
+		if (names == 0 || status->st_nlink > 0)
+			return 0;
+		/* That upload was taken back, or the file has a successor. */
+		close_file(content);
+	}
+}
+
 static int
 read_head(struct download_file *content, uint64_t stated_size, struct error *error)
 {
@@ -75,7 +105,7 @@ read_head(struct download_file *content, uint64_t stated_size, struct error *err
 		return -1;
 	if (head->len < HEAD_BYTES) {
 		content->size = head->len;
-		fd_close(&content->fd);
+		close_file(content);
 	} else if (stated_size < head->len ||
 	    (fstatfs(content->fd, &filesystem) == 0 && entry_is_on_pseudo_fs(&filesystem))) {
 		content->size = DOWNLOAD_SIZE_UNKNOWN;
@@ -90,11 +120,12 @@ download_file_open(struct download_file *content, struct error *error)
 {
 	struct stat status;
 
-	if (open_regular(content, &status, error) != 0 ||
+	if (open_locked(content, &status, error) != 0 ||
 	    read_head(content, (uint64_t)status.st_size, error) != 0) {
-		fd_close(&content->fd);
+		close_file(content);
 		return -1;
 	}
+	content_lock_unpin(content->lock);
 	content->modified = status.st_mtime;
 	return 0;
 }
@@ -128,7 +159,7 @@ download_file_shrinks(const struct download_file *content)
 void
 download_file_free(struct download_file *content)
 {
-	fd_close(&content->fd);
+	close_file(content);
 	buf_free(&content->head);
 	free(content->path);
 	content->path = NULL;
@@ -158,10 +189,15 @@ read_rest(struct reading *reading, struct buf *block, struct error *error)
 		wanted = min_size(wanted, content->head.len - rest->offset);
 		buf_add(block, content->head.data + rest->offset, wanted);
 	} else if (wanted > 0) {
-		if (content->size != DOWNLOAD_SIZE_UNKNOWN &&
-		    lseek(content->fd, (off_t)rest->offset, SEEK_SET) < 0)
-			return error_sys(error, errno, "cannot read '%s'", content->path);
-		if (read_more(content, block, wanted, error) != 0)
+		if (content_lock_pin(content->lock, error) != 0)
+			return error_set(error, error->code, "cannot read '%s': %s", content->path,
+			    error->message);
+		int result = content->size != DOWNLOAD_SIZE_UNKNOWN &&
+			lseek(content->fd, (off_t)rest->offset, SEEK_SET) < 0
+		    ? error_sys(error, errno, "cannot read '%s'", content->path)
+		    : read_more(content, block, wanted, error);
+		content_lock_unpin(content->lock);
+		if (result != 0)
 			return -1;
 	}
 

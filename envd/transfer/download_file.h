@@ -3,6 +3,7 @@
 
 #include <time.h>
 
+#include "fsutil/content_lock.h"
 #include "http/body_producer.h"
 #include "transfer/conditions.h"
 
@@ -10,9 +11,10 @@
 
 struct download_file {
 	char *path;
-	int fd;          /* -1 if the head is all of it */
-	struct buf head; /* the first bytes */
-	uint64_t size;   /* unknown if the filesystem's figure cannot be trusted */
+	int fd;                    /* -1 if the head is all of it */
+	struct content_lock *lock; /* while there is more to read */
+	struct buf head;           /* the first bytes */
+	uint64_t size;             /* unknown if the filesystem's figure cannot be trusted */
 	time_t modified;
 };
 

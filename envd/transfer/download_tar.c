@@ -23,6 +23,7 @@ struct archive {
 	/* The file whose content is being added. */
 	const char *path;
 	int fd;
+	struct content_lock *lock;
 	uint64_t size, unread;
 };
 
@@ -30,6 +31,14 @@ static int
 cannot_read(const char *path, struct error *error)
 {
 	return error_sys(error, errno, "cannot read '%s'", path);
+}
+
+static void
+close_file(struct archive *archive)
+{
+	content_lock_release(archive->lock);
+	archive->lock = NULL;
+	fd_close(&archive->fd);
 }
 
 /* The entry that already holds this file's content, or NULL. */
@@ -81,12 +90,17 @@ add_file(
 	if (archive->fd < 0 || fstat(archive->fd, &status) != 0)
 		return cannot_read(found->path, error);
 	if (S_ISREG(status.st_mode)) {
+		/* An upload that is still arriving gives no lock, and is archived as far as it is.
+		 */
+		archive->lock = content_lock_acquire(&status, CONTENT_READ);
+		if (fstat(archive->fd, &status) != 0)
+			return cannot_read(found->path, error);
 		entry.link = earlier_name(archive, found->relative, &status);
 		archive->path = found->path;
 		archive->size = archive->unread = add_header(archive, &entry, archive->fd, block);
 	}
 	if (archive->unread == 0)
-		fd_close(&archive->fd);
+		close_file(archive);
 	return 0;
 }
 
@@ -94,22 +108,26 @@ static int
 add_content(struct archive *archive, struct buf *block, struct error *error)
 {
 	size_t wanted = min_size(archive->unread, BODY_BLOCK_BYTES - block->len);
-	ssize_t got = archive->fd >= 0 ? read(archive->fd, buf_reserve(block, wanted), wanted) : 0;
 
+	if (content_lock_pin(archive->lock, error) != 0)
+		return error_set(
+		    error, error->code, "cannot read '%s': %s", archive->path, error->message);
+	ssize_t got = archive->fd >= 0 ? read(archive->fd, buf_reserve(block, wanted), wanted) : 0;
 	if (got < 0)
 		return cannot_read(archive->path, error);
+	content_lock_unpin(archive->lock);
 	if (got > 0) {
 		block->len += (size_t)got;
 		archive->unread -= (uint64_t)got;
 	} else {
 		/* It has shrunk. Whatever it may grow again belongs to another version. */
-		fd_close(&archive->fd);
+		close_file(archive);
 		tar_add_zeros(block, wanted);
 		archive->unread -= wanted;
 	}
 	if (archive->unread == 0) {
 		tar_add_zeros(block, tar_padding(archive->size));
-		fd_close(&archive->fd);
+		close_file(archive);
 	}
 	return 0;
 }
@@ -173,9 +191,17 @@ add_next(struct archive *archive, struct buf *block, struct error *error)
 		tar_add_end(block);
 		return result;
 	}
-	if (found->type == DT_DIR)
-		return found->leaving ? 0 : add_directory(archive, found, block, error);
-	return (found->type == DT_REG ? add_file : add_other)(archive, found, block, error);
+	for (size_t start = block->len; !found->leaving; block->len = start) {
+		if ((found->type == DT_DIR          ? add_directory
+			    : found->type == DT_REG ? add_file
+						    : add_other)(archive, found, block, error) == 0)
+			break;
+		close_file(archive);
+		if (!walk_refresh(archive->walk, error->errnum))
+			return -1;
+		error->code = ERROR_NONE;
+	}
+	return 0;
 }
 
 static int
@@ -196,7 +222,7 @@ close_archive(struct body_source *source)
 	struct archive *archive = container_of(source, struct archive, source);
 	struct error ignored;
 
-	fd_close(&archive->fd);
+	close_file(archive);
 	if (archive->walk != NULL)
 		walk_close(archive->walk, &ignored);
 	accounts_release(archive->accounts);

@@ -3,11 +3,12 @@
  * lent to a worker, which writes all the files in it while the next piece arrives; after the last,
  * the reply lists them.
  *
- * If a piece cannot be written, or the body breaks off, a worker takes back the file that was in
- * progress before the failure is answered.
+ * If a piece cannot be written, the body breaks off or the daemon shuts down, a worker takes back
+ * the file that was in progress before the failure is answered.
  */
 #include "base/alloc.h"
 #include "base/worker.h"
+#include "fsutil/shutdown.h"
 #include "transfer/media_type.h"
 #include "transfer/parameters.h"
 #include "transfer/transfer.h"
@@ -18,6 +19,7 @@
 struct upload {
 	struct work work;
 	struct http_request *request;
+	struct shutdown_hold hold;
 	struct caller *caller;
 	struct upload_reply *reply;
 	struct upload_writer *writer; /* NULL once it has ended, well or badly */
@@ -29,12 +31,18 @@ struct upload {
 static void
 finish(struct upload *upload)
 {
+	struct transfer_record record = {.caller = upload->caller};
+
+	if (upload->reply != NULL)
+		upload_reply_describe(upload->reply, &record);
+	transfer_log(upload->request, &record, &upload->error);
 	if (upload->error.code == ERROR_NONE) {
 		upload_reply_send(upload->reply, upload->request);
 	} else {
 		http_reply_failure(upload->request, &upload->error);
 		upload_reply_free(upload->reply);
 	}
+	shutdown_release(&upload->hold);
 	caller_free(upload->caller);
 	free(upload);
 }
@@ -64,10 +72,22 @@ on_worked(struct work *work)
 {
 	struct upload *upload = container_of(work, struct upload, work);
 
-	if (upload->writer != NULL)
-		http_read(upload->request);
-	else
+	if (upload->writer == NULL)
 		finish(upload);
+	else if (shutdown_check(&upload->error) != 0)
+		work_submit(work, run_end, on_worked);
+	else
+		http_read(upload->request);
+}
+
+/* The read that was asked for may still be answered, and is then ignored. */
+static void
+on_shutdown(struct shutdown_hold *hold)
+{
+	struct upload *upload = container_of(hold, struct upload, hold);
+
+	if (!upload->work.is_pending)
+		on_worked(&upload->work);
 }
 
 static void
@@ -75,6 +95,8 @@ on_body(void *context, struct span piece, bool last)
 {
 	struct upload *upload = context;
 
+	if (upload->work.is_pending)
+		return;
 	upload->piece = piece;
 	upload->is_last = last;
 	work_submit(&upload->work, run_piece, on_worked);
@@ -85,6 +107,8 @@ on_body_error(void *context, const struct error *error)
 {
 	struct upload *upload = context;
 
+	if (upload->work.is_pending)
+		return;
 	/* A client that has only half-closed can still read that its body was cut short. */
 	error_set(&upload->error, ERROR_INVALID_ARGUMENT, "%s", error->message);
 	work_submit(&upload->work, run_end, on_worked);
@@ -107,6 +131,21 @@ read_metadata(const struct http_request *request, struct error *error)
 		}
 	}
 	return upload_reply_new(&metadata);
+}
+
+static int
+read_mode(const char *text, struct upload_writer_settings *settings, struct error *error)
+{
+	if (text == NULL)
+		return 0;
+	size_t digits = strspn(text, "01234567");
+	unsigned long mode = strtoul(text, NULL, 8);
+	if (digits == 0 || text[digits] != '\0' || mode > 0777)
+		return error_set(error, ERROR_INVALID_ARGUMENT,
+		    "X-File-Mode '%s' is not an octal number from 0 to 0777, such as 0755", text);
+	settings->has_mode = true;
+	settings->mode = (mode_t)mode;
+	return 0;
 }
 
 static int
@@ -143,6 +182,8 @@ prepare(struct upload *upload, struct error *error)
 
 	if ((upload->caller = caller_new(http_query(upload->request, "username"), error)) == NULL ||
 	    read_format(upload->request, &settings, error) != 0 ||
+	    read_mode(http_header(upload->request, "x-file-mode"), &settings, error) != 0 ||
+	    shutdown_hold(&upload->hold, on_shutdown, error) != 0 ||
 	    (upload->reply = read_metadata(upload->request, error)) == NULL)
 		return -1;
 	settings.caller = upload->caller;

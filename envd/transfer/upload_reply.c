@@ -15,6 +15,7 @@ struct upload_reply {
 	/* For each file: a byte that says whether it has the metadata, its path, and a NUL. */
 	struct buf records;
 	size_t count, latest;
+	uint64_t bytes;
 	/* An open hash table of the paths' offsets. base/table would take four times the memory. */
 	uint32_t *slots;
 	size_t slot_count;
@@ -90,12 +91,13 @@ upload_reply_add(struct upload_reply *reply, const char *path, struct error *err
 		return error_set(error, ERROR_INVALID_ARGUMENT,
 		    "path '%s' comes twice in one upload; only the first was written", path);
 
-	reply->latest = reply->records.len;
+	size_t start = reply->records.len;
 	buf_add_char(&reply->records, false);
 	buf_add(&reply->records, path, strlen(path) + 1);
 	if (buf_check(&reply->records, "the list of this upload's paths", error) != 0)
 		return -1;
-	*slot = (uint32_t)reply->latest + 1;
+	reply->latest = start;
+	*slot = (uint32_t)start + 1;
 	reply->count++;
 	return 0;
 }
@@ -104,6 +106,20 @@ void
 upload_reply_confirm_metadata(struct upload_reply *reply)
 {
 	reply->records.data[reply->latest] = true;
+}
+
+void
+upload_reply_count_bytes(struct upload_reply *reply, uint64_t count)
+{
+	reply->bytes += count;
+}
+
+void
+upload_reply_describe(const struct upload_reply *reply, struct transfer_record *record)
+{
+	record->path = reply->count > 0 ? reply->records.data + reply->latest + 1 : NULL;
+	record->size = reply->bytes;
+	record->files = reply->count;
 }
 
 /* Older Python SDKs throw on any key beyond these. */

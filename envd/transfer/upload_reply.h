@@ -6,7 +6,7 @@
 #pragma once
 
 #include "fsutil/metadata.h"
-#include "http/http.h"
+#include "transfer/transfer_log.h"
 
 /* Takes the metadata that all the files share. */
 struct upload_reply *upload_reply_new(struct metadata *);
@@ -17,6 +17,10 @@ const struct metadata *upload_reply_metadata(const struct upload_reply *);
 int upload_reply_add(struct upload_reply *, const char *path, struct error *);
 /* Notes that the latest file does hold the metadata. */
 void upload_reply_confirm_metadata(struct upload_reply *);
+
+/* For the log: adds to the size of all the files, and fills in all of a record but the caller. */
+void upload_reply_count_bytes(struct upload_reply *, uint64_t count);
+void upload_reply_describe(const struct upload_reply *, struct transfer_record *);
 
 /* On the loop. Both end the request. The first lists the files, and frees the reply. */
 void upload_reply_send(struct upload_reply *, struct http_request *);

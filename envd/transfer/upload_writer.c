@@ -28,6 +28,8 @@ begin_file(struct upload_writer *writer, const char *requested, struct error *er
 	    .gid = settings->caller->user.gid,
 	    .metadata = upload_reply_metadata(settings->reply),
 	    .declared_length = writer->unread,
+	    .has_mode = settings->has_mode,
+	    .mode = settings->mode,
 	};
 	char *path = caller_resolve(settings->caller, requested, error);
 
@@ -58,7 +60,10 @@ add_content(void *context, struct span content, struct error *error)
 {
 	struct upload_writer *writer = context;
 
-	return writer->file != NULL ? overwrite_add(writer->file, content, error) : 0;
+	if (writer->file == NULL)
+		return 0;
+	upload_reply_count_bytes(writer->settings.reply, content.len);
+	return overwrite_add(writer->file, content, error);
 }
 
 static int

@@ -10,6 +10,8 @@ struct upload_writer_settings {
 	const char *path;           /* from the query; NULL leaves it to each part */
 	const char *multipart_type; /* the Content-Type, or NULL if the body is the file itself */
 	bool is_compressed;
+	bool has_mode;
+	mode_t mode;
 	int64_t length; /* of the body, or -1 */
 	struct upload_reply *reply;
 };

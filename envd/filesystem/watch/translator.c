@@ -10,8 +10,10 @@
 #include <sys/stat.h>
 
 #include "base/alloc.h"
+#include "base/path.h"
 #include "filesystem/watch/directories.h"
 #include "filesystem/watch/watch_root.h"
+#include "fsutil/overwrite_target.h"
 #include "fsutil/walk.h"
 
 #define ARRIVALS (IN_CREATE | IN_MOVED_TO)
@@ -33,6 +35,10 @@ struct translator {
 static int
 report(struct translator *translator, enum change change, const char *name, struct error *error)
 {
+	struct span base = path_base(name);
+
+	if (span_skip_prefix(&base, OVERWRITE_TEMPORARY_PREFIX))
+		return 0;
 	return translator->settings.report(translator->settings.context, change, name, error);
 }
 

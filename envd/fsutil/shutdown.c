@@ -1,0 +1,69 @@
+#include "fsutil/shutdown.h"
+
+#include <stdatomic.h>
+
+#include "base/limits.h"
+#include "base/loop.h"
+
+/* Lets the last reply reach its socket. */
+#define REPLY_MS 1
+
+_Static_assert(SHUTDOWN_FILES_MS < PID1_SHUTDOWN_GRACE_MS, "init mode would cut the wait short");
+
+static struct list holds = LIST_INIT(holds);
+static atomic_bool has_begun;
+static struct timer limit;
+static void (*on_done)(void);
+
+int
+shutdown_check(struct error *error)
+{
+	return has_begun ? error_set(error, ERROR_UNAVAILABLE, "the daemon is shutting down") : 0;
+}
+
+int
+shutdown_hold(
+    struct shutdown_hold *hold, void (*interrupt)(struct shutdown_hold *), struct error *error)
+{
+	require_loop();
+	if (shutdown_check(error) != 0)
+		return -1;
+	hold->interrupt = interrupt;
+	list_append(&holds, &hold->link);
+	return 0;
+}
+
+static void
+on_limit(UNUSED struct timer *timer)
+{
+	on_done();
+}
+
+void
+shutdown_release(struct shutdown_hold *hold)
+{
+	if (!list_is_linked(&hold->link))
+		return;
+	list_remove(&hold->link);
+	if (has_begun && list_is_empty(&holds))
+		timer_start(&limit, REPLY_MS, on_limit);
+}
+
+void
+shutdown_begin(void (*done)(void))
+{
+	if (atomic_exchange(&has_begun, true))
+		return;
+	if (list_is_empty(&holds)) {
+		done();
+		return;
+	}
+	on_done = done;
+	timer_start(&limit, SHUTDOWN_FILES_MS, on_limit);
+	list_each (link, &holds) {
+		struct shutdown_hold *hold = container_of(link, struct shutdown_hold, link);
+
+		if (hold->interrupt != NULL)
+			hold->interrupt(hold);
+	}
+}

@@ -1,0 +1,16 @@
+/* The one log record that each call of /files and /files/compose gets. For the loop. */
+#pragma once
+
+#include "http/http.h"
+#include "sandbox/caller.h"
+
+struct transfer_record {
+	const struct caller *caller; /* NULL if the call failed before it had one */
+	const char *path;            /* NULL for the query's; of a batch, the latest */
+	uint64_t size;               /* of the content, uncompressed; UINT64_MAX if unknown */
+	size_t files;                /* left out unless there are several */
+};
+
+/* Call it before the request is ended. An error whose code is ERROR_NONE is a success. */
+void transfer_log(
+    const struct http_request *, const struct transfer_record *, const struct error *);
