@@ -27,7 +27,6 @@ struct overwrite {
 	struct overwrite_target target;
 	enum overwrite_method method;
 	int fd; /* an existing file is opened only when it is about to change */
-	struct content_lock *lock;
 	struct stage stage;
 	/* Until there is too much, content is held in memory, so that a small file is one write. */
 	bool is_flowing;
@@ -151,16 +150,14 @@ choose_method(struct overwrite *file, struct error *error)
 static void
 unlock(struct overwrite *file)
 {
-	content_lock_release(file->lock);
-	file->lock = NULL;
+	content_lock_release(file->target.lock);
+	file->target.lock = NULL;
 }
 
 static void
 end(struct overwrite *file, bool succeeded)
 {
-	/* While the file is open, no other can have its inode number. */
-	overwrite_target_end(&file->target, succeeded);
-	fd_close(&file->fd);
+	overwrite_target_end(&file->target, succeeded, &file->fd);
 	unlock(file);
 	stage_free(&file->stage);
 	free(file);
@@ -187,8 +184,8 @@ overwrite_begin(const char *path, const struct overwrite_options *options, struc
 	if (result == 0 && file->fd < 0) {
 		result = choose_method(file, error);
 	} else if (result == 0) {
-		file->lock = content_lock_acquire(&file->target.status, CONTENT_STREAM);
 		result = set_new_attributes(file, error);
+		content_lock_unpin(file->target.lock);
 	}
 	if (result == 0)
 		return file;
@@ -247,15 +244,15 @@ add_directly(struct overwrite *file, const struct addition *addition, struct err
 	struct buf *held = &file->stage.held;
 	int result = 0;
 
-	if (file->method == IN_PLACE && file->lock == NULL)
-		file->lock = content_lock_acquire(&file->target.status, CONTENT_STREAM);
-	if (content_lock_pin(file->lock, error) != 0)
+	if (file->method == IN_PLACE && file->target.lock == NULL)
+		file->target.lock = content_lock_acquire(&file->target.status, CONTENT_STREAM);
+	if (content_lock_pin(file->target.lock, error) != 0)
 		return -1;
 	if ((file->fd < 0 && open_existing(file, O_TRUNC) != 0) ||
 	    fd_write_all(file->fd, held->data, held->len) != 0 ||
 	    write_addition(file, file->fd, addition) != 0)
 		result = cannot_write(file, error);
-	content_lock_unpin(file->lock);
+	content_lock_unpin(file->target.lock);
 	buf_free(held);
 	return result;
 }
@@ -318,8 +315,7 @@ replace_program(struct overwrite *file, struct error *error)
 		result = -1;
 	else if (rename(copy->path, real) != 0)
 		result = error_sys(error, errno, "cannot replace '%s'", file->path);
-	fd_close(&file->fd);
-	overwrite_target_free_temporary(&copy);
+	overwrite_target_free_temporary(&copy, &file->fd);
 	free(directory);
 	free(real);
 	return result;
@@ -356,7 +352,7 @@ take_turn(struct overwrite *file, struct error *error)
 		unlock(file);
 		if (overwrite_target_find(&file->target, true, &file->fd, error) != 0)
 			return -1;
-		file->lock = content_lock_acquire(&file->target.status, CONTENT_COPY);
+		file->target.lock = content_lock_acquire(&file->target.status, CONTENT_COPY);
 		if (file->fd >= 0 || attempt == MOST_ATTEMPTS ||
 		    overwrite_target_is_current(&file->target))
 			return 0;
@@ -377,8 +373,7 @@ commit_staged(struct overwrite *file, struct error *error)
 			*error = failure;
 			return -1;
 		}
-		fd_close(&file->fd);
-		overwrite_target_end(&file->target, false);
+		overwrite_target_end(&file->target, false, &file->fd);
 	}
 }
 
@@ -389,15 +384,16 @@ commit(struct overwrite *file, struct error *error)
 	if (file->method == STAGED || (file->method == IN_PLACE && !file->is_flowing))
 		return commit_staged(file, error);
 	if (add_directly(file, &(struct addition){.fd = -1}, error) != 0 ||
+	    content_lock_pin(file->target.lock, error) != 0 ||
 	    (file->method == IN_PLACE && replace_attributes(file, error) != 0))
 		return -1;
 	if (file->method != NEW_FILE || overwrite_target_keep(&file->target))
-		return content_lock_pin(file->lock, error) != 0 ? -1 : close_written(file, error);
+		return close_written(file, error);
 
 	/* Another writer took the name, which has left this file as good as a stage. */
-	overwrite_target_end(&file->target, true);
 	file->stage.fd = file->fd;
 	file->fd = -1;
+	overwrite_target_end(&file->target, true, &file->fd);
 	return commit_staged(file, error);
 }
 

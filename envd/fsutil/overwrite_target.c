@@ -2,13 +2,16 @@
 
 #include <inttypes.h>
 #include <limits.h>
+#include <linux/magic.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <sys/vfs.h>
 #include <time.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/path.h"
+#include "fsutil/keyed_lock.h"
 
 /* Enough for the longest chain of dangling links that the kernel follows, and a few lost races. */
 #define MOST_ATTEMPTS 48
@@ -47,46 +50,86 @@ is_at(const struct overwrite_target *target, int directory, const char *name)
 	    is_same(target, &status);
 }
 
-/* By its path too, since the directory's handle can go stale. */
+/*
+ * Closes *fd first, since NFS and FUSE keep an open file under another name or write it out later;
+ * but not before the file has been recognised, since another can then take its inode number. The
+ * path is tried too, since the directory's handle can go stale.
+ */
 static void
-unlink_created(const struct overwrite_target *target)
+unlink_created(const struct overwrite_target *target, int *fd)
 {
 	const char *name = path_base(target->created).data;
+	bool is_in_directory = is_at(target, target->directory, name);
+	bool is_at_path = is_at(target, AT_FDCWD, target->created);
 
-	if ((!is_at(target, target->directory, name) ||
-		unlinkat(target->directory, name, 0) != 0) &&
-	    is_at(target, AT_FDCWD, target->created))
+	fd_close(fd);
+	if ((!is_in_directory || unlinkat(target->directory, name, 0) != 0) && is_at_path)
 		unlink(target->created);
+}
+
+/* The unfinished file with the target's identity, or NULL. It lasts while the file is locked. */
+static struct overwrite_target *
+find_unfinished(const struct overwrite_target *target)
+{
+	struct overwrite_target *found = NULL;
+
+	pthread_mutex_lock(&mutex);
+	list_each (link, &unfinished) {
+		struct overwrite_target *other =
+		    container_of(link, struct overwrite_target, unfinished);
+
+		if (memcmp(&other->identity, &target->identity, sizeof target->identity) == 0)
+			found = other;
+	}
+	pthread_mutex_unlock(&mutex);
+	return found;
+}
+
+/* Takes the file off the list, and returns whether it was on it. */
+static bool
+delist(struct overwrite_target *target)
+{
+	pthread_mutex_lock(&mutex);
+	bool was_listed = list_is_linked(&target->unfinished);
+	list_remove(&target->unfinished);
+	pthread_mutex_unlock(&mutex);
+	return was_listed;
+}
+
+/* Frees the name of the unfinished file with the target's identity. False if there is none. */
+static bool
+displace(struct overwrite_target *target, bool closes_it)
+{
+	struct keyed_lock lock;
+
+	lock_file(target, &lock);
+	struct overwrite_target *other = find_unfinished(target);
+	if (other != NULL) {
+		delist(other);
+		other->is_displaced = true;
+		unlink_created(other, closes_it && other->fd != NULL ? other->fd : &(int){-1});
+	}
+	keyed_lock_release(&lock);
+	return other != NULL;
 }
 
 /* If the file that was found is another writer's unfinished one, frees its name. */
 static bool
 displace_unfinished(struct overwrite_target *target)
 {
-	struct overwrite_target *found = NULL;
-	struct keyed_lock lock;
+	struct statfs filesystem;
 
-	lock_file(target, &lock);
-	pthread_mutex_lock(&mutex);
-	list_each (link, &unfinished) {
-		struct overwrite_target *other =
-		    container_of(link, struct overwrite_target, unfinished);
+	if (find_unfinished(target) == NULL)
+		return false;
+	if (statfs(target->path, &filesystem) != 0 ||
+	    (filesystem.f_type != FUSE_SUPER_MAGIC && filesystem.f_type != NFS_SUPER_MAGIC))
+		return displace(target, false);
 
-		if (memcmp(&other->identity, &target->identity, sizeof target->identity) == 0) {
-			found = other;
-			list_remove(link);
-			break;
-		}
-	}
-	pthread_mutex_unlock(&mutex);
-
-	/* Its maker needs the lock to end it. */
-	if (found != NULL) {
-		found->is_displaced = true;
-		unlink_created(found);
-	}
-	keyed_lock_release(&lock);
-	return found != NULL;
+	/* Here its maker could go on writing to the name, so it has to finish or be broken off. */
+	struct content_lock *turn = content_lock_acquire(&target->status, CONTENT_COPY);
+	bool is_freed = displace(target, true);
+	content_lock_release(turn);
+	return is_freed;
 }
 
 /* False if there is none. */
@@ -112,7 +155,7 @@ void
 overwrite_targets_withdraw_unfinished(void)
 {
 	for (struct overwrite_target probe = {0}; identify_any_unfinished(&probe);)
-		displace_unfinished(&probe);
+		displace(&probe, false);
 }
 
 /* O_EXCL does not follow a link, so one that dangles is followed here. */
@@ -195,6 +238,10 @@ adopt(struct overwrite_target *target, char *path, bool is_final, int *fd)
 	identify(target);
 	target->created = path;
 	target->is_displaced = false;
+	if (!is_final && target->fd != NULL) {
+		target->lock = content_lock_acquire(&target->status, CONTENT_STREAM);
+		content_lock_pin(target->lock, &(struct error){0});
+	}
 	pthread_mutex_lock(&mutex);
 	if (!is_final)
 		list_append(&unfinished, &target->unfinished);
@@ -210,6 +257,7 @@ overwrite_target_find(struct overwrite_target *target, bool is_final, int *fd, s
 
 	/* So that nobody finds a new file before it is listed as unfinished. */
 	keyed_lock_acquire(&lock, target->path, strlen(target->path));
+	target->fd = fd;
 	int result = find_or_create(target, &path, fd, error);
 	if (*fd < 0)
 		free(path);
@@ -225,17 +273,6 @@ overwrite_target_is_current(const struct overwrite_target *target)
 	struct stat status;
 
 	return stat(target->path, &status) == 0 && is_same(target, &status);
-}
-
-/* Takes the file off the list, and returns whether it was on it. */
-static bool
-delist(struct overwrite_target *target)
-{
-	pthread_mutex_lock(&mutex);
-	bool was_listed = list_is_linked(&target->unfinished);
-	list_remove(&target->unfinished);
-	pthread_mutex_unlock(&mutex);
-	return was_listed;
 }
 
 bool
@@ -268,7 +305,7 @@ overwrite_target_check(const struct overwrite_target *target, struct error *erro
 }
 
 void
-overwrite_target_end(struct overwrite_target *target, bool is_to_stay)
+overwrite_target_end(struct overwrite_target *target, bool is_to_stay, int *fd)
 {
 	struct keyed_lock lock;
 
@@ -277,9 +314,10 @@ overwrite_target_end(struct overwrite_target *target, bool is_to_stay)
 		delist(target);
 		/* Where inode numbers come from paths, its successor would pass for it. */
 		if (!target->is_displaced)
-			unlink_created(target);
+			unlink_created(target, fd);
 		keyed_lock_release(&lock);
 	}
+	fd_close(fd);
 	if (is_to_stay)
 		parents_keep(&target->parents);
 	else
@@ -306,17 +344,19 @@ overwrite_target_new_temporary(const char *directory, int *fd)
 		return target;
 
 	int errnum = errno;
-	overwrite_target_free_temporary(&target);
+	overwrite_target_free_temporary(&target, fd);
 	errno = errnum;
 	return NULL;
 }
 
 void
-overwrite_target_free_temporary(struct overwrite_target **target)
+overwrite_target_free_temporary(struct overwrite_target **target, int *fd)
 {
-	if (*target == NULL)
+	if (*target == NULL) {
+		fd_close(fd);
 		return;
-	overwrite_target_end(*target, false);
+	}
+	overwrite_target_end(*target, false, fd);
 	free((char *)(*target)->path);
 	free(*target);
 	*target = NULL;

@@ -3,13 +3,15 @@
  *
  * A created file is unfinished until its maker keeps it. It has no old content to protect, and its
  * maker may be waiting for a slow client, so a second writer neither shares it nor waits: it takes
- * the name for a file of its own. The first learns of that when it tries to keep the file.
+ * the name for a file of its own. The first learns of that when it tries to keep the file. On NFS
+ * and FUSE the second waits its turn instead, and closes the first one's descriptor if it has to
+ * break that one's lock.
  */
 #pragma once
 
 #include <sys/stat.h>
 
-#include "fsutil/keyed_lock.h"
+#include "fsutil/content_lock.h"
 #include "fsutil/parents.h"
 
 /* How the name of a temporary file begins. Watches leave such files out. */
@@ -29,6 +31,8 @@ struct overwrite_target {
 	} identity;
 	char *created; /* where a file was made, which a dangling link puts elsewhere than path */
 	int directory; /* the one that it was made in, which may be renamed meanwhile; or -1 */
+	int *fd;
+	struct content_lock *lock; /* the user of the struct releases it */
 	bool is_displaced;
 	struct parents parents;
 	struct list unfinished;
@@ -37,6 +41,7 @@ struct overwrite_target {
 /*
  * Sets *fd to a new, empty file open for reading and writing, or to -1 if there is a file already.
  * A directory, pipe or socket is invalid_argument. A new file is kept from the start if is_final.
+ * Otherwise it comes with a pinned lock, and *fd may be used only while that is pinned.
  */
 int overwrite_target_find(struct overwrite_target *, bool is_final, int *fd, struct error *);
 /* Whether the path still leads to the file that was found. */
@@ -45,13 +50,13 @@ bool overwrite_target_is_current(const struct overwrite_target *);
 bool overwrite_target_keep(struct overwrite_target *);
 /* Fails with aborted if the file, or a directory above it, has been moved or removed. */
 int overwrite_target_check(const struct overwrite_target *, struct error *);
-/* Removes what overwrite_target_find made, unless it is to stay. The target can be used again. */
-void overwrite_target_end(struct overwrite_target *, bool is_to_stay);
+/* Closes *fd, and removes what was made unless it is to stay. The target can be used again. */
+void overwrite_target_end(struct overwrite_target *, bool is_to_stay, int *fd);
 
 /* An unfinished file of mode 0600 under a fresh name. Sets *fd, or returns NULL with errno. */
 struct overwrite_target *overwrite_target_new_temporary(const char *directory, int *fd);
-/* Removes the file unless it has been renamed, and sets the pointer to NULL, which it ignores. */
-void overwrite_target_free_temporary(struct overwrite_target **);
+/* Closes *fd, removes the file unless it has been renamed, and sets the pointer to NULL. */
+void overwrite_target_free_temporary(struct overwrite_target **, int *fd);
 
 /* This one does not block. */
 bool overwrite_targets_are_unfinished(void);

@@ -106,7 +106,7 @@ open_temporary(struct stage *stage, enum place_kind kind, const char *directory)
 	if (stage->fd < 0 && kind != NAMELESS)
 		stage->named = overwrite_target_new_temporary(directory, &stage->fd);
 	if (kind == BORROWED)
-		overwrite_target_free_temporary(&stage->named);
+		overwrite_target_free_temporary(&stage->named, &(int){-1});
 	return stage->fd < 0 ? -1 : 0;
 }
 
@@ -178,8 +178,7 @@ void
 stage_free(struct stage *stage)
 {
 	buf_free(&stage->held);
-	fd_close(&stage->fd);
-	overwrite_target_free_temporary(&stage->named);
+	overwrite_target_free_temporary(&stage->named, &stage->fd);
 }
 
 static int

@@ -11,6 +11,8 @@
 
 #define HEAD_BYTES (64 * KIB)
 #define SAMPLE_BYTES (16 * KIB)
+/* To open a file that keeps being replaced. */
+#define MOST_ATTEMPTS 4
 
 /* Adds count bytes, or fewer if the file ends, as /proc/kmsg does when it has no more. */
 static int
@@ -41,9 +43,9 @@ download_file_lookup_failed(const char *path, int errnum, struct error *error)
 static void
 close_file(struct download_file *content)
 {
+	fd_close(&content->fd);
 	content_lock_release(content->lock);
 	content->lock = NULL;
-	fd_close(&content->fd);
 }
 
 static int
@@ -56,6 +58,31 @@ check_regular(const char *path, mode_t mode, struct error *error)
 			  : "a pipe, socket or device, not a regular file");
 }
 
+/* The lock comes first, since a bucket ties a descriptor to the version that it opened. */
+int
+download_file_open_in_turn(
+    int directory, const char *name, int flags, struct stat *status, struct content_lock **lock)
+{
+	for (int attempt = 1;; attempt++) {
+		const struct stat locked = *status;
+
+		*lock = content_lock_acquire(status, CONTENT_READ);
+		int fd =
+		    openat(directory, name, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK | flags);
+		int errnum = fd < 0 || fstat(fd, status) != 0 ? errno : 0;
+		if (errnum == 0 &&
+		    (attempt == MOST_ATTEMPTS ||
+			(status->st_ino == locked.st_ino && status->st_dev == locked.st_dev)))
+			return fd;
+		fd_close(&fd);
+		content_lock_release(*lock);
+		*lock = NULL;
+		if ((errno = errnum) != 0)
+			return -1;
+	}
+}
+
+/* Leaves the lock pinned. */
 static int
 open_regular(struct download_file *content, struct stat *status, struct error *error)
 {
@@ -64,32 +91,16 @@ open_regular(struct download_file *content, struct stat *status, struct error *e
 		return download_file_lookup_failed(content->path, errno, error);
 	if (check_regular(content->path, status->st_mode, error) != 0)
 		return -1;
-	content->fd = open(content->path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
-	if (content->fd < 0 || fstat(content->fd, status) != 0)
+	content->fd =
+	    download_file_open_in_turn(AT_FDCWD, content->path, 0, status, &content->lock);
+	if (content->fd < 0)
 		return download_file_lookup_failed(content->path, errno, error);
+	if (content->lock == NULL)
+		return error_set(
+		    error, ERROR_ABORTED, "'%s' is still being uploaded", content->path);
+	if (content_lock_pin(content->lock, error) != 0)
+		return -1;
 	return check_regular(content->path, status->st_mode, error);
-}
-
-/* Waits for any upload that is changing the file, and pins the lock. */
-static int
-open_locked(struct download_file *content, struct stat *status, struct error *error)
-{
-	for (;;) {
-		if (open_regular(content, status, error) != 0)
-			return -1;
-		nlink_t names = status->st_nlink;
-		if ((content->lock = content_lock_acquire(status, CONTENT_READ)) == NULL)
-			return error_set(
-			    error, ERROR_ABORTED, "'%s' is still being uploaded", content->path);
-		if (content_lock_pin(content->lock, error) != 0)
-			return -1;
-		if (fstat(content->fd, status) != 0)
-			return download_file_lookup_failed(content->path, errno, error);
-		if (names == 0 || status->st_nlink > 0)
-			return 0;
-		/* That upload was taken back, or the file has a successor. */
-		close_file(content);
-	}
 }
 
 static int
@@ -120,7 +131,7 @@ download_file_open(struct download_file *content, struct error *error)
 {
 	struct stat status;
 
-	if (open_locked(content, &status, error) != 0 ||
+	if (open_regular(content, &status, error) != 0 ||
 	    read_head(content, (uint64_t)status.st_size, error) != 0) {
 		close_file(content);
 		return -1;

@@ -36,9 +36,9 @@ cannot_read(const char *path, struct error *error)
 static void
 close_file(struct archive *archive)
 {
+	fd_close(&archive->fd);
 	content_lock_release(archive->lock);
 	archive->lock = NULL;
-	fd_close(&archive->fd);
 }
 
 /* The entry that already holds this file's content, or NULL. */
@@ -77,25 +77,18 @@ add_header(struct archive *archive, struct tar_entry *entry, int fd, struct buf 
 
 /* The header is made from the open file, so that it describes the content that follows. */
 static int
-add_file(
-    struct archive *archive, const struct walk_entry *found, struct buf *block, struct error *error)
+add_file(struct archive *archive, const struct walk_entry *found, struct stat *status,
+    struct buf *block, struct error *error)
 {
-	struct stat status;
-	struct tar_entry entry = {.name = found->relative, .status = &status};
+	struct tar_entry entry = {.name = found->relative, .status = status};
 
-	archive->fd = openat(found->directory, found->name,
-	    O_RDONLY | O_NOFOLLOW | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
-	if (archive->fd < 0 && (walk_is_gone(errno) || errno == ENXIO))
-		return 0;
-	if (archive->fd < 0 || fstat(archive->fd, &status) != 0)
-		return cannot_read(found->path, error);
-	if (S_ISREG(status.st_mode)) {
-		/* An upload that is still arriving gives no lock, and is archived as far as it is.
-		 */
-		archive->lock = content_lock_acquire(&status, CONTENT_READ);
-		if (fstat(archive->fd, &status) != 0)
-			return cannot_read(found->path, error);
-		entry.link = earlier_name(archive, found->relative, &status);
+	/* An upload that is still arriving is archived as far as it has come. */
+	archive->fd = download_file_open_in_turn(
+	    found->directory, found->name, O_NOFOLLOW, status, &archive->lock);
+	if (archive->fd < 0)
+		return walk_is_gone(errno) || errno == ENXIO ? 0 : cannot_read(found->path, error);
+	if (S_ISREG(status->st_mode)) {
+		entry.link = earlier_name(archive, found->relative, status);
 		archive->path = found->path;
 		archive->size = archive->unread = add_header(archive, &entry, archive->fd, block);
 	}
@@ -151,9 +144,9 @@ add_directory(
 	return walk_enter_fd(archive->walk, fd, error) < 0 ? -1 : 0;
 }
 
-/* A link, pipe or device, none of which is opened. A tar has no way to hold a socket. */
+/* Only a regular file is opened. A tar has no way to hold a socket. */
 static int
-add_other(
+add_leaf(
     struct archive *archive, const struct walk_entry *found, struct buf *block, struct error *error)
 {
 	struct stat status;
@@ -163,7 +156,7 @@ add_other(
 	if (fstatat(found->directory, found->name, &status, AT_SYMLINK_NOFOLLOW) != 0)
 		return errno == ENOENT ? 0 : cannot_read(found->path, error);
 	if (S_ISREG(status.st_mode))
-		return add_file(archive, found, block, error);
+		return add_file(archive, found, &status, block, error);
 	if (S_ISDIR(status.st_mode) || S_ISSOCK(status.st_mode))
 		return 0;
 	if (S_ISLNK(status.st_mode)) {
@@ -192,11 +185,9 @@ add_next(struct archive *archive, struct buf *block, struct error *error)
 		return result;
 	}
 	for (size_t start = block->len; !found->leaving; block->len = start) {
-		if ((found->type == DT_DIR          ? add_directory
-			    : found->type == DT_REG ? add_file
-						    : add_other)(archive, found, block, error) == 0)
+		if ((found->type == DT_DIR ? add_directory : add_leaf)(
+			archive, found, block, error) == 0)
 			break;
-		close_file(archive);
 		if (!walk_refresh(archive->walk, error->errnum))
 			return -1;
 		error->code = ERROR_NONE;

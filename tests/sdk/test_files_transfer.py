@@ -70,3 +70,23 @@ def test_urls_from_curl(sbx, sdk, sandbox):
     if not sdk.is_legacy:
         assert json.loads(curl(upload)) == {"code": 401, "message": "invalid signature"}
         assert curl(sbx.download_url("é 1.txt", use_signature_expiration=600)) == TEXT.encode()
+
+
+@EVERY_SDK
+def test_a_single_write_keeps_quotes_and_line_ends_in_a_name(sbx, sandbox):
+    for name in 'say "hi"', "carriage\rreturn", "line\nfeed", "literal %22%0D%0A":
+        assert sbx.files.write(name, name).name == name
+        assert sandbox.read(f"/home/user/{name}") == name.encode()
+
+
+def test_a_batch_write_gets_the_sdks_escapes(sbx):
+    files = [{"path": name, "data": "x"} for name in ('a"b', "c\r\nd")]
+    assert [each.name for each in sbx.files.write_files(files)] == ["a%22b", "c%0D%0Ad"]
+
+
+def test_a_running_program_is_overwritten(sbx):
+    sbx.commands.run("cp /bin/sleep program")
+    running = sbx.commands.run("exec ./program 99", background=True)
+    sbx.commands.run(f"until readlink /proc/{running.pid}/exe | grep -q program; do :; done")
+    sbx.files.write("program", "#!/bin/sh\necho new\n")
+    assert sbx.commands.run("./program").stdout == "new\n"

@@ -1,6 +1,7 @@
 """What the tests of /files share."""
 
 import os
+import random
 from urllib.parse import quote
 
 from support.waiting import wait_until
@@ -12,6 +13,10 @@ FORM = {"Content-Type": "multipart/form-data; boundary=B"}
 GZIPPED = {"Content-Encoding": "gzip"}
 ACCEPT_GZIP = {"Accept-Encoding": "gzip"}
 CLOSING = b"--B--\r\n"
+
+
+def noise(size):
+    return random.Random(size).randbytes(size)
 
 
 def part(filename, content, name="file"):
@@ -60,7 +65,7 @@ def open_files(daemon):
     """The users' files that the daemon has open. Its output goes to a file of the fixture's."""
     descriptors = daemon.descriptors()
     found = [name for name in descriptors.values() if name != descriptors[1]]
-    return [name for name in found if name.startswith(("/home", "/tmp", "/disk"))]
+    return [name for name in found if name.startswith(("/home", "/tmp", "/disk", "/var/tmp"))]
 
 
 def wait_for_stage(daemon):

@@ -62,3 +62,10 @@ def test_a_full_disk_keeps_the_sources_and_the_destination(client, sandbox):
     for destination in "/disk/old", "/disk/new":
         assert compose(client, ["/disk/a", "/disk/b"], destination).status == 507
     assert sandbox.sh("ls /disk; cat /disk/old").split() == ["a", "b", "old", "old"]
+
+
+def test_names_match_in_any_case(client, sandbox):
+    sandbox.write("/tmp/a", "a")
+    request = {"Source_Paths": ["/tmp/a"], "DESTINATION": "/tmp/all", "userName": "user"}
+    assert client.post("/files/compose", json=request).status == 200
+    assert sandbox.sh("stat -c %U /tmp/all; cat /tmp/all") == "user\na"

@@ -1,13 +1,14 @@
 """An upload keeps a file's inode, and one that fails leaves things as they were."""
 
+import errno
 import gzip
 import os
-import random
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from api.files import volumes
 from api.files.helpers import (
     FORM,
     GZIPPED,
@@ -19,12 +20,16 @@ from api.files.helpers import (
     entry,
     failure,
     form,
+    noise,
     part,
     post_form,
     small_disk,
     wait_for_no_open_files,
     wait_for_stage,
 )
+from api.files.volumes import VOLUME
+from api.filesystem.helpers import Watcher
+from faults.supervisor import Supervisor
 from support.hanging_mount import HangingMount
 from support.waiting import wait_until
 
@@ -46,10 +51,6 @@ def assert_old_is_whole(client, sandbox):
     assert client.using(user="user").upload(OLD, b"precious", {"X-Metadata-K": "v"}).status == 200
     before = state()
     return check
-
-
-def noise(size):
-    return random.Random(size).randbytes(size)
 
 
 def test_an_overwrite_keeps_the_inode_and_changes_the_owner(client, sandbox):
@@ -146,6 +147,18 @@ def test_a_full_disk_keeps_the_old_file_and_makes_no_new_one(client, sandbox):
     assert sandbox.sh("ls -A /disk") == "old\n"
 
 
+def test_content_that_cannot_wait_on_its_own_disk_waits_on_another(client, sandbox):
+    small_disk(sandbox, "4m")
+    sandbox.write("/disk/f", noise(3 * MIB))
+    with begin_upload(client, "/disk/f", 3 * MIB) as connection:
+        connection.send(bytes(3 * MIB - 1))
+        connection.socket.shutdown(socket.SHUT_WR)
+        assert connection.read_response().status == 400
+    assert sandbox.read("/disk/f") == noise(3 * MIB)
+    assert client.upload("/disk/f", [noise(3 * MIB + 1)]).status == 200
+    assert sandbox.read("/disk/f") == noise(3 * MIB + 1)
+
+
 def test_a_small_overwrite_on_a_full_disk(client, sandbox):
     small_disk(sandbox, "1m")
     sandbox.sh("echo old >/disk/f && touch -d @1000 /disk/f; ! cat /dev/zero >/disk/filler")
@@ -160,6 +173,92 @@ def test_a_full_inode_table(client, sandbox):
     assert sandbox.sh("ls /disk").split() == ["a", "b"]
 
 
+def shrink_temporary_directories(sandbox, size):
+    sandbox.sh(f"for d in /var/tmp /tmp; do mount -n -t tmpfs -o size={size} small $d; done")
+
+
+def refusing(sandbox, start_daemon, names, verdict):
+    supervisor = Supervisor(sandbox, start_daemon, names)
+    supervisor.attach()
+    supervisor.verdict = verdict
+    return supervisor.daemon
+
+
+def no_nameless_files(call):
+    flags = call.arguments[1 if call.name == "open" else 2]
+    return errno.ENOTSUP if flags & os.O_TMPFILE == os.O_TMPFILE else 0
+
+
+@pytest.mark.parametrize("room", ["64m", "6m", "4k"])
+def test_an_overwrite_without_nameless_files(sandbox, start_daemon, room):
+    """As under gVisor, and on an NFS volume beside a root that is nearly full."""
+    shrink_temporary_directories(sandbox, room)
+    small_disk(sandbox, "64m")
+    sandbox.write("/disk/d/f", "old")
+    client = refusing(sandbox, start_daemon, ["open", "openat"], no_nameless_files).client
+    watchers = [Watcher(client, path, recursive=True) for path in ("/disk", "/tmp", "/var/tmp")]
+    for size in 64 * KIB + 1, 12 * MIB:
+        assert client.upload("/disk/d/f", [noise(size)]).status == 200
+        with begin_upload(client, "/disk/d/f", size + 1) as connection:
+            connection.send(bytes(size))
+            connection.socket.shutdown(socket.SHUT_WR)
+            assert connection.read_response().status == 400
+        assert sandbox.read("/disk/d/f") == noise(size)
+    assert sandbox.sh("find /disk /tmp /var/tmp -type f") == "/disk/d/f\n"
+    assert [set(each.poll()) for each in watchers] == [{"WRITE d/f"}, set(), set()]
+
+
+def test_a_full_disk_without_fallocate_keeps_the_old_file(sandbox, start_daemon):
+    small_disk(sandbox, "4m")
+    sandbox.write("/disk/f", noise(MIB))
+    client = refusing(sandbox, start_daemon, ["fallocate"], lambda call: errno.ENOTSUP).client
+    assert client.upload("/disk/f", [bytes(5 * MIB)]).status == 507
+    assert sandbox.read("/disk/f") == noise(MIB)
+
+
+@pytest.mark.parametrize("errnum", [errno.ENOENT, errno.EIO, errno.EINVAL])
+def test_a_filesystem_that_cannot_keep_an_owner(sandbox, start_daemon, errnum):
+    daemon = refusing(sandbox, start_daemon, ["fchown", "flistxattr"], lambda call: errnum)
+    for content in b"new", b"overwritten":
+        assert daemon.client.using(user="user").upload("/tmp/d/f", content).status == 200
+        assert sandbox.read("/tmp/d/f") == content
+
+
+@pytest.mark.release_only
+def test_ext4_near_its_last_block(client, sandbox):
+    """It counts blocks as free that not even root may have."""
+    shrink_temporary_directories(sandbox, "4k")
+    with volumes.mounted(sandbox, volumes.ext4):
+        path = f"{VOLUME}/f"
+        sandbox.write(path, b"precious")
+        sandbox.sh(f"cd {VOLUME}; sync -f .; ! fallocate -l 32m filler")
+        assert client.upload(path, bytes(60 * KIB)).status == 507
+        assert sandbox.read(path) == b"precious"
+        assert client.upload(path, b"small").status == 200
+        sandbox.sh(f"cd {VOLUME}; truncate -s -8M filler; sync -f .")
+        assert client.upload(path, [noise(7 * MIB)]).status == 200
+        assert sandbox.read(path) == noise(7 * MIB)
+
+
+@pytest.mark.release_only
+def test_a_file_from_an_overlays_lower_layer(client, sandbox):
+    with volumes.mounted(sandbox, volumes.overlayfs):
+        assert client.using(user="user").upload(f"{VOLUME}/base", noise(MIB)).status == 200
+        assert sandbox.read(f"{VOLUME}/base") == noise(MIB)
+
+
+@pytest.mark.parametrize("user, mode", [("root", "4751"), ("user", "751")])
+def test_a_running_program_is_replaced(client, sandbox, user, mode):
+    sandbox.sh("cd /tmp; install -m 4751 /bin/sleep program; ln -s program link")
+    running = sandbox.popen(["/tmp/program", "99"])
+    watcher = Watcher(client, "/tmp")
+    content = b"#!/bin/sh\necho new\n" + b"#" * MIB
+    assert client.using(user=user).upload("/tmp/link", content).status == 200
+    assert watcher.poll() == ["CREATE program"]
+    assert sandbox.sh("stat -c '%U %a' /tmp/program; /tmp/link") == f"{user} {mode}\nnew\n"
+    assert running.poll() is None
+
+
 def test_an_overwrite_needs_no_room_for_two_copies(client, sandbox):
     small_disk(sandbox, "4m")
     sandbox.write("/disk/f", bytes(100 * KIB))
@@ -168,6 +267,7 @@ def test_an_overwrite_needs_no_room_for_two_copies(client, sandbox):
 
 
 def test_a_declared_length_that_fits_only_in_place(client, sandbox):
+    shrink_temporary_directories(sandbox, "4k")
     small_disk(sandbox, "4m")
     sandbox.write("/disk/f", bytes(3 * MIB))
     assert client.upload("/disk/f", noise(3 * MIB)).status == 200

@@ -184,3 +184,16 @@ def test_a_daemon_that_is_not_root_writes_as_itself(client, sandbox):
         assert sandbox.read("/home/user/d/f") == content
     assert client.upload("/etc/passwd", b"x").status == 403
     assert client.using(user="root").upload("/tmp/f", b"x").status == 403
+
+
+def test_a_header_sets_the_mode(client, sandbox):
+    sandbox.sh("install -m 4700 /dev/null /tmp/old")
+    for mode in "0777", "400", "0":
+        files = form({"/tmp/old": b"x", f"/tmp/{mode}/new": b"x"})
+        assert post_form(client, files, {"X-File-Mode": mode}).status == 200
+        modes = sandbox.sh(f"cd /tmp; stat -c %a old {mode}/new {mode}").split()
+        assert [int(each, 8) for each in modes] == [int(mode, 8), int(mode, 8), 0o755]
+    for mode in "4755", "0o755", "rwx", "-1", "8", "7" * 30, "":
+        status, message = failure(client.upload("/tmp/refused", b"x", {"X-File-Mode": mode}))
+        assert (status, message.startswith(f"X-File-Mode '{mode}' is not")) == (400, True)
+    assert not sandbox.path("/tmp/refused").exists()
