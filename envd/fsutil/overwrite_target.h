@@ -11,6 +11,7 @@
 
 #include <sys/stat.h>
 
+#include "base/list.h"
 #include "fsutil/content_lock.h"
 #include "fsutil/parents.h"
 

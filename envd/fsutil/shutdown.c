@@ -5,14 +5,12 @@
 #include "base/limits.h"
 #include "base/loop.h"
 
-/* Lets the last reply reach its socket. */
-#define REPLY_MS 1
-
 _Static_assert(SHUTDOWN_FILES_MS < PID1_SHUTDOWN_GRACE_MS, "init mode would cut the wait short");
 
 static struct list holds = LIST_INIT(holds);
 static atomic_bool has_begun;
 static struct timer limit;
+static struct task last_released;
 static void (*on_done)(void);
 
 int
@@ -39,6 +37,13 @@ on_limit(UNUSED struct timer *timer)
 	on_done();
 }
 
+/* A timer fires only after all the tasks, which put the last reply on its socket. */
+static void
+on_last_released(UNUSED struct task *task)
+{
+	timer_start(&limit, 0, on_limit);
+}
+
 void
 shutdown_release(struct shutdown_hold *hold)
 {
@@ -46,7 +51,7 @@ shutdown_release(struct shutdown_hold *hold)
 		return;
 	list_remove(&hold->link);
 	if (has_begun && list_is_empty(&holds))
-		timer_start(&limit, REPLY_MS, on_limit);
+		task_schedule(&last_released, on_last_released);
 }
 
 void

@@ -94,6 +94,7 @@ def test_sigterm_takes_back_uploads(client, daemon, sandbox):
         wait_for_stage(daemon)
         wait_until(sandbox.path("/tmp/d/f").exists)
         daemon.stop()
+        assert [each.read_response().status for each in (old, new)] == [503, 503]
     assert sandbox.read(FILE) == b"old"
     assert sandbox.sh("ls -A /tmp") == ""
 

@@ -122,7 +122,8 @@ def test_changes_meanwhile_leave_the_archive_well_formed(client, sandbox, size):
         sandbox.sh(f"""cd /tmp/d && truncate -s {size} a && rm -r gone* now-*
             ln -s /etc now-link && mkfifo now-pipe""")
         with tarfile.open(fileobj=io.BytesIO(start + response.read())) as archive:
-            assert archive.getnames() == ["a", "z"]
+            assert archive.getnames() == ["a", "now-pipe", "z"]
+            assert archive.getmember("now-pipe").isfifo()
             assert archive.extractfile("a").read() == (b"a" * size + bytes(2 * MIB))[: 32 * MIB]
             assert archive.extractfile("z").read() == b"last\n"
 
