@@ -128,6 +128,8 @@
 #define MULTIPART_HEAD_BYTES (32 * KIB)
 /* A file up to this size is written at once, and never staged on disk. */
 #define OVERWRITE_HELD_BYTES (64 * KIB)
+/* How long a write waits for a download of its file, and a download for an upload that arrives. */
+#define CONTENT_LOCK_WAIT_MS 2000
 /* A request for more ranges gets the whole file. */
 #define DOWNLOAD_MAX_RANGES 64
 #define DOWNLOAD_GZIP_MIN_BYTES (4 * KIB)
@@ -166,6 +168,8 @@
 
 #define PID1_RESTART_INTERVAL_MS 1000
 #define PID1_SHUTDOWN_GRACE_MS 3000
+/* How long SIGTERM waits for uploads and moves to finish or be taken back. */
+#define SHUTDOWN_FILES_MS 2500
 /* A container ends when its daemon has failed so many times in a row, each so soon after starting.
  */
 #define PID1_FAILED_STARTS 3

@@ -9,6 +9,7 @@
 #include "base/worker.h"
 #include "daemon/routes.h"
 #include "daemon/seccomp.h"
+#include "fsutil/shutdown.h"
 #include "host/host.h"
 #include "host/upgrade/resume.h"
 #include "host/upgrade/upgrade.h"
@@ -19,9 +20,15 @@
 #include "spawn/own_cgroup.h"
 
 static void
-on_terminate(UNUSED uv_signal_t *handle, UNUSED int number)
+on_files_settled(void)
 {
 	exit(0);
+}
+
+static void
+on_terminate(UNUSED uv_signal_t *handle, UNUSED int number)
+{
+	shutdown_begin(on_files_settled);
 }
 
 static void

@@ -11,6 +11,7 @@
 #include "base/limits.h"
 #include "base/mount_limit.h"
 #include "base/worker.h"
+#include "fsutil/content_lock.h"
 #include "http/body_producer.h"
 #include "http/connection.h"
 #include "http/request.h"
@@ -24,6 +25,7 @@ struct file_reply {
 	struct work work;
 	struct body_source source;
 	int file, socket;
+	struct content_lock *lock;
 	off_t offset;
 	uint64_t left;
 	struct poller writable;
@@ -37,10 +39,12 @@ read_block(struct body_source *source, struct buf *block, struct error *error)
 	size_t size = min_size(reply->left, BODY_BLOCK_BYTES);
 
 	mount_limit_count_descriptor(reply->file);
+	if (content_lock_pin(reply->lock, error) != 0)
+		return -1;
 	ssize_t got = pread(reply->file, buf_reserve(block, size), size, reply->offset);
-
 	if (got < 0)
 		return error_sys(error, errno, "cannot read the file");
+	content_lock_unpin(reply->lock);
 	if (got == 0)
 		return error_set(error, ERROR_DATA_LOSS, "the file has shrunk");
 	block->len += (size_t)got;
@@ -54,6 +58,7 @@ close_source(struct body_source *source)
 {
 	struct file_reply *reply = container_of(source, struct file_reply, source);
 
+	content_lock_release(reply->lock);
 	close(reply->file);
 	free(reply);
 }
@@ -71,6 +76,7 @@ finish(struct file_reply *reply)
 		http_finish(reply->request);
 	else
 		http_abort(reply->request);
+	content_lock_release(reply->lock);
 	worker_close(WORK_LANE_FILES, reply->file);
 	free(reply);
 }
@@ -81,9 +87,13 @@ send_some(struct work *work)
 	struct file_reply *reply = container_of(work, struct file_reply, work);
 	struct pollfd socket = {.fd = reply->socket, .events = POLLOUT};
 	off_t stop = reply->offset + (off_t)min_size(reply->left, SEND_BYTES);
+	struct error error;
 
 	mount_limit_count_descriptor(reply->file);
 	do {
+		/* Reading meets the same broken lock, and logs it. */
+		if ((reply->must_be_read = content_lock_pin(reply->lock, &error) != 0))
+			break;
 		ssize_t sent = sendfile(
 		    reply->socket, reply->file, &reply->offset, (size_t)(stop - reply->offset));
 
@@ -93,6 +103,7 @@ send_some(struct work *work)
 			reply->must_be_read = true; /* not every filesystem has sendfile */
 		else if (sent == 0 || (errno != EAGAIN && errno != EINTR))
 			reply->has_failed = true;
+		content_lock_unpin(reply->lock);
 	} while (!reply->has_failed && !reply->must_be_read && reply->offset < stop &&
 	    poll(&socket, 1, PATIENCE_MS) > 0);
 }
@@ -134,7 +145,8 @@ on_leave(void *context)
 }
 
 void
-http_reply_file(struct http_request *request, int status, int fd, off_t offset, uint64_t length)
+http_reply_file(struct http_request *request, int status, int fd, struct content_lock *lock,
+    off_t offset, uint64_t length)
 {
 	static const struct http_events events = {.on_drain = start_sending, .on_leave = on_leave};
 	struct file_reply *reply = xmalloc(sizeof *reply);
@@ -144,6 +156,7 @@ http_reply_file(struct http_request *request, int status, int fd, off_t offset, 
 	    .request = request,
 	    .source = {read_block, close_source},
 	    .file = fd,
+	    .lock = lock,
 	    .socket = -1,
 	    .offset = offset,
 	    .left = response_has_body(request) ? length : 0,

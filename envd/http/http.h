@@ -16,6 +16,7 @@
 #define HTTP_JSON "application/json"
 #define HTTP_TEXT "text/plain; charset=utf-8"
 
+struct content_lock;
 struct http_request;
 
 struct http_header {
@@ -94,8 +95,12 @@ void http_reply_empty(struct http_request *, int status);
 void http_reply_done(struct http_request *);
 /* Takes the buffer's contents. */
 void http_reply_buf(struct http_request *, int status, const char *type, struct buf *body);
-/* Sends part of a file from a worker and closes it. If it has shrunk, the connection breaks. */
-void http_reply_file(struct http_request *, int status, int fd, off_t offset, uint64_t length);
+/*
+ * Sends part of a file from a worker, then closes it and releases its lock, which may be NULL. If
+ * the file has shrunk or the lock is broken, the connection breaks.
+ */
+void http_reply_file(struct http_request *, int status, int fd, struct content_lock *, off_t offset,
+    uint64_t length);
 /* A line of plain text. */
 void http_reply_text(struct http_request *, int status, const char *format, ...) PRINTF_LIKE(3, 4);
 /* {"code":status,"message":"..."} */

@@ -63,7 +63,7 @@ serve_whole(struct http_request *request)
 static void
 serve_file(struct http_request *request)
 {
-	http_reply_file(request, 200, open("/proc/self/exe", O_RDONLY | O_CLOEXEC), 1, 70000);
+	http_reply_file(request, 200, open("/proc/self/exe", O_RDONLY | O_CLOEXEC), NULL, 1, 70000);
 }
 
 static void
