@@ -4,6 +4,7 @@
 #include "host/ca/ca.h"
 #include "host/cpus/cpus.h"
 #include "host/logs/log_export.h"
+#include "host/memory/memory_limit.h"
 #include "host/metrics/metrics.h"
 #include "host/metrics/oom.h"
 #include "host/mmds/identity.h"
@@ -25,6 +26,7 @@ host_start(const char *mmds_address)
 	}
 	identity_start(mmds_address != NULL);
 	port_switch_start(mmds_address != NULL);
+	memory_limit_start(mmds_address != NULL);
 	ca_start();
 	metrics_start();
 }

@@ -66,8 +66,8 @@ compare_assignments(const void *left, const void *right)
 }
 
 /* Stores the winner for each name. The assignments may point into the old set. */
-static void
-store(const struct variable *assignments, size_t count)
+void
+defaults_restore_variables(const struct variable *assignments, size_t count)
 {
 	const struct variable **order = xcalloc(count, sizeof(struct variable *));
 	struct arena old = defaults.arena;
@@ -105,18 +105,37 @@ merge(const struct variable *added, size_t added_count, bool is_system)
 	}
 	for (size_t i = 0; i < added_count; i++)
 		assignments[count++] = (struct variable){added[i].name, added[i].value, is_system};
-	store(assignments, count);
+	defaults_restore_variables(assignments, count);
 	free(assignments);
 }
 
-void
+bool
 defaults_set_system_variable(const char *name, const char *value)
 {
+	for (size_t i = 0; i < defaults.count; i++) {
+		const struct variable *old = &defaults.variables[i];
+
+		if (old->is_system && strcmp(old->name, name) == 0 &&
+		    strcmp(old->value, value) == 0)
+			return false;
+	}
 	merge(&(struct variable){.name = name, .value = value}, 1, true);
+	return true;
 }
 
 void
 defaults_replace_user_variables(const struct variable *variables, size_t count)
 {
 	merge(variables, count, false);
+}
+
+void
+defaults_reset(const char *user, const char *workdir)
+{
+	free(defaults.user);
+	free(defaults.workdir);
+	defaults.user = defaults.workdir = NULL;
+	defaults_set_user(user);
+	defaults_set_workdir(workdir);
+	merge(NULL, 0, false);
 }

@@ -17,7 +17,11 @@ void defaults_set_workdir(const char *);
 
 /* Sorted by name, and valid until the next change. */
 const struct variable *defaults_variables(size_t *count);
-/* Takes over a user variable of that name. */
-void defaults_set_system_variable(const char *name, const char *value);
+/* Takes over a user variable of that name. False if it changes nothing. */
+bool defaults_set_system_variable(const char *name, const char *value);
 /* Copies in a whole new user set. Of two with one name the later wins; system names are skipped. */
 void defaults_replace_user_variables(const struct variable *, size_t count);
+/* Replaces all the variables, system ones too. */
+void defaults_restore_variables(const struct variable *, size_t count);
+/* Drops the user variables, and leaves this user and directory, or none for the empty string. */
+void defaults_reset(const char *user, const char *workdir);

@@ -13,6 +13,7 @@
 #define SIGNATURE_LETTERS 43
 
 static struct span token;
+static struct token_hash stored_hash;
 
 struct token_hash
 token_hash_of(struct span value)
@@ -35,6 +36,7 @@ token_set(struct span value)
 		munmap((char *)token.data, token.len);
 		token = (struct span){0};
 	}
+	stored_hash.digits[0] = '\0';
 	if (value.len == 0)
 		return;
 
@@ -48,12 +50,26 @@ token_set(struct span value)
 	madvise(pages, value.len, MADV_WIPEONFORK);
 	memcpy(pages, value.data, value.len);
 	token = (struct span){pages, value.len};
+	stored_hash = token_hash_of(token);
+}
+
+void
+token_set_hash(const struct token_hash *hash)
+{
+	token_set(span_of(""));
+	stored_hash = *hash;
+}
+
+const struct token_hash *
+token_hash(void)
+{
+	return &stored_hash;
 }
 
 bool
 token_is_set(void)
 {
-	return token.len > 0;
+	return stored_hash.digits[0] != '\0';
 }
 
 /* The time taken depends on the length of the guess alone. The secret is not empty. */
@@ -70,7 +86,16 @@ is_same_secret(struct span secret, struct span guess)
 bool
 token_matches(struct span guess)
 {
-	return token_is_set() && is_same_secret(token, guess);
+	if (token.len > 0)
+		return is_same_secret(token, guess);
+	if (!token_is_set() || guess.len == 0)
+		return false;
+
+	struct token_hash hash = token_hash_of(guess);
+	if (!is_same_secret(span_of(stored_hash.digits), span_of(hash.digits)))
+		return false;
+	token_set(guess);
+	return true;
 }
 
 bool
@@ -115,7 +140,11 @@ token_check_signature(const struct signed_url *url, struct error *error)
 	if (url->signature == NULL)
 		return error_set(error, ERROR_UNAUTHENTICATED,
 		    "this sandbox needs an X-Access-Token header or a signature");
-	if (!token_is_set() || !signature_matches(url) ||
+	if (token.len == 0 && token_is_set())
+		return error_set(error, ERROR_UNAUTHENTICATED,
+		    "the daemon has restarted, and cannot check a signature until some request "
+		    "has brought the access token");
+	if (token.len == 0 || !signature_matches(url) ||
 	    (url->expiration != NULL && !span_to_i64(span_of(url->expiration), &expiry)))
 		return error_set(error, ERROR_UNAUTHENTICATED, "invalid signature");
 	if (expiry < time(NULL))

@@ -13,8 +13,12 @@ struct token_hash token_hash_of(struct span token);
 
 /* An empty token clears the stored one. */
 void token_set(struct span);
+/* Stores a token of which only the hash is known. Signatures fail until someone brings it. */
+void token_set_hash(const struct token_hash *);
+/* Of the stored token, or empty. */
+const struct token_hash *token_hash(void);
 bool token_is_set(void);
-/* In constant time. False while none is stored. */
+/* In constant time. False while none is stored. A match completes a token that was only a hash. */
 bool token_matches(struct span);
 
 /* Whether requests need a credential: a token is stored or awaited. */

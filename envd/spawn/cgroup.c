@@ -1,14 +1,13 @@
 #include "spawn/cgroup.h"
 
+#include <inttypes.h>
 #include <linux/magic.h>
 #include <stdio.h>
 #include <sys/stat.h>
-#include <sys/sysinfo.h>
 #include <sys/vfs.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
-#include "base/limits.h"
 #include "base/log.h"
 
 static struct group {
@@ -33,13 +32,11 @@ write_property(const char *path, const char *property, const char *value, struct
 
 /* A controller that the guest has not enabled has no files, which is no reason to go without. */
 static int
-configure(const struct group *group, const char *memory_limit, struct error *error)
+configure(const struct group *group, struct error *error)
 {
 	const char *const settings[][2] = {
 	    {"cpu.weight", group->cpu_weight},
 	    {"io.weight", group->io_weight},
-	    {"memory.high", memory_limit},
-	    {"memory.max", memory_limit},
 	};
 
 	for (size_t i = 0; i < countof(settings); i++) {
@@ -55,22 +52,13 @@ configure(const struct group *group, const char *memory_limit, struct error *err
 static int
 create_groups(struct error *error)
 {
-	struct sysinfo machine;
-	char memory_limit[24];
-
-	if (sysinfo(&machine) != 0)
-		return error_sys(error, errno, "cannot find the size of memory");
-	size_t total = machine.totalram * machine.mem_unit;
-	snprintf(memory_limit, sizeof memory_limit, "%zu",
-	    total - min_size(total / 8, WORKLOAD_KEPT_BACK_BYTES));
-
 	for (struct group *group = groups; group < groups + countof(groups); group++) {
 		if (mkdirat(root_fd, group->name, 0755) != 0 && errno != EEXIST)
 			return error_sys(error, errno, "cannot create cgroup '%s'", group->name);
 		group->fd = openat(root_fd, group->name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 		if (group->fd < 0)
 			return error_sys(error, errno, "cannot open cgroup '%s'", group->name);
-		if (configure(group, memory_limit, error) != 0)
+		if (configure(group, error) != 0)
 			return -1;
 	}
 	return 0;
@@ -97,6 +85,28 @@ cgroups_start(const char *root, struct error *error)
 		fd_close(&groups[i].fd);
 	fd_close(&root_fd);
 	return -1;
+}
+
+bool
+cgroups_can_limit_memory(void)
+{
+	return root_fd >= 0 && faccessat(groups[CGROUP_USER].fd, "memory.max", F_OK, 0) == 0 &&
+	    faccessat(groups[CGROUP_PTYS].fd, "memory.max", F_OK, 0) == 0;
+}
+
+int
+cgroups_limit_memory(uint64_t bytes, struct error *error)
+{
+	char limit[24];
+	int result = 0;
+
+	snprintf(limit, sizeof limit, "%" PRIu64, bytes);
+	for (size_t i = 0; i < countof(groups); i++) {
+		if (write_property(groups[i].name, "memory.high", limit, error) != 0 ||
+		    write_property(groups[i].name, "memory.max", limit, error) != 0)
+			result = -1;
+	}
+	return result;
 }
 
 int

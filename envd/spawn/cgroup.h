@@ -14,6 +14,10 @@ enum cgroup_kind {
 
 /* Creates or reuses them. After a failure, or without this call, there are no cgroups. */
 int cgroups_start(const char *root, struct error *);
+/* Whether they exist and have the memory controller. */
+bool cgroups_can_limit_memory(void);
+/* Limits each of them, even if the other fails. Lowering a limit can block. */
+int cgroups_limit_memory(uint64_t bytes, struct error *);
 /* The directory that cgroup v2 is mounted on, or -1 without cgroups. */
 int cgroup_root(void);
 

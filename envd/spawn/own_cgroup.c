@@ -2,11 +2,14 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
-#include "base/json_writer.h"
 #include "spawn/cgroup.h"
 
 static char *own_path;
-static struct buf memory_header;
+
+static struct {
+	int64_t request, low, floor;
+	bool is_partial;
+} memory;
 
 static char *
 find_own_path(void)
@@ -30,7 +33,7 @@ find_own_path(void)
 
 /* Reads a setting of the cgroup whose path is the first len bytes of ours. */
 static int64_t
-read_bytes(size_t len, const char *property, bool *is_partial)
+read_bytes(size_t len, const char *property)
 {
 	char *file = xasprintf("%.*s/%s", (int)len, own_path, property);
 	struct buf text = {0};
@@ -41,37 +44,11 @@ read_bytes(size_t len, const char *property, bool *is_partial)
 	struct span value = span_trim(buf_span(&text));
 	if (!span_is(value, "max") && !span_to_i64(value, &bytes)) {
 		bytes = 0;
-		*is_partial = true;
+		memory.is_partial = true;
 	}
 	buf_free(&text);
 	free(file);
 	return bytes;
-}
-
-static void
-describe_memory(struct json_writer *json)
-{
-	int64_t request = 0, low = 0, floor = 0;
-	bool is_partial = own_path == NULL;
-
-	if (own_path != NULL && strcmp(own_path, ".") != 0) {
-		size_t len = strlen(own_path);
-
-		floor = request = read_bytes(len, "memory.min", &is_partial);
-		low = read_bytes(len, "memory.low", &is_partial);
-		while (len-- > 0) {
-			if (own_path[len] != '/')
-				continue;
-			int64_t above = read_bytes(len, "memory.min", &is_partial);
-			floor = above < floor ? above : floor;
-		}
-	}
-	json_begin_object(json, NULL);
-	json_put_int(json, "request", request);
-	json_put_int(json, "low", low);
-	json_put_int(json, "floor", floor);
-	json_put_bool(json, "partial", is_partial);
-	json_end_object(json);
 }
 
 void
@@ -79,7 +56,19 @@ own_cgroup_start(void)
 {
 	if (cgroup_root() >= 0)
 		own_path = find_own_path();
-	describe_memory(&(struct json_writer){.out = &memory_header});
+	memory.is_partial = own_path == NULL;
+	if (own_path == NULL || strcmp(own_path, ".") == 0)
+		return;
+
+	size_t len = strlen(own_path);
+	memory.floor = memory.request = read_bytes(len, "memory.min");
+	memory.low = read_bytes(len, "memory.low");
+	while (len-- > 0) {
+		if (own_path[len] != '/')
+			continue;
+		int64_t above = read_bytes(len, "memory.min");
+		memory.floor = above < memory.floor ? above : memory.floor;
+	}
 }
 
 const char *
@@ -88,8 +77,11 @@ own_cgroup_path(void)
 	return own_path;
 }
 
-const char *
-own_cgroup_memory_header(void)
+void
+own_cgroup_put_memory(struct json_writer *json)
 {
-	return buf_text(&memory_header);
+	json_put_int(json, "request", memory.request);
+	json_put_int(json, "low", memory.low);
+	json_put_int(json, "floor", memory.floor);
+	json_put_bool(json, "partial", memory.is_partial);
 }

@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "base/worker.h"
 #include "sandbox/defaults.h"
+#include "sandbox/restart_state.h"
 
 #define HOSTS_PATH "/etc/hosts"
 #define EVENTS_NAME "events.e2b.local"
@@ -164,7 +165,8 @@ on_rewritten(struct span address, const struct error *failure)
 		return;
 	}
 	char *url = xasprintf("http://%s", address.data);
-	defaults_set_system_variable("E2B_EVENTS_ADDRESS", url);
+	if (defaults_set_system_variable("E2B_EVENTS_ADDRESS", url))
+		restart_state_save();
 	free(url);
 }
 

@@ -21,11 +21,14 @@
 #include "host/init/init_headers.h"
 #include "host/init/init_request.h"
 #include "host/init/wall_clock.h"
+#include "host/logs/log_export.h"
+#include "host/memory/memory_limit.h"
 #include "host/mmds/mmds.h"
 #include "host/mmds/token_check.h"
 #include "ports/port_switch.h"
 #include "sandbox/caller.h"
 #include "sandbox/init_state.h"
+#include "sandbox/restart_state.h"
 #include "sandbox/run_file.h"
 #include "sandbox/token.h"
 
@@ -171,7 +174,7 @@ authorise(struct init_call *init)
 	struct error error;
 
 	if (token_matches(token) || verdict == TOKEN_IS_VOUCHED_FOR ||
-	    (verdict == TOKEN_HAS_NO_HASH && !token_is_set())) {
+	    (verdict == TOKEN_HAS_NO_HASH && restart_state_admits(token))) {
 		init->is_authorised = init->has_lock;
 		advance(init);
 	} else if (verdict == TOKEN_UNCHECKED) {
@@ -180,6 +183,15 @@ authorise(struct init_call *init)
 		error_set(&error, ERROR_UNAUTHENTICATED, "the access token is not this sandbox's");
 		fail(init, 401, &error);
 	}
+}
+
+/* The guest may have been restored from a snapshot, with more memory and another network. */
+static void
+follow_resume(struct init_call *init)
+{
+	memory_limit_refresh();
+	log_export_resume();
+	advance(init);
 }
 
 static void
@@ -221,6 +233,7 @@ set_defaults(struct init_call *init)
 {
 	const struct init_request *request = &init->request;
 
+	restart_state_forget();
 	if (request->has_variables)
 		defaults_replace_user_variables(request->variables, request->variable_count);
 	token_set(span_of(request->token));
@@ -230,6 +243,7 @@ set_defaults(struct init_call *init)
 		hosts_file_set_events_address(request->hyperloop_ip);
 	caller_set_default_user(request->user);
 	defaults_set_workdir(request->workdir);
+	restart_state_save();
 	advance(init);
 }
 
@@ -360,7 +374,7 @@ init_free(struct init_call *init)
 static void
 respond(struct init_call *init)
 {
-	init_headers_add_daemon(init->http);
+	init_headers_add_daemon(init->http, init->status == 0);
 	if (init->status != 0) {
 		log_failure(LOG_LEVEL_WARN, "envd", "/init failed", &init->error);
 		http_reply_text(init->http, init->status, "%s", init->error.message);
@@ -391,6 +405,7 @@ static const struct step {
     {authorise, UNLESS_FAILED},
     {await_lock, UNLESS_FAILED},
     {authorise, UNLESS_FAILED},
+    {follow_resume, UNLESS_FAILED},
     {audit_freeze, UNLESS_FAILED},
     {set_clock, UNLESS_FAILED},
     {set_defaults, UNLESS_FAILED_OR_STALE},

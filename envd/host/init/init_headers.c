@@ -3,6 +3,7 @@
 #include "base/json_writer.h"
 #include "base/version.h"
 #include "host/cpus/cpus.h"
+#include "host/memory/memory_limit.h"
 #include "sandbox/defaults.h"
 #include "sandbox/init_state.h"
 #include "spawn/own_cgroup.h"
@@ -10,11 +11,26 @@
 /* The host reads 512 bytes of X-Envd-Cpus. */
 #define REFUSAL_BYTES 200
 
+static void
+add_memory(struct http_request *http, bool has_succeeded)
+{
+	struct buf value = {0};
+	struct json_writer json = {.out = &value};
+
+	json_begin_object(&json, NULL);
+	own_cgroup_put_memory(&json);
+	if (has_succeeded)
+		memory_limit_put_header(&json);
+	json_end_object(&json);
+	http_add_header(http, "X-Envd-Memory", buf_text(&value));
+	buf_free(&value);
+}
+
 void
-init_headers_add_daemon(struct http_request *http)
+init_headers_add_daemon(struct http_request *http, bool has_succeeded)
 {
 	http_add_header(http, "X-Envd-Version", ENVD_VERSION);
-	http_add_header(http, "X-Envd-Memory", own_cgroup_memory_header());
+	add_memory(http, has_succeeded);
 	if (init_state_upgrade_outcome() != NULL)
 		http_add_header(http, "X-Envd-Handover", init_state_upgrade_outcome());
 }

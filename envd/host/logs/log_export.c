@@ -1,11 +1,23 @@
+/*
+ * A system call for each record would cost more than the call that the record describes. So records
+ * gather for a moment and are written together, each a POST of its own, and their answers are read
+ * together too. That begins once the collector has answered, and kept the connection open.
+ *
+ * A record is held until it is answered. If a connection ends that had been working, its unanswered
+ * records go out again on the next. If it never worked, its one record is dropped.
+ */
 #include "host/logs/log_export.h"
 
 #include "base/alloc.h"
 #include "base/limits.h"
 #include "base/log.h"
-#include "http/client/fetch.h"
+#include "http/client/pipeline.h"
 
 #define COMPLAINT_INTERVAL_MS 60000
+#define GATHER_MS 10
+#define IDLE_MS 5000
+#define BATCH_BYTES (64 * KIB)
+#define UNANSWERED_BYTES (512 * KIB)
 
 enum trouble {
 	TROUBLE_ADDRESS,
@@ -21,18 +33,29 @@ struct record {
 	char text[]; /* without the closing brace */
 };
 
+/* Oldest first. */
+struct records {
+	struct list list;
+	size_t bytes;
+};
+
 static struct {
-	struct list queue, flushes;
-	size_t queued_bytes;
+	struct records waiting, unanswered;
+	struct list flushes;
 	bool has_collector;
+	bool expects_snapshot; /* from a flush until the next resume */
 	struct url collector;
 	struct buf ending; /* the ids, and the closing brace */
-	struct fetch fetch;
-	struct task sending;
+	struct pipeline pipeline;
+	struct timer next_step, deadline;
 	uint64_t quiet_until[TROUBLE_KINDS];
-} exporter = {.queue = LIST_INIT(exporter.queue), .flushes = LIST_INIT(exporter.flushes)};
+} exporter = {
+    .waiting.list = LIST_INIT(exporter.waiting.list),
+    .unanswered.list = LIST_INIT(exporter.unanswered.list),
+    .flushes = LIST_INIT(exporter.flushes),
+};
 
-static void send_next(struct task *);
+static void step(struct timer *);
 
 /* On stderr, since a record about the export would only add to its trouble. */
 static void
@@ -44,17 +67,35 @@ complain(enum trouble kind, const char *cause)
 	log_stderr("cannot export logs: %s", cause);
 }
 
-/* The caller frees it. NULL if there is none. */
-static struct record *
-take_oldest(void)
+/* Before the given link, which is the list's head for its end. */
+static void
+put(struct records *records, struct list *before, struct record *record)
 {
-	struct list *link = list_shift(&exporter.queue);
+	list_append(before, &record->link);
+	records->bytes += sizeof *record + record->len;
+}
 
-	if (link == NULL)
-		return NULL;
-	struct record *record = container_of(link, struct record, link);
-	exporter.queued_bytes -= sizeof *record + record->len;
+/* There must be one. */
+static struct record *
+take_oldest(struct records *records)
+{
+	struct record *record = container_of(list_shift(&records->list), struct record, link);
+
+	records->bytes -= sizeof *record + record->len;
 	return record;
+}
+
+static bool
+may_gather(void)
+{
+	return exporter.pipeline.answered > 0 && !exporter.expects_snapshot;
+}
+
+static void
+schedule_step(void)
+{
+	if (!timer_is_running(&exporter.next_step))
+		timer_start(&exporter.next_step, may_gather() ? GATHER_MS : 0, step);
 }
 
 static void
@@ -65,26 +106,37 @@ enqueue(struct span text)
 
 	record->len = len;
 	memcpy(record->text, text.data, len);
-	list_append(&exporter.queue, &record->link);
-	exporter.queued_bytes += sizeof *record + len;
-	while (exporter.queued_bytes > LOG_QUEUE_BYTES) {
-		free(take_oldest());
+	put(&exporter.waiting, &exporter.waiting.list, record);
+	while (exporter.waiting.bytes + exporter.unanswered.bytes > LOG_QUEUE_BYTES) {
+		free(take_oldest(&exporter.waiting));
 		complain(TROUBLE_OVERFLOW, "the queue is full, so the oldest records are dropped");
 	}
-	if (exporter.has_collector && !fetch_is_running(&exporter.fetch))
-		task_schedule(&exporter.sending, send_next);
+	if (exporter.has_collector)
+		schedule_step();
+}
+
+static void
+disconnect(void)
+{
+	struct list *first = exporter.waiting.list.next;
+
+	pipeline_close(
+	    &exporter.pipeline, exporter.expects_snapshot || exporter.unanswered.bytes > 0);
+	timer_stop(&exporter.deadline);
+	while (exporter.unanswered.bytes > 0)
+		put(&exporter.waiting, first, take_oldest(&exporter.unanswered));
 }
 
 /* Drops whatever is unsent, which leaves no flush with anything to wait for. */
 static void
-end_flushes(void)
+end_flushes(UNUSED struct timer *timer)
 {
 	struct list ended = LIST_INIT(ended);
 	struct list *link;
 
-	fetch_cancel(&exporter.fetch);
-	while (!list_is_empty(&exporter.queue))
-		free(take_oldest());
+	disconnect();
+	while (exporter.waiting.bytes > 0)
+		free(take_oldest(&exporter.waiting));
 
 	while ((link = list_shift(&exporter.flushes)) != NULL)
 		list_append(&ended, link);
@@ -97,50 +149,122 @@ end_flushes(void)
 }
 
 static void
-on_sent(UNUSED struct fetch *fetch, struct fetch_response *response, const struct error *failure)
+on_failure(const struct error *failure)
+{
+	bool has_worked = exporter.pipeline.answered > 0;
+
+	disconnect();
+	if (!has_worked) {
+		complain(TROUBLE_UNREACHABLE, failure->message);
+		free(take_oldest(&exporter.waiting));
+	}
+	/* Not at once: with a long queue and no network, the loop would never poll. */
+	timer_start(&exporter.next_step, !has_worked, step);
+}
+
+static void
+on_deadline(UNUSED struct timer *timer)
+{
+	struct error error;
+
+	error_sys(&error, ETIMEDOUT, "no response");
+	on_failure(&error);
+}
+
+static void
+on_status(int status)
 {
 	struct error refusal;
 
-	if (response == NULL) {
-		complain(TROUBLE_UNREACHABLE, failure->message);
-	} else if (response->status / 100 != 2) {
-		error_set(
-		    &refusal, ERROR_UNAVAILABLE, "the collector answered %d", response->status);
+	free(take_oldest(&exporter.unanswered));
+	if (status / 100 != 2) {
+		error_set(&refusal, ERROR_UNAVAILABLE, "the collector answered %d", status);
 		complain(TROUBLE_REFUSED, refusal.message);
 	}
-	task_schedule(&exporter.sending, send_next);
+}
+
+static bool
+may_send(void)
+{
+	size_t room = exporter.pipeline.answered > 0 ? UNANSWERED_BYTES : 1;
+
+	return exporter.has_collector && exporter.waiting.bytes > 0 &&
+	    exporter.unanswered.bytes < room;
 }
 
 static void
-send_record(const struct record *record)
+add_batch(void)
 {
-	struct buf body = {0};
-
-	buf_add(&body, record->text, record->len);
-	buf_add(&body, exporter.ending.data, exporter.ending.len);
-
-	const struct fetch_request request = {
+	struct fetch_request request = {
 	    .url = &exporter.collector,
 	    .method = "POST",
 	    .headers = "Content-Type: application/json\r\n",
-	    .body = buf_span(&body),
+	    .body_ending = buf_span(&exporter.ending),
 	};
-	fetch_start(&exporter.fetch, &request, on_sent);
-	buf_free(&body);
+
+	while (may_send() && exporter.pipeline.unsent.len < BATCH_BYTES) {
+		struct record *record = take_oldest(&exporter.waiting);
+
+		request.body = (struct span){record->text, record->len};
+		pipeline_add(&exporter.pipeline, &request);
+		put(&exporter.unanswered, &exporter.unanswered.list, record);
+	}
 }
 
 static void
-send_next(UNUSED struct task *task)
+on_ready(UNUSED struct poller *poller, UNUSED int events)
 {
-	if (fetch_is_running(&exporter.fetch))
-		return;
+	step(&exporter.next_step);
+}
 
-	struct record *record = exporter.has_collector ? take_oldest() : NULL;
-	if (record != NULL)
-		send_record(record);
+/* Reads the answers that have come, writes a batch, and decides what to wait for. */
+static int
+exchange(struct error *error)
+{
+	struct pipeline *pipeline = &exporter.pipeline;
+	size_t answered = pipeline->answered;
+	bool was_idle = pipeline->unanswered == 0;
+
+	/* Also when idle, to learn before sending that the collector has closed. */
+	if (pipeline_read(pipeline, on_status, error) != 0)
+		return -1;
+	bool has_moved = pipeline->answered > answered || (was_idle && may_send());
+	add_batch();
+	if (pipeline_write(pipeline, error) != 0)
+		return -1;
+	if (has_moved)
+		timer_start(&exporter.deadline,
+		    pipeline->unanswered > 0 ? FETCH_TIMEOUT_MS : IDLE_MS, on_deadline);
+
+	if (pipeline->unsent.len > 0 || may_send()) {
+		poller_set(&pipeline->poller, UV_READABLE | UV_WRITABLE);
+	} else if (has_moved && pipeline->unanswered > 1 && exporter.waiting.bytes == 0 &&
+	    may_gather()) {
+		poller_set(&pipeline->poller, 0);
+		schedule_step();
+	} else {
+		poller_set(&pipeline->poller, UV_READABLE);
+	}
+	return 0;
+}
+
+static void
+step(struct timer *timer)
+{
+	struct pipeline *pipeline = &exporter.pipeline;
+	struct error error;
+
+	timer_stop(timer);
+	if ((may_send() && !pipeline_is_open(pipeline) &&
+		pipeline_open(pipeline, &exporter.collector, on_ready, &error) != 0) ||
+	    (pipeline_is_open(pipeline) && exchange(&error) != 0))
+		on_failure(&error);
+	else if (pipeline->unanswered > 0)
+		return;
 	else if (!list_is_empty(&exporter.flushes))
-		end_flushes();
-	free(record);
+		end_flushes(NULL);
+	else if (exporter.expects_snapshot)
+		disconnect();
 }
 
 void
@@ -153,24 +277,28 @@ void
 log_export_direct(const char *url, const char *sandbox_id, const char *template_id)
 {
 	struct json_writer json = {.out = &exporter.ending, .after_value = true};
+	const struct url earlier = exporter.collector;
 	struct error error;
 
 	exporter.has_collector = url_parse(&exporter.collector, url, &error) == 0;
-	log_set_collector(exporter.has_collector);
 	if (!exporter.has_collector)
 		complain(TROUBLE_ADDRESS, error.message);
+	if (!exporter.has_collector || strcmp(earlier.authority, exporter.collector.authority) != 0)
+		disconnect();
 
 	buf_free(&exporter.ending);
 	json_put_string(&json, "instanceID", sandbox_id);
 	json_put_string(&json, "envID", template_id);
 	json_end_object(&json);
-	task_schedule(&exporter.sending, send_next);
+	schedule_step();
 }
 
-static void
-on_flush_deadline(UNUSED struct timer *timer)
+void
+log_export_resume(void)
 {
-	end_flushes();
+	exporter.expects_snapshot = !list_is_empty(&exporter.flushes);
+	if (exporter.pipeline.unanswered == 0)
+		disconnect();
 }
 
 void
@@ -178,7 +306,7 @@ log_export_flush(struct log_flush *flush, uint64_t limit_ms, void (*done)(struct
 {
 	*flush = (struct log_flush){.done = done};
 	list_append(&exporter.flushes, &flush->link);
-	timer_start(&flush->deadline, limit_ms, on_flush_deadline);
-	if (limit_ms > 0)
-		task_schedule(&exporter.sending, send_next);
+	exporter.expects_snapshot = true;
+	timer_start(&flush->deadline, limit_ms, end_flushes);
+	timer_start(&exporter.next_step, 0, step);
 }

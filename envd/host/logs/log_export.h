@@ -7,6 +7,8 @@
 void log_export_start(void);
 /* Names the collector's URL, and the ids that each record gets as it is sent. */
 void log_export_direct(const char *url, const char *sandbox_id, const char *template_id);
+/* The guest may be fresh from a snapshot, where a kept connection leads nowhere. */
+void log_export_resume(void);
 
 /* Goes inside its owner, which must last until done is called. */
 struct log_flush {
@@ -17,6 +19,7 @@ struct log_flush {
 
 /*
  * Sends what is queued for at most limit_ms, which may be 0, and then empties the queue, so that a
- * snapshot holds none of it. Calls done once, and never from inside this call.
+ * snapshot holds none of it. Until the next resume, no idle connection is kept either. Calls done
+ * once, and never from inside this call.
  */
 void log_export_flush(struct log_flush *, uint64_t limit_ms, void (*done)(struct log_flush *));

@@ -5,10 +5,14 @@
 
 #include "base/alloc.h"
 #include "base/log.h"
+#include "base/loop.h"
 #include "base/worker.h"
 #include "host/cpus/cpus.h"
+#include "host/memory/memory_limit.h"
 #include "host/metrics/oom.h"
 #include "host/metrics/usage.h"
+#include "process/registry.h"
+#include "sandbox/restart_state.h"
 
 struct waiter {
 	struct list link;
@@ -18,6 +22,7 @@ struct waiter {
 static struct {
 	struct list waiters;
 	struct cpu_times previous;
+	uint64_t started_ms;
 
 	/* The worker's, while it is reading. */
 	struct work work;
@@ -29,6 +34,7 @@ static struct {
 void
 metrics_start(void)
 {
+	metrics.started_ms = clock_ms();
 	if (usage_read_cpu(&metrics.usage, &metrics.error) == 0)
 		metrics.previous = metrics.usage.cpu_times;
 }
@@ -37,6 +43,18 @@ static void
 put_hundredths(struct json_writer *json, const char *key, unsigned value)
 {
 	buf_printf(json_put_raw(json, key), "%u.%02u", value / 100, value % 100);
+}
+
+static void
+put_daemon(struct json_writer *json)
+{
+	size_t running = 0;
+
+	list_each (link, registry_list(REGISTRY_RUNNING))
+		running++;
+	json_put_uint(json, "envd_uptime_ms", clock_ms() - metrics.started_ms);
+	json_put_uint(json, "envd_restarts", restart_state_count());
+	json_put_uint(json, "commands_running", running);
 }
 
 static void
@@ -56,9 +74,11 @@ describe(struct buf *out, const struct usage *usage)
 	json_put_uint(&json, "mem_total", usage->memory_total);
 	json_put_uint(&json, "mem_used", usage->memory_used);
 	json_put_uint(&json, "mem_cache", usage->memory_cache);
+	memory_limit_put_metrics(&json);
 	json_put_uint(&json, "disk_used", usage->disk_used);
 	json_put_uint(&json, "disk_total", usage->disk_total);
 	oom_put_kills(&json, "oom_kills");
+	put_daemon(&json);
 	json_end_object(&json);
 	buf_add_char(out, '\n');
 }

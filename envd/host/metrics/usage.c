@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/limits.h"
+#include "host/metrics/container_usage.h"
 
 #define WHOLE_SHARE 10000
 
@@ -96,7 +97,10 @@ read_with(bool (*parse)(struct usage *, struct span), const char *path, struct u
 int
 usage_read_cpu(struct usage *usage, struct error *error)
 {
-	return read_with(usage_parse_stat, "/proc/stat", usage, error);
+	if (read_with(usage_parse_stat, "/proc/stat", usage, error) != 0)
+		return -1;
+	container_usage_narrow_cpu(usage);
+	return 0;
 }
 
 int
@@ -107,6 +111,7 @@ usage_read(struct usage *usage, struct error *error)
 	if (usage_read_cpu(usage, error) != 0 ||
 	    read_with(usage_parse_meminfo, "/proc/meminfo", usage, error) != 0)
 		return -1;
+	container_usage_narrow_memory(usage);
 	if (statfs("/", &disk) != 0)
 		return error_sys(error, errno, "cannot measure '/'");
 	/* Blocks that are reserved for root count as used. */

@@ -1,10 +1,10 @@
-/* How much of the guest's processors, memory and disk is in use. */
+/* How much of the guest's or container's processors, memory and disk is in use. */
 #pragma once
 
 #include "base/error.h"
 #include "base/span.h"
 
-/* Clock ticks since boot, of all CPUs together. */
+/* Of all CPUs together, since some moment in the past. Only their ratio has a meaning. */
 struct cpu_times {
 	uint64_t busy, total;
 };

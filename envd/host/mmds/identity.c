@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/worker.h"
 #include "sandbox/defaults.h"
+#include "sandbox/restart_state.h"
 #include "sandbox/run_directory.h"
 
 static mode_t id_file_mode;
@@ -32,9 +33,10 @@ identity_set(const char *sandbox_id, const char *template_id)
 {
 	static struct background_job job = {WORK_LANE_HOST, .run = write_ids, .done = on_written};
 	struct buf ids = {0};
+	bool has_changed = defaults_set_system_variable("E2B_SANDBOX_ID", sandbox_id);
 
-	defaults_set_system_variable("E2B_SANDBOX_ID", sandbox_id);
-	defaults_set_system_variable("E2B_TEMPLATE_ID", template_id);
+	if (defaults_set_system_variable("E2B_TEMPLATE_ID", template_id) || has_changed)
+		restart_state_save();
 	buf_add(&ids, sandbox_id, strlen(sandbox_id) + 1);
 	buf_add_text(&ids, template_id);
 	background_job_request(&job, buf_span(&ids));

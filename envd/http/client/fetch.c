@@ -96,28 +96,39 @@ on_deadline(struct timer *timer)
 	fail(fetch, fetch->errnum != 0 ? fetch->errnum : ETIMEDOUT);
 }
 
-static void
-compose(struct buf *out, const struct fetch_request *request)
+void
+fetch_compose(struct buf *out, const struct fetch_request *request, const char *more_headers)
 {
-	buf_printf(out, "%s %s HTTP/1.1\r\nHost: %s\r\nConnection: close\r\n%s", request->method,
+	const char *const head[] = {request->method, " ",
 	    request->target != NULL ? request->target : request->url->target,
-	    request->url->authority, request->headers);
-	if (strcmp(request->method, "GET") != 0)
-		buf_printf(out, "Content-Length: %zu\r\n", request->body.len);
+	    " HTTP/1.1\r\nHost: ", request->url->authority, "\r\n", more_headers, request->headers};
+
+	for (size_t i = 0; i < countof(head); i++)
+		buf_add_text(out, head[i]);
+	if (strcmp(request->method, "GET") != 0) {
+		buf_add_text(out, "Content-Length: ");
+		buf_add_u64(out, request->body.len + request->body_ending.len);
+		buf_add_text(out, "\r\n");
+	}
 	buf_add_text(out, "\r\n");
 	buf_add(out, request->body.data, request->body.len);
+	buf_add(out, request->body_ending.data, request->body_ending.len);
 }
 
-static int
-dial(struct fetch *fetch, const struct url *url)
+int
+fetch_dial(
+    const struct url *url, int *fd, struct poller *poller, void (*ready)(struct poller *, int))
 {
-	fetch->fd =
-	    socket(url->address.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	if (fetch->fd < 0)
-		return -1;
-	if (connect(fetch->fd, &url->address.any, url->address_len) != 0 && errno != EINPROGRESS)
-		return -1;
-	return poller_open(&fetch->poller, fetch->fd, on_ready);
+	*fd = socket(url->address.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	if (*fd >= 0 &&
+	    (connect(*fd, &url->address.any, url->address_len) == 0 || errno == EINPROGRESS) &&
+	    poller_open(poller, *fd, ready) == 0)
+		return 0;
+
+	int errnum = errno;
+	fd_close(fd);
+	errno = errnum;
+	return -1;
 }
 
 void
@@ -125,13 +136,13 @@ fetch_start(struct fetch *fetch, const struct fetch_request *request, fetch_fn *
 {
 	fetch_cancel(fetch);
 	fetch->done = done;
-	if (dial(fetch, request->url) != 0) {
+	if (fetch_dial(request->url, &fetch->fd, &fetch->poller, on_ready) != 0) {
 		/* Not at once: a caller with a queue of requests would never let the loop poll. */
 		fetch->errnum = errno;
 		timer_start(&fetch->deadline, 1, on_deadline);
 		return;
 	}
-	compose(&fetch->request, request);
+	fetch_compose(&fetch->request, request, "Connection: close\r\n");
 	poller_set(&fetch->poller, UV_WRITABLE);
 	timer_start(&fetch->deadline, FETCH_TIMEOUT_MS, on_deadline);
 }

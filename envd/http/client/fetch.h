@@ -26,13 +26,18 @@ struct fetch_request {
 	const char *method;
 	const char *target;  /* NULL for the URL's */
 	const char *headers; /* whole lines */
-	struct span body;
+	struct span body, body_ending;
 };
 
 /* Copies the request. Calls done within FETCH_TIMEOUT_MS, and never from inside this call. */
 void fetch_start(struct fetch *, const struct fetch_request *, fetch_fn *done);
 /* Done is not called. Does nothing to an idle fetch. */
 void fetch_cancel(struct fetch *);
+
+/* For pipeline.c. Adds the request's text, with more header lines. */
+void fetch_compose(struct buf *, const struct fetch_request *, const char *more_headers);
+/* Begins to connect, and opens the poller. After a failure the descriptor is -1; see errno. */
+int fetch_dial(const struct url *, int *fd, struct poller *, void (*ready)(struct poller *, int));
 
 static inline bool
 fetch_is_running(const struct fetch *fetch)

@@ -31,6 +31,23 @@ find_framing(struct fetch_response *response, const struct phr_header *headers, 
 	return true;
 }
 
+static bool
+says_close(const struct phr_header *headers, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		struct span options = {headers[i].value, headers[i].value_len};
+
+		if (!span_is_nocase(
+			(struct span){headers[i].name, headers[i].name_len}, "connection"))
+			continue;
+		while (options.len > 0) {
+			if (span_is_nocase(span_trim(span_cut(&options, ',')), "close"))
+				return true;
+		}
+	}
+	return false;
+}
+
 /* Takes the head off the front of the body, if it is all there, and any interim ones before it. */
 static int
 take_head(struct fetch_response *response, struct error *error)
@@ -53,6 +70,8 @@ take_head(struct fetch_response *response, struct error *error)
 		else if (status >= 200 && !find_framing(response, headers, count))
 			return malformed(error, "length or transfer coding");
 		response->status = status >= 200 ? status : 0;
+		response->is_last = version == 0 || response->framing == FRAMED_BY_CLOSE ||
+		    says_close(headers, count);
 		buf_consume(&response->body, (size_t)len);
 	}
 	return 0;
@@ -62,11 +81,13 @@ static int
 decode_chunks(struct fetch_response *response, size_t from, struct error *error)
 {
 	size_t len = response->body.len - from;
-	ssize_t left = phr_decode_chunked(&response->chunks, response->body.data + from, &len);
 
+	response->chunks.consume_trailer = true;
+	ssize_t left = phr_decode_chunked(&response->chunks, response->body.data + from, &len);
 	response->body.len = from + len;
 	if (left == PICO_INCOMPLETE)
 		return 0;
+	response->excess = (size_t)left;
 	return left < 0 ? malformed(error, "chunk") : 1;
 }
 
@@ -92,6 +113,7 @@ fetch_response_add(struct fetch_response *response, struct span piece, struct er
 		return decode_chunks(response, decoded, error);
 	if (response->framing == FRAMED_BY_CLOSE || response->body.len < response->length)
 		return 0;
+	response->excess = response->body.len - response->length;
 	response->body.len = response->length;
 	return 1;
 }

@@ -17,6 +17,8 @@ struct fetch_response {
 	} framing;
 	uint64_t length;
 	size_t received;
+	bool is_last;  /* on its connection */
+	size_t excess; /* once whole: bytes at the end of the last piece that come after it */
 	struct phr_chunked_decoder chunks;
 };
 

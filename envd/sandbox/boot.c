@@ -1,0 +1,44 @@
+#include "sandbox/boot.h"
+
+#include "base/alloc.h"
+#include "base/file.h"
+
+/* In /proc/PID/stat, counted from the parenthesis that ends the name. */
+#define START_TIME_FIELD 20
+
+/* Empty if hidepid keeps process 1 from view. */
+static struct span
+first_process_start(struct buf *stat)
+{
+	struct error hidden;
+	struct span field = {0};
+
+	file_read("/proc/1/stat", stat, &hidden);
+	struct span rest = span_of(strrchr(buf_text(stat), ')'));
+	for (int i = 0; i <= START_TIME_FIELD; i++)
+		field = span_cut(&rest, ' ');
+	return field;
+}
+
+/*
+ * A container shares the machine's boot id, and may get the number of an earlier container's pid
+ * namespace, so the time at which its first process started counts too.
+ */
+char *
+boot_identify(struct error *error)
+{
+	struct buf id = {0}, stat = {0};
+	char namespace[32] = "";
+	char *identity = NULL;
+
+	if (file_read("/proc/sys/kernel/random/boot_id", &id, error) == 0) {
+		struct span machine = span_trim(buf_span(&id)), start = first_process_start(&stat);
+
+		if (readlink("/proc/self/ns/pid", namespace, sizeof namespace - 1) < 0)
+		namespace[0] = '\0';
+		identity = xasprintf("%.*s %s %.*s", SPAN_ARG(machine), namespace, SPAN_ARG(start));
+	}
+	buf_free(&id);
+	buf_free(&stat);
+	return identity;
+}
