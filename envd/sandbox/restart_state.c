@@ -203,9 +203,9 @@ restart_state_start(uint16_t port, bool is_upgrade)
 	}
 	free(saved.variables);
 	buf_free(&text);
-	unlink(state.stop_mark);
 	if (!is_upgrade)
-		restart_state_save();
+		run_file_save_now(&file);
+	unlink(state.stop_mark);
 }
 
 void

@@ -92,3 +92,13 @@ run_file_save(struct run_file *file)
 	writes_pending++;
 	work_submit_urgent(&file->work, write_contents, on_written);
 }
+
+void
+run_file_save_now(struct run_file *file)
+{
+	require(!file->work.is_pending);
+	file->describe(&file->contents);
+	writes_pending++;
+	write_contents(&file->work);
+	on_written(&file->work);
+}

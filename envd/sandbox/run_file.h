@@ -24,6 +24,8 @@ struct run_file {
 
 /* The state has changed. */
 void run_file_save(struct run_file *);
+/* The same without a worker, for the daemon's start. */
+void run_file_save_now(struct run_file *);
 /*
  * Calls done once no file is being written, which may be at once, or after a second. One
  * caller at a time.

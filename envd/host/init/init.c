@@ -371,12 +371,25 @@ init_free(struct init_call *init)
 	free(init);
 }
 
+/* Anyone can cause one. */
+static bool
+may_log_refusal(void)
+{
+	static uint64_t second, count;
+
+	if (second != clock_ms() / 1000)
+		count = 0;
+	second = clock_ms() / 1000;
+	return count++ < LOG_REFUSALS_PER_SECOND;
+}
+
 static void
 respond(struct init_call *init)
 {
 	init_headers_add_daemon(init->http, init->status == 0);
 	if (init->status != 0) {
-		log_failure(LOG_LEVEL_WARN, "envd", "/init failed", &init->error);
+		if (init->is_authorised || may_log_refusal())
+			log_failure(LOG_LEVEL_WARN, "envd", "/init failed", &init->error);
 		http_reply_text(init->http, init->status, "%s", init->error.message);
 	} else {
 		if (!http_client_has_left(init->http))

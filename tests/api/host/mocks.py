@@ -1,5 +1,6 @@
 """The host's metadata service and log collector, as mocks on the test's own loopback."""
 
+import copy
 import datetime
 import hashlib
 import http.server
@@ -25,11 +26,11 @@ class _Handler(http.server.BaseHTTPRequestHandler):
 
     def serve(self):
         self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        self.server.requests.append(self)
+        self.server.requests.append(copy.copy(self))  # The handler serves a whole connection.
         self.server.gate.wait()
         status, text = self.server.answer(self)
         self.wfile.write((self.server.head(status, text) + text).encode())
-        self.close_connection = False  # Firecracker leaves closing to the client.
+        self.close_connection = self.server.closes
 
     do_GET = do_PUT = do_POST = serve  # noqa: N815
 
@@ -39,6 +40,8 @@ class _Handler(http.server.BaseHTTPRequestHandler):
 
 class _Mock(http.server.ThreadingHTTPServer):
     """Records each request, and answers it once the gate is open."""
+
+    closes = False  # Firecracker leaves closing to the client.
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)

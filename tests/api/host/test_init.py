@@ -40,7 +40,8 @@ def test_the_headers_of_a_bare_request(client, sandbox):
     assert response.headers["Cache-Control"] == "no-store"
     assert {name: value for name, value in response.headers.items() if "Envd" in name} == {
         "X-Envd-Version": sandbox.sh("envd -version").strip(),
-        "X-Envd-Memory": '{"request":0,"low":0,"floor":0,"partial":true}',
+        "X-Envd-Memory": '{"request":0,"low":0,"floor":0,"partial":true,'
+        '"limit":{"mem_total":0,"applied":0}}',
         "X-Envd-Init-Unobserved": "0",
         "X-Envd-Defaults": '{"user":"root","fallback":true}',
         "X-Envd-Cpus": '{"online":0,"possible":0,"target":0}',

@@ -190,6 +190,18 @@ def test_the_host_does_not_wait_behind_strangers(client, metadata):
         assert {each.read_response().status for each in strangers} == {401}
 
 
+def test_strangers_cannot_flood_the_log(metadata, start_hosted):
+    metadata.publish(token="one")
+    daemon = start_hosted("-verbose")
+    began = time.monotonic()
+    for _ in range(200):
+        assert daemon.client.post("/init", "rubbish").status == 400
+    seconds = time.monotonic() - began
+    daemon.client.init(accessToken="one", cpuCount=0)
+    wait_until(lambda: "the CPU count was refused" in daemon.output)
+    assert 0 < daemon.output.count('"message":"/init failed"') <= 10 * (seconds + 2)
+
+
 def test_a_new_token_shares_its_lookup_with_strangers(client, metadata):
     metadata.publish(token="one")
     with contextlib.ExitStack() as stack:

@@ -2,6 +2,8 @@
 
 import json
 import re
+import socket
+import subprocess
 
 import pytest
 
@@ -18,11 +20,12 @@ def daemon(metadata, collector, start_hosted):
 
 def log(client, mark):
     """Makes the daemon write one record with the mark in it."""
-    assert client.post("/init", json.dumps({"envVars": {mark: 0}})).status == 400
+    client.call("Remove", {"path": f"/tmp/{mark}"})
 
 
 def marks(collector):
-    return re.findall(r"mark\d+", json.dumps(collector.records))
+    found = (re.search(r"mark\d+", json.dumps(each)) for each in collector.records)
+    return [each[0] for each in found if each]
 
 
 def test_records_wait_for_an_address_and_go_in_order(metadata, collector, start_hosted):
@@ -33,7 +36,7 @@ def test_records_wait_for_an_address_and_go_in_order(metadata, collector, start_
     record = collector.wait_for("mark19")
     assert marks(collector) == [f"mark{number}" for number in range(20)]
     assert re.fullmatch(r"\d{4}-\d\d-\d\dT[\d:.]+Z", record["timestamp"])
-    assert record.items() >= {"level": "warn", "instanceID": "sbx", "envID": "tpl"}.items()
+    assert record.items() >= {"level": "debug", "instanceID": "sbx", "envID": "tpl"}.items()
     assert {(each.path, each.headers["Content-Type"]) for each in collector.requests} == {
         ("/logs", "application/json")
     }
@@ -62,6 +65,82 @@ def test_a_refused_record_is_dropped_with_one_complaint(daemon, client, collecto
     assert complaints == ["envd: cannot export logs: the collector answered 400"]
 
 
+def test_records_share_a_connection_and_none_is_lost(client, collector):
+    for number in range(300):
+        log(client, f"mark{number}")
+    collector.wait_for("mark299")
+    assert marks(collector) == [f"mark{number}" for number in range(300)]
+    assert len({each.client_address for each in collector.requests}) == 1
+
+
+@pytest.mark.parametrize(
+    ("head", "closes"),
+    [
+        ("HTTP/1.1 204 No Content\r\n\r\n", False),
+        ("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nok\r\n0\r\n\r\n", False),
+        ("HTTP/1.1 200 OK\r\nContent-Length: 999\r\n\r\n" + "x" * 999, False),
+        ("HTTP/1.1 204 No Content\r\nConnection: close\r\n\r\n", True),
+        ("HTTP/1.1 204 No Content\r\n\r\n", True),
+        ("HTTP/1.0 200 OK\r\n\r\nok", True),
+    ],
+    ids=["empty", "chunked", "long", "announced_close", "silent_close", "http_1.0"],
+)
+def test_each_record_arrives_once_however_the_collector_answers(
+    metadata, collector, start_hosted, head, closes
+):
+    collector.gate.clear()
+    collector.head = lambda *_: head
+    collector.closes = closes
+    metadata.publish(address=collector.url)
+    daemon = start_hosted()
+    for number in range(30):
+        log(daemon.client, f"mark{number}")
+    collector.gate.set()
+    collector.wait_for("mark29")
+    assert marks(collector) == [f"mark{number}" for number in range(30)]
+    assert "cannot export" not in daemon.output
+
+
+def test_a_connection_that_broke_while_idle_costs_no_record(client, collector):
+    collector.requests[-1].connection.shutdown(socket.SHUT_RDWR)
+    log(client, "mark1")
+    collector.wait_for("mark1")
+
+
+def connections(collector):
+    """The daemon's sockets to the collector, in any state."""
+    return subprocess.check_output(["ss", "-Htan", "dst", collector.address], text=True)
+
+
+@pytest.mark.parametrize("query", ["", "?maxWaitMs=5000"])
+def test_a_freeze_leaves_no_connection(client, collector, query):
+    assert "ESTAB" in connections(collector)
+    client.post("/freeze" + query)
+    assert connections(collector) == ""
+    log(client, "mark1")  # The host runs commands between the freeze and the snapshot.
+    collector.wait_for("mark1")
+    wait_until(lambda: connections(collector) == "", timeout=3)
+
+    client.init()
+    for mark in "mark2", "mark3":
+        log(client, mark)
+        collector.wait_for(mark)
+    assert collector.requests[-1].client_address == collector.requests[-2].client_address
+
+
+def test_init_drops_a_connection_that_may_be_from_a_snapshot(client, collector):
+    earlier = collector.requests[-1].client_address
+
+    def is_new():
+        client.init()
+        collector.requests.clear()
+        log(client, "mark1")
+        collector.wait_for("mark1")
+        return collector.requests[-1].client_address != earlier
+
+    wait_until(is_new, timeout=3)
+
+
 def test_an_unusable_address_is_named(metadata, start_hosted):
     metadata.publish(address="https://127.0.0.1/logs")
     daemon = start_hosted()
@@ -81,6 +160,7 @@ def test_a_freeze_sends_what_is_queued(client, collector):
 
 @pytest.mark.parametrize("query", ["", "?maxWaitMs=50"])
 def test_a_freeze_drops_what_it_has_no_time_for(client, collector, query):
+    client.post("/freeze?maxWaitMs=5000")  # A new connection sends nothing ahead.
     collector.gate.clear()
     log(client, "mark1")
     collector.wait_for("mark1")

@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 FIELDS = [
     *("ts", "cpu_count", "cpu_used_pct"),
     *("cpu_possible", "cpu_target", "cpu_target_attempts", "cpu_write_pending_ms"),
-    *("mem_total", "mem_used", "mem_cache", "disk_used", "disk_total"),
+    *("mem_total", "mem_used", "mem_cache", "mem_limit", "mem_movable", "mem_kernel"),
+    *("disk_used", "disk_total", "envd_uptime_ms", "envd_restarts", "commands_running"),
 ]
 
 
