@@ -15,6 +15,7 @@
 #include "host/upgrade/upgrade.h"
 #include "ports/ports.h"
 #include "process/process.h"
+#include "sandbox/restart_state.h"
 #include "sandbox/run_directory.h"
 #include "spawn/cgroup.h"
 #include "spawn/own_cgroup.h"
@@ -22,6 +23,7 @@
 static void
 on_files_settled(void)
 {
+	restart_state_mark_stopped();
 	exit(0);
 }
 
@@ -143,6 +145,7 @@ daemon_serve(const struct options *options)
 
 	process_set_timeout_kills_group(options->timeout_kills_group);
 	set_up_limits();
+	restart_state_start(options->port, options->resume_handover);
 	host_start(options->isnotfc ? NULL : options->mmds_addr);
 	set_up_upgrade(options);
 	if (ports_start(options->forward_addr, &error) != 0)

@@ -63,7 +63,7 @@ def test_a_hierarchy_freeze_spares_the_daemon_and_the_allowlist(guest):
     )
     guest.client.init()
     upgrade(guest.client)  # The daemon looks for its own cgroup when it starts.
-    memory = json.loads(guest.client.post("/init").headers["X-Envd-Memory"])
+    memory = json.loads(guest.client.post("/init", "rubbish").headers["X-Envd-Memory"])
     assert memory == {"request": 2**63 - 1, "low": 8192, "floor": 4096, "partial": False}
 
     expected = {"mode": "hierarchy", "visited": 10, "allowlisted": 2, "requested": 6, "frozen": 6}

@@ -93,7 +93,7 @@ def test_the_hosts_routes_need_the_token_and_their_exact_path(client):
 
 
 def test_without_cgroups_the_memory_header_is_partial(client):
-    header = client.post("/init").headers["X-Envd-Memory"]
+    header = client.post("/init", "rubbish").headers["X-Envd-Memory"]
     assert json.loads(header) == {"request": 0, "low": 0, "floor": 0, "partial": True}
 
 
