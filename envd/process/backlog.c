@@ -10,7 +10,7 @@
 
 _Static_assert((PROCESS_OUTPUT_BYTES & (PROCESS_OUTPUT_BYTES - 1)) == 0, "not a power of two");
 
-/* For a run that wraps around. */
+/* For a run that wraps around, which must not be split there. */
 static char scratch[BACKLOG_CHUNK_BYTES];
 
 static size_t
@@ -38,21 +38,22 @@ is_stderr_at(const struct backlog *backlog, uint64_t position)
 	return backlog->stderr_bits != NULL && (backlog->stderr_bits[place / 8] >> place % 8 & 1);
 }
 
+/* In a ring of bits, whose capacity is a power of two. */
 static void
-mark(struct backlog *backlog, uint64_t position, uint64_t end, bool is_stderr)
+set_bits(uint8_t *ring, size_t capacity, uint64_t position, size_t len, bool is_set)
 {
-	while (position < end) {
-		size_t place = place_of(backlog, position);
-		size_t whole = min_size(end - position, backlog->capacity - place) / 8;
-		uint8_t *bits = &backlog->stderr_bits[place / 8];
+	for (uint64_t end = position + len; position < end;) {
+		size_t place = (size_t)position & (capacity - 1);
+		size_t whole = min_size(end - position, capacity - place) / 8;
+		uint8_t *bits = &ring[place / 8];
 
 		if (place % 8 == 0 && whole > 0) {
-			memset(bits, is_stderr ? UINT8_MAX : 0, whole);
+			memset(bits, is_set ? UINT8_MAX : 0, whole);
 			position += whole * 8;
 		} else {
 			unsigned bit = 1U << place % 8;
 
-			*bits = (uint8_t)(is_stderr ? *bits | bit : *bits & ~bit);
+			*bits = (uint8_t)(is_set ? *bits | bit : *bits & ~bit);
 			position++;
 		}
 	}
@@ -67,7 +68,7 @@ extend(struct backlog *backlog, size_t len, bool is_stderr)
 		budget_retain((ssize_t)(backlog->capacity / 8));
 	}
 	if (backlog->stderr_bits != NULL)
-		mark(backlog, backlog->end, backlog->end + len, is_stderr);
+		set_bits(backlog->stderr_bits, backlog->capacity, backlog->end, len, is_stderr);
 	backlog->end += len;
 	if (backlog->end - backlog->start > backlog->capacity)
 		backlog->start = backlog->end - backlog->capacity;
@@ -151,6 +152,25 @@ backlog_add(struct backlog *backlog, struct backlog_run run)
 	}
 }
 
+/*
+ * Clients decode each event alone, so a cut of our own should not split a UTF-8 character. Leaves
+ * off the beginning of one at the end, unless that is all there is.
+ */
+static struct span
+whole_characters(struct span bytes)
+{
+	for (size_t tail = 1; tail <= 3 && tail < bytes.len; tail++) {
+		uint8_t byte = (uint8_t)bytes.data[bytes.len - tail];
+
+		/* A first byte begins with as many ones as its character has bytes. */
+		if (byte >= (uint8_t)(0xff80 >> tail))
+			return (struct span){bytes.data, bytes.len - tail};
+		if ((byte & 0xc0) != 0x80)
+			break;
+	}
+	return bytes;
+}
+
 struct backlog_run
 backlog_at(const struct backlog *backlog, uint64_t position)
 {
@@ -160,12 +180,13 @@ backlog_at(const struct backlog *backlog, uint64_t position)
 
 	locate(backlog, position, len, parts);
 	struct span bytes = {parts[0].iov_base, len};
-	/* Clients decode each event alone, so the ring's seam must not split a character. */
 	if (parts[1].iov_len > 0) {
 		memcpy(scratch, parts[0].iov_base, parts[0].iov_len);
 		memcpy(scratch + parts[0].iov_len, parts[1].iov_base, parts[1].iov_len);
 		bytes.data = scratch;
 	}
+	if (len == BACKLOG_CHUNK_BYTES && position + len < backlog->end)
+		bytes = whole_characters(bytes);
 	return (struct backlog_run){bytes, is_stderr_at(backlog, position)};
 }
 
@@ -184,4 +205,67 @@ size_t
 backlog_memory(const struct backlog *backlog)
 {
 	return backlog->capacity + (backlog->stderr_bits != NULL ? backlog->capacity / 8 : 0);
+}
+
+struct backlog_copy
+backlog_copy_new(size_t capacity)
+{
+	return (struct backlog_copy){
+	    .data = xmalloc(capacity + 1),
+	    .stderr_bits = xcalloc(capacity / 8 + 1, 1),
+	    .bits_len = capacity / 8 + 1,
+	};
+}
+
+void
+backlog_copy_free(struct backlog_copy *copy)
+{
+	free(copy->data);
+	free(copy->stderr_bits);
+}
+
+void
+backlog_copy_add(struct backlog_copy *copy, struct backlog_run run)
+{
+	if (run.bytes.len > 0)
+		memcpy(copy->data + copy->len, run.bytes.data, run.bytes.len);
+	if (run.is_stderr)
+		set_bits(copy->stderr_bits, SIZE_MAX / 2 + 1, copy->len, run.bytes.len, true);
+	copy->len += run.bytes.len;
+}
+
+void
+backlog_copy_range(
+    struct backlog_copy *copy, const struct backlog *backlog, uint64_t from, size_t len)
+{
+	for (uint64_t end = from + len; from < end;) {
+		struct backlog_run run = backlog_at(backlog, from);
+
+		run.bytes.len = min_size(run.bytes.len, end - from);
+		backlog_copy_add(copy, run);
+		from += run.bytes.len;
+	}
+}
+
+static unsigned
+bits_around(const struct backlog_copy *copy, size_t index)
+{
+	return index / 8 < copy->bits_len ? copy->stderr_bits[index / 8] : 0;
+}
+
+struct backlog_run
+backlog_copy_at(const struct backlog_copy *copy, size_t index)
+{
+	bool is_stderr = bits_around(copy, index) >> index % 8 & 1;
+	size_t end = index;
+
+	while (end < copy->len) {
+		unsigned others = bits_around(copy, end) ^ (is_stderr ? UINT8_MAX : 0);
+
+		if (others >> end % 8 & 1)
+			return (struct backlog_run){{copy->data + index, end - index}, is_stderr};
+		end += others == 0 ? 8 - end % 8 : 1;
+	}
+	struct span rest = {copy->data + index, copy->len - index};
+	return (struct backlog_run){whole_characters(rest), is_stderr};
 }

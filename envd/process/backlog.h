@@ -32,3 +32,19 @@ struct backlog_run backlog_at(const struct backlog *, uint64_t position);
 /* Drops what precedes the position, and gives back the memory. At the end, that is all of it. */
 void backlog_drop_before(struct backlog *, uint64_t position);
 size_t backlog_memory(const struct backlog *);
+
+/* Output in the form in which it is stored outside a backlog. */
+struct backlog_copy {
+	char *data;
+	uint8_t *stderr_bits; /* one for each byte, lowest first; any that are missing are 0 */
+	size_t len, bits_len;
+};
+
+/* An empty one, with room for so many bytes. */
+struct backlog_copy backlog_copy_new(size_t capacity);
+void backlog_copy_free(struct backlog_copy *);
+void backlog_copy_add(struct backlog_copy *, struct backlog_run);
+/* Adds len bytes that a backlog has from a position. */
+void backlog_copy_range(struct backlog_copy *, const struct backlog *, uint64_t from, size_t len);
+/* What comes next from an index. It stops before a character that the copy's end cuts short. */
+struct backlog_run backlog_copy_at(const struct backlog_copy *, size_t index);

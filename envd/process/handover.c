@@ -2,6 +2,7 @@
 
 #include "base/limits.h"
 #include "process/messages.h"
+#include "process/output_handover.h"
 #include "process/registry.h"
 #include "rpc/codec.h"
 #include "spawn/spawn.h"
@@ -22,51 +23,11 @@ time_until(uint64_t time_ms)
 	return time_ms > now ? (int64_t)(time_ms - now) : 1;
 }
 
-/* The data has room for capacity bytes. */
-static void
-save_run(Handover__Output *saved, struct backlog_run run, size_t capacity, struct arena *arena)
-{
-	ProtobufCBinaryData *bits = &saved->stderr_bits;
-	size_t first = saved->data.len;
-
-	if (run.bytes.len == 0)
-		return;
-	memcpy(saved->data.data + first, run.bytes.data, run.bytes.len);
-	saved->data.len += run.bytes.len;
-	if (run.is_stderr && bits->len == 0)
-		*bits =
-		    (ProtobufCBinaryData){capacity / 8 + 1, arena_alloc(arena, capacity / 8 + 1)};
-	for (size_t i = first; run.is_stderr && i < saved->data.len; i++)
-		bits->data[i / 8] |= (uint8_t)(1U << i % 8);
-}
-
-/* What has been read from the pipes and is waiting for room goes after the backlog. */
-static Handover__Output *
-save_output(const struct output *output, struct arena *arena)
-{
-	const struct backlog *backlog = &output->backlog;
-	size_t kept = backlog->end - backlog->start;
-	size_t len = kept + output->out.bytes.len + output->err.bytes.len;
-	Handover__Output *saved = arena_alloc(arena, sizeof *saved);
-
-	handover__output__init(saved);
-	saved->start = backlog->start;
-	saved->sent = output->sent;
-	saved->stderr_total = output->stderr_total + output->err.bytes.len;
-	saved->is_terminal = output->is_terminal;
-	saved->data.data = arena_alloc(arena, len + 1);
-	while (saved->data.len < kept)
-		save_run(saved, backlog_at(backlog, backlog->start + saved->data.len), len, arena);
-	save_run(saved, (struct backlog_run){output->out.bytes, false}, len, arena);
-	save_run(saved, (struct backlog_run){output->err.bytes, true}, len, arena);
-	return saved;
-}
-
 static Handover__Process *
-save_process(const struct process *process, struct arena *arena)
+save_process(struct process *process, struct arena *arena)
 {
-	const struct running *running = process->running;
-	const struct output *output = &process->output;
+	struct running *running = process->running;
+	struct output *output = &process->output;
 	Handover__Process *saved = arena_alloc(arena, sizeof *saved);
 
 	handover__process__init(saved);
@@ -78,19 +39,20 @@ save_process(const struct process *process, struct arena *arena)
 	if (span_is(span_of(process->tag), PROCESS_SYSTEM_TAG))
 		saved->kind = "system";
 	saved->config = messages_config(process, arena);
+	buf_free(&running->config);
 	saved->stdout_fd = output->is_terminal ? -1 : output->out.fd;
 	saved->stderr_fd = output->err.fd;
 	saved->stdin_fd = output->is_terminal ? -1 : running->input.fd;
 	saved->terminal_fd = output->is_terminal ? running->input.fd : -1;
 	saved->remaining_ms = running->deadline_ms != 0 ? time_until(running->deadline_ms)
 							: (int64_t)running->postponed_ms;
-	saved->output = save_output(output, arena);
+	saved->output = output_handover_save(output, arena);
 	saved->exit_is_enough = running->exit_is_enough;
 	return saved;
 }
 
 static Handover__Exit *
-save_exit(const struct process *process, struct arena *arena)
+save_exit(struct process *process, struct arena *arena)
 {
 	Handover__Exit *saved = arena_alloc(arena, sizeof *saved);
 
@@ -102,60 +64,89 @@ save_exit(const struct process *process, struct arena *arena)
 	saved->ending = arena_alloc(arena, sizeof *saved->ending);
 	*saved->ending = messages_ending(&process->ending);
 	saved->remaining_ms = time_until(process->forget_at_ms);
-	saved->output = save_output(&process->output, arena);
+	saved->output = output_handover_save(&process->output, arena);
 	saved->unseen = !process->is_seen;
 	return saved;
 }
 
-static size_t
-count(enum registry_list which)
+/* Those that are running, and then the endings. NULL comes before the first and after the last. */
+static struct process *
+next_process(const struct process *previous)
 {
-	size_t total = 0;
+	const struct list *link =
+	    previous != NULL ? previous->link.next : registry_list(REGISTRY_RUNNING)->next;
 
-	list_each (link, registry_list(which))
-		total++;
-	return total;
+	for (enum registry_list which = REGISTRY_RUNNING; which < REGISTRY_UNSEEN; which++) {
+		if (link == registry_list(which))
+			link = registry_list(which + 1)->next;
+	}
+	return link != registry_list(REGISTRY_UNSEEN) ? process_of(link) : NULL;
+}
+
+size_t
+process_handover_count_holders(void)
+{
+	size_t count = 0;
+
+	for (struct process *each = NULL; (each = next_process(each)) != NULL;)
+		count += each->running != NULL || each->output.file != NULL;
+	return count;
+}
+
+static Handover__Output *
+output_in(const Handover__State *part)
+{
+	return part->n_processes > 0 ? part->processes[0]->output : part->exits[0]->output;
+}
+
+static void
+take_back(struct process *process, const Handover__State *part)
+{
+	if (process->running != NULL)
+		codec_encode(
+		    CODEC_PROTO, &part->processes[0]->config->base, &process->running->config);
+	output_handover_take_back(&process->output, output_in(part));
+}
+
+static int
+save_part(struct process *process, int (*store)(Handover__State *, void *), void *context)
+{
+	Handover__State part = HANDOVER__STATE__INIT;
+	struct arena arena = {0};
+	Handover__Process *running =
+	    process->running != NULL ? save_process(process, &arena) : NULL;
+	Handover__Exit *ended = process->running == NULL ? save_exit(process, &arena) : NULL;
+
+	part.processes = &running;
+	part.n_processes = running != NULL;
+	part.exits = &ended;
+	part.n_exits = ended != NULL;
+	int result = store(&part, context);
+	if (result != 0)
+		take_back(process, &part);
+	output_handover_free(output_in(&part));
+	arena_free(&arena);
+	return result;
+}
+
+static struct process *last_taken_back;
+
+int
+process_handover_save(int (*store)(Handover__State *, void *), void *context)
+{
+	last_taken_back = NULL;
+	for (struct process *each = NULL; (each = next_process(each)) != NULL;) {
+		if (save_part(each, store, context) != 0)
+			return -1;
+	}
+	return 0;
 }
 
 void
-process_handover_save(Handover__State *state, struct arena *arena)
+process_handover_take_back(const Handover__State *part)
 {
-	state->processes = arena_alloc(arena, (count(REGISTRY_RUNNING) + 1) * sizeof(void *));
-	list_each (link, registry_list(REGISTRY_RUNNING))
-		state->processes[state->n_processes++] = save_process(process_of(link), arena);
-
-	state->exits = arena_alloc(
-	    arena, (count(REGISTRY_SEEN) + count(REGISTRY_UNSEEN) + 1) * sizeof(void *));
-	for (enum registry_list which = REGISTRY_SEEN; which <= REGISTRY_UNSEEN; which++) {
-		list_each (link, registry_list(which))
-			state->exits[state->n_exits++] = save_exit(process_of(link), arena);
-	}
-}
-
-static bool
-is_stderr_at(const Handover__Output *saved, size_t index)
-{
-	return index / 8 < saved->stderr_bits.len &&
-	    (saved->stderr_bits.data[index / 8] >> index % 8 & 1);
-}
-
-/* E2B's daemon saves none. */
-static void
-restore_output(struct output *output, const Handover__Output *saved)
-{
-	if (saved == NULL || saved->start > INT64_MAX)
-		return;
-	output->backlog.start = output->backlog.end = saved->start;
-	for (size_t first = 0, end = 0; first < saved->data.len; first = end) {
-		bool is_stderr = is_stderr_at(saved, first);
-
-		while (end < saved->data.len && is_stderr_at(saved, end) == is_stderr)
-			end++;
-		struct span bytes = {(const char *)saved->data.data + first, end - first};
-		backlog_add(&output->backlog, (struct backlog_run){bytes, is_stderr});
-	}
-	output->sent = saved->sent < output->backlog.end ? saved->sent : output->backlog.end;
-	output->stderr_total = saved->stderr_total;
+	last_taken_back = next_process(last_taken_back);
+	take_back(last_taken_back, part);
 }
 
 static bool
@@ -178,6 +169,7 @@ restore_process(const Handover__Process *saved)
 	}
 	if (!is_free_pid(saved->pid)) {
 		channels_close(descriptors);
+		output_handover_discard(saved->output);
 		return false;
 	}
 
@@ -186,7 +178,7 @@ restore_process(const Handover__Process *saved)
 	    process_new(pid, saved->has_tag ? saved->tag : NULL, has_terminal);
 	if (saved->config != NULL)
 		codec_encode(CODEC_PROTO, &saved->config->base, &config);
-	restore_output(&process->output, saved->output);
+	output_handover_restore(&process->output, saved->output);
 	process_run(process, child_new(pid, -1), &config, descriptors);
 	if (saved->exit_is_enough)
 		process->running->exit_is_enough = true;
@@ -198,11 +190,11 @@ restore_process(const Handover__Process *saved)
 static bool
 restore_exit(const Handover__Exit *saved)
 {
-	if (saved->ending == NULL)
-		return false;
-	/* Neither one that has expired nor one whose pid is in use again is a loss. */
-	if (saved->remaining_ms <= 0 || !is_free_pid(saved->pid))
-		return true;
+	if (saved->ending == NULL || saved->remaining_ms <= 0 || !is_free_pid(saved->pid)) {
+		output_handover_discard(saved->output);
+		/* Neither one that has expired nor one whose pid is in use again is a loss. */
+		return saved->ending != NULL;
+	}
 
 	struct process *process = process_new((pid_t)saved->pid, saved->has_tag ? saved->tag : NULL,
 	    saved->output != NULL && saved->output->is_terminal);
@@ -211,7 +203,7 @@ restore_exit(const Handover__Exit *saved)
 	    .exit_code = saved->ending->exit_code,
 	    .exited = saved->ending->exited,
 	};
-	restore_output(&process->output, saved->output);
+	output_handover_restore(&process->output, saved->output);
 	process_restore_ending(process, ending, !saved->unseen,
 	    min_size((uint64_t)saved->remaining_ms, PROCESS_UNSEEN_ENDING_MS));
 	return true;

@@ -3,22 +3,41 @@
 #include "base/limits.h"
 #include "sandbox/activity.h"
 
+/* How far the process may run ahead of all its followers, and of the file, before it waits. */
+#define READ_AHEAD_BYTES (16 * KIB)
+/* The backlog keeps the file's last bytes too, so that no character is split between the two. */
+#define FILE_OVERLAP_BYTES 3
+#define FILE_RETRY_MS 2000
+#define NOT_STALLED UINT64_MAX
+
 static struct follower *
 follower_of(struct list *link)
 {
 	return container_of(link, struct follower, link);
 }
 
+/* The position of the slowest follower, or of the one that a file is kept for. */
 static uint64_t
-slowest_position(const struct output *output)
+first_wanted(const struct output *output)
 {
 	uint64_t slowest = output->backlog.end;
 
-	list_each (link, &output->followers) {
-		if (follower_of(link)->position < slowest)
-			slowest = follower_of(link)->position;
-	}
+	if (output->file != NULL && list_is_empty(&output->followers))
+		return output_first_unsent(output);
+	list_each (link, &output->followers)
+		slowest = min_size(slowest, follower_of(link)->position);
 	return slowest;
+}
+
+/* The first position that the backlog must not drop. */
+static uint64_t
+first_needed(const struct output *output)
+{
+	uint64_t needed = max_size(first_wanted(output), output->backlog.start);
+
+	if (output->file != NULL && output->file->end > needed + FILE_OVERLAP_BYTES)
+		return output->file->end - FILE_OVERLAP_BYTES;
+	return needed;
 }
 
 static bool
@@ -37,11 +56,21 @@ is_anyone_waiting(const struct output *output)
 static size_t
 room(const struct output *output)
 {
-	/* Reading ahead of all followers would use up the room that winding down needs. */
-	if (output->state == OUTPUT_FLOWING && !list_is_empty(&output->followers) &&
+	size_t needed = output->backlog.end - first_needed(output);
+
+	/* Reading further ahead would use up the room that winding down needs. */
+	if (output->state == OUTPUT_FLOWING && needed >= READ_AHEAD_BYTES &&
 	    !is_anyone_waiting(output))
 		return 0;
-	return PROCESS_OUTPUT_BYTES - (output->backlog.end - slowest_position(output));
+	return PROCESS_OUTPUT_BYTES - needed;
+}
+
+static void
+hand(struct output *output, struct follower *follower, struct backlog_run run)
+{
+	follower->position += run.bytes.len;
+	output->sent = max_size(output->sent, follower->position);
+	follower->ops->take(follower, run);
 }
 
 static void
@@ -50,12 +79,11 @@ deliver(struct output *output, struct follower *follower)
 	while (follower->position < output->backlog.end) {
 		if (follower->ops->is_full(follower))
 			return;
-		struct backlog_run run = backlog_at(&output->backlog, follower->position);
-
-		follower->position += run.bytes.len;
-		if (follower->position > output->sent)
-			output->sent = follower->position;
-		follower->ops->take(follower, run);
+		if (follower->position < output->backlog.start) {
+			output_file_read(output->file, follower->position);
+			return;
+		}
+		hand(output, follower, backlog_at(&output->backlog, follower->position));
 	}
 	if (output->state == OUTPUT_FINISHED) {
 		list_remove(&follower->link);
@@ -85,33 +113,137 @@ drain(struct output *output, struct output_reader *reader)
 		output->stderr_total += len;
 	output_reader_consume(reader, len);
 	activity_note_io();
+	timer_stop(&output->patience);
+	timer_stop(&output->stall);
 	deliver_to_all(output);
 	return true;
+}
+
+static void
+cut_off(struct follower *follower, const struct error *error)
+{
+	list_remove(&follower->link);
+	follower->ops->cut_off(follower, error);
+}
+
+static void
+close_file(struct output *output)
+{
+	if (output->file != NULL)
+		output_file_close(output->file);
+	output->file = NULL;
+}
+
+/* It is useless once the backlog has moved past it, or has all that a moving follower wants. */
+static void
+close_file_if_useless(struct output *output)
+{
+	if (output->file == NULL)
+		return;
+	uint64_t wanted = first_wanted(output);
+	if (output->file->end < output->backlog.start ||
+	    (wanted >= output->backlog.start && wanted != output->stalled_at))
+		close_file(output);
+}
+
+static void
+on_patience_over(struct timer *timer)
+{
+	struct output *output = container_of(timer, struct output, patience);
+
+	output->stalled_at = first_wanted(output);
+	output_advance(output);
+}
+
+static void
+on_file_written(void *context, bool is_refused)
+{
+	struct output *output = context;
+
+	if (is_refused) {
+		output->stalled_at = NOT_STALLED;
+		timer_start(&output->patience, FILE_RETRY_MS, on_patience_over);
+	}
+	output_advance(output);
+}
+
+static void
+deliver_copy(struct output *output, struct follower *follower, uint64_t start,
+    const struct backlog_copy *copy)
+{
+	/* Its last bytes may begin a character, which the next piece or the backlog has whole. */
+	uint64_t end = start + copy->len;
+	uint64_t last = end == output->file->end ? output->backlog.start : end - FILE_OVERLAP_BYTES;
+
+	while (follower->position >= start && follower->position < min_size(last, end) &&
+	    !follower->ops->is_full(follower))
+		hand(output, follower, backlog_copy_at(copy, follower->position - start));
+}
+
+static void
+on_file_read(void *context, uint64_t start, const struct backlog_copy *copy)
+{
+	struct output *output = context;
+	struct error error;
+
+	list_each_safe (link, &output->followers) {
+		struct follower *follower = follower_of(link);
+
+		if (copy != NULL) {
+			deliver_copy(output, follower, start, copy);
+		} else if (follower->position < output->backlog.start) {
+			error_set(&error, ERROR_DATA_LOSS,
+			    "cannot read back the output that this client had not taken");
+			cut_off(follower, &error);
+		}
+	}
+	if (copy == NULL)
+		close_file(output);
+	output_advance(output);
+}
+
+static void
+open_file(struct output *output)
+{
+	static const struct output_file_events events = {on_file_written, on_file_read};
+
+	output->file = output_file_new(&output->backlog, &events, output);
 }
 
 static void
 on_stall(struct timer *timer)
 {
 	struct output *output = container_of(timer, struct output, stall);
+	uint64_t slowest = first_wanted(output);
+	struct error error;
 
+	if (list_is_empty(&output->followers))
+		close_file(output);
 	list_each_safe (link, &output->followers) {
 		struct follower *follower = follower_of(link);
 
-		if (follower->position < output->backlog.end &&
+		if (follower->position == slowest &&
 		    follower->ops->progress(follower) == follower->progress_at_stall) {
-			list_remove(link);
-			follower->ops->cut_off(follower);
+			error_set(&error, ERROR_ABORTED,
+			    "this client took no output for %d ms while another was waiting",
+			    PROCESS_STALLED_CLIENT_MS);
+			cut_off(follower, &error);
 		}
 	}
 	output_advance(output);
 }
 
+static bool
+is_held_up(const struct output *output)
+{
+	return output->out.bytes.len > 0 || output->err.bytes.len > 0;
+}
+
 static void
 watch_for_stall(struct output *output)
 {
-	bool is_held_up = output->out.bytes.len > 0 || output->err.bytes.len > 0;
-
-	if (!is_held_up || !is_anyone_waiting(output)) {
+	if (!is_held_up(output) ||
+	    (!is_anyone_waiting(output) && !list_is_empty(&output->followers))) {
 		timer_stop(&output->stall);
 	} else if (!timer_is_running(&output->stall)) {
 		list_each (link, &output->followers) {
@@ -123,6 +255,21 @@ watch_for_stall(struct output *output)
 	}
 }
 
+/* A follower that keeps moving sets the pace, so that output to a quick one never meets a disk. */
+static void
+write_file_if_stalled(struct output *output)
+{
+	if (!is_held_up(output))
+		return;
+	if (first_wanted(output) == output->stalled_at) {
+		if (output->file == NULL)
+			open_file(output);
+		output_file_write(output->file, output->stalled_at);
+	} else if (!timer_is_running(&output->patience)) {
+		timer_start(&output->patience, PROCESS_OUTPUT_WAIT_MS, on_patience_over);
+	}
+}
+
 void
 output_advance(struct output *output)
 {
@@ -130,6 +277,8 @@ output_advance(struct output *output)
 	while (drain(output, output->was_stderr_last ? &output->out : &output->err) ||
 	    drain(output, output->was_stderr_last ? &output->err : &output->out))
 		continue;
+	close_file_if_useless(output);
+	write_file_if_stalled(output);
 	watch_for_stall(output);
 	if (output->state < OUTPUT_CLOSED && output->out.fd < 0 && output->err.fd < 0) {
 		output->state = OUTPUT_CLOSED;
@@ -156,6 +305,7 @@ output_init(struct output *output, bool is_terminal, void (*on_closed)(struct ou
 	    .is_terminal = is_terminal,
 	    .out = {.fd = -1},
 	    .err = {.fd = -1},
+	    .stalled_at = NOT_STALLED,
 	    .on_closed = on_closed,
 	};
 	list_init(&output->followers);
@@ -190,14 +340,32 @@ output_finish(struct output *output)
 void
 output_free(struct output *output)
 {
+	timer_stop(&output->patience);
 	timer_stop(&output->stall);
+	close_file(output);
 	backlog_drop_before(&output->backlog, output->backlog.end);
+}
+
+void
+output_adopt_file(struct output *output, int fd, uint64_t origin, uint64_t start, uint64_t end)
+{
+	open_file(output);
+	output_file_adopt(output->file, fd, origin, start, end);
+	output->stalled_at = first_wanted(output);
+	close_file_if_useless(output);
+}
+
+uint64_t
+output_first_kept(const struct output *output)
+{
+	return min_size(
+	    output->backlog.start, output->file != NULL ? output->file->start : UINT64_MAX);
 }
 
 uint64_t
 output_first_unsent(const struct output *output)
 {
-	return output->sent > output->backlog.start ? output->sent : output->backlog.start;
+	return max_size(output->sent, output_first_kept(output));
 }
 
 void
@@ -219,7 +387,6 @@ output_unfollow(struct output *output, struct follower *follower)
 void
 output_shed(struct output *output, uint64_t position)
 {
-	uint64_t needed = slowest_position(output);
-
-	backlog_drop_before(&output->backlog, position < needed ? position : needed);
+	backlog_drop_before(&output->backlog, min_size(position, first_needed(output)));
+	close_file_if_useless(output);
 }

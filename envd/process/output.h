@@ -3,13 +3,20 @@
  * one backlog, in which each follower is a position.
  *
  * With no follower the process runs freely. Otherwise it runs at the pace of the quickest, until
- * the slowest is a whole backlog behind and holds everyone up. If that one then takes nothing for
- * PROCESS_STALLED_CLIENT_MS while another is waiting, it is cut off.
+ * the slowest is a whole backlog behind and holds everyone up.
+ *
+ * Once the process has waited for PROCESS_OUTPUT_WAIT_MS, what the slowest has not taken goes to a
+ * file, which is closed when that follower has caught up. If the file can take no more, and the
+ * slowest takes nothing for PROCESS_STALLED_CLIENT_MS while another is waiting, it is cut off.
+ *
+ * A file outlasts the last follower, for one that connects again, until it holds the process up
+ * for PROCESS_STALLED_CLIENT_MS.
  */
 #pragma once
 
 #include "base/loop.h"
 #include "process/backlog.h"
+#include "process/output_file.h"
 #include "process/output_reader.h"
 
 struct follower;
@@ -23,7 +30,7 @@ struct follower_ops {
 	/* Its position is already past these bytes. */
 	void (*take)(struct follower *, struct backlog_run);
 	void (*finish)(struct follower *);
-	void (*cut_off)(struct follower *);
+	void (*cut_off)(struct follower *, const struct error *);
 };
 
 struct follower {
@@ -46,10 +53,12 @@ struct output {
 	bool was_stderr_last; /* the channels take turns, so that neither starves the other */
 	struct output_reader out, err; /* out is stdout or the terminal */
 	struct backlog backlog;
-	uint64_t sent; /* the furthest that any follower has come */
+	struct output_file *file; /* or NULL; it reaches at least to the backlog's start */
+	uint64_t stalled_at;      /* the position for whose sake the file is being written */
+	uint64_t sent;            /* the furthest that any follower has come */
 	uint64_t stderr_total;
 	struct list followers;
-	struct timer stall;
+	struct timer patience, stall;
 	void (*on_closed)(struct output *);
 };
 
@@ -64,9 +73,14 @@ void output_finish(struct output *);
 /* There must be no follower, and no open descriptor. */
 void output_free(struct output *);
 
+/* Takes a file that an earlier image wrote, once the backlog has been restored. */
+void output_adopt_file(struct output *, int fd, uint64_t origin, uint64_t start, uint64_t end);
+
+/* The first position that is kept, in the backlog or the file. */
+uint64_t output_first_kept(const struct output *);
 /* The first position that is kept and that no follower has been sent. */
 uint64_t output_first_unsent(const struct output *);
-/* The follower's position must be within the backlog. It may be finished before this returns. */
+/* The follower's position must be one that is kept. It may be finished before this returns. */
 void output_follow(struct output *, struct follower *);
 void output_unfollow(struct output *, struct follower *);
 /* A follower has room again. */

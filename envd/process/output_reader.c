@@ -15,6 +15,10 @@
 /* A writer that fills a usual pipe gets a wider one, and runs on while a chunk is being sent. */
 #define USUAL_PIPE_BYTES (64 * KIB)
 #define WIDE_PIPE_BYTES (256 * KIB)
+/* Each wide pipe can pin four times that behind a stalled client, so only some get one. */
+#define BUDGET_FOR_EACH_WIDE_PIPE (8 * MIB)
+/* What is read at a time when the budget has nothing left to drop. */
+#define SCARCE_CHUNK_BYTES (4 * KIB)
 #define SPARES_KEPT_MS 1000
 
 struct output_chunk {
@@ -22,7 +26,7 @@ struct output_chunk {
 	struct list link;
 	struct output_reader *reader;
 	size_t max;
-	bool is_after_wind_down;
+	bool is_after_wind_down, widens;
 	char *data;
 	size_t capacity;
 
@@ -34,6 +38,7 @@ struct output_chunk {
 /* Wide chunks are used again for a while, since fresh memory costs more than the read. */
 static struct list spares = LIST_INIT(spares);
 static struct timer spares_expiry;
+static size_t wide_pipes;
 
 static void
 chunk_free(struct output_chunk *chunk)
@@ -81,16 +86,13 @@ drop_chunk(struct output_reader *reader)
 
 /* Returns how much the pipe holds. */
 static size_t
-gauge_pipe(struct output_reader *reader)
+gauge_pipe(int fd, bool widens)
 {
 	int waiting = 0;
 
-	ioctl(reader->fd, FIONREAD, &waiting);
-	if ((size_t)waiting >= USUAL_PIPE_BYTES && !reader->is_widened) {
-		reader->is_widened = true;
-		if (fcntl(reader->fd, F_GETPIPE_SZ) < (int)WIDE_PIPE_BYTES)
-			fcntl(reader->fd, F_SETPIPE_SZ, (int)WIDE_PIPE_BYTES);
-	}
+	ioctl(fd, FIONREAD, &waiting);
+	if (widens && fcntl(fd, F_GETPIPE_SZ) < (int)WIDE_PIPE_BYTES)
+		fcntl(fd, F_SETPIPE_SZ, (int)WIDE_PIPE_BYTES);
 	return (size_t)waiting;
 }
 
@@ -100,7 +102,8 @@ read_chunk(struct work *work)
 	struct output_chunk *chunk = container_of(work, struct output_chunk, work);
 	struct output_reader *reader = chunk->reader;
 
-	chunk->waiting = reader->is_terminal ? TERMINAL_CHUNK_BYTES : gauge_pipe(reader);
+	chunk->waiting =
+	    reader->is_terminal ? TERMINAL_CHUNK_BYTES : gauge_pipe(reader->fd, chunk->widens);
 	if (chunk->data == NULL) {
 		chunk->capacity = min_size(max_size(chunk->waiting, 1), chunk->max);
 		chunk->data = xmalloc(chunk->capacity);
@@ -115,6 +118,8 @@ static void
 close_source(struct output_reader *reader)
 {
 	poller_close(&reader->poller);
+	wide_pipes -= reader->is_wide;
+	reader->is_wide = false;
 	if (reader->is_terminal)
 		fd_close(&reader->fd);
 	else
@@ -128,7 +133,7 @@ accept_chunk(struct output_reader *reader)
 
 	budget_retain((ssize_t)chunk->capacity);
 	reader->bytes = (struct span){chunk->data, chunk->len};
-	reader->is_busy = chunk->len >= USUAL_PIPE_BYTES / 2;
+	reader->last_len = chunk->len;
 	if (chunk->is_after_wind_down) {
 		if (!reader->is_terminal)
 			reader->quota = min_size(reader->quota, chunk->waiting);
@@ -157,11 +162,21 @@ on_chunk_read(struct work *work)
 static bool
 read_next(struct output_reader *reader)
 {
-	struct output_chunk *chunk = reader->chunk = chunk_new(reader->is_busy);
+	bool widens = !reader->is_wide && reader->last_len >= USUAL_PIPE_BYTES &&
+	    wide_pipes < budget_total() / BUDGET_FOR_EACH_WIDE_PIPE;
 
+	wide_pipes += widens;
+	reader->is_wide |= widens;
+	size_t max = reader->is_wide ? WIDE_PIPE_BYTES : USUAL_PIPE_BYTES;
+	if (budget_excess() > 0)
+		max = SCARCE_CHUNK_BYTES;
+	struct output_chunk *chunk = reader->chunk =
+	    chunk_new(max == WIDE_PIPE_BYTES && reader->last_len >= USUAL_PIPE_BYTES / 2);
+
+	chunk->widens = widens;
 	chunk->reader = reader;
 	chunk->is_after_wind_down = reader->is_winding_down;
-	chunk->max = min_size(reader->quota, WIDE_PIPE_BYTES);
+	chunk->max = min_size(reader->quota, max);
 	if (!reader->is_terminal && !channels_peer_has_closed(reader->fd)) {
 		poller_set(&reader->poller, 0);
 		work_submit_in(WORK_LANE_PIPES, &chunk->work, read_chunk, on_chunk_read);

@@ -6,7 +6,8 @@
 
 struct output_reader {
 	int fd; /* -1 once all of it has been consumed */
-	bool is_terminal, is_widened, is_busy, is_winding_down;
+	bool is_terminal, is_wide, is_winding_down;
+	size_t last_len; /* of the last read */
 	struct poller poller;
 	struct output_chunk *chunk; /* with a worker, or else holding the bytes */
 	struct span bytes;          /* read and not yet consumed */

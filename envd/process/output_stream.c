@@ -1,7 +1,6 @@
 #include "process/output_stream.h"
 
 #include "base/alloc.h"
-#include "base/limits.h"
 #include "process/messages.h"
 #include "process/registry.h"
 
@@ -157,13 +156,11 @@ finish(struct follower *follower)
 }
 
 static void
-cut_off(struct follower *follower)
+cut_off(struct follower *follower, const struct error *error)
 {
 	struct output_stream *stream = stream_of(follower);
 
-	rpc_failf(stream->call, ERROR_ABORTED,
-	    "this client took no output for %d ms while another was waiting",
-	    PROCESS_STALLED_CLIENT_MS);
+	rpc_fail(stream->call, error);
 	stream_free(stream);
 }
 
@@ -191,7 +188,7 @@ output_stream_open(
 {
 	static const struct follower_ops ops = {is_full, progress, take, finish, cut_off};
 	static const struct rpc_events events = {.on_drain = on_drain, .on_cancel = on_cancel};
-	uint64_t oldest = process->output.backlog.start;
+	uint64_t oldest = output_first_kept(&process->output);
 	struct output_stream *stream = xmalloc(sizeof *stream);
 
 	*stream = (struct output_stream){

@@ -5,6 +5,13 @@
 #include "process/handover.h"
 #include "process/registry.h"
 
+static void
+disarm_output(Handover__Output *output)
+{
+	if (output != NULL && output->file != NULL)
+		output->file->fd = -1;
+}
+
 /* Nothing in the file may name a real process, descriptor or directory, or outlast this run. */
 static void
 disarm(Handover__State *state)
@@ -15,13 +22,38 @@ disarm(Handover__State *state)
 		process->pid = 0;
 		process->stdin_fd = process->stdout_fd = process->stderr_fd = process->terminal_fd =
 		    -1;
+		disarm_output(process->output);
 	}
 	for (size_t i = 0; i < state->n_exits; i++) {
 		if (state->exits[i]->remaining_ms > 1)
 			state->exits[i]->remaining_ms = 1;
+		disarm_output(state->exits[i]->output);
 	}
 	for (size_t i = 0; i < state->n_watchers; i++)
 		state->watchers[i]->has_finished = true;
+}
+
+static Handover__State *
+write_and_read(const Handover__State *saved)
+{
+	uint8_t *bytes = xmalloc(handover__state__get_packed_size(saved) + 1);
+	Handover__State *read =
+	    handover__state__unpack(NULL, handover__state__pack(saved, bytes), bytes);
+
+	require(read != NULL, "what is saved can be read");
+	free(bytes);
+	return read;
+}
+
+static int
+store_and_take_back(Handover__State *part, UNUSED void *context)
+{
+	Handover__State *read = write_and_read(part);
+
+	require(read->n_processes == 0, "no process is invented");
+	process_handover_take_back(read);
+	handover__state__free_unpacked(read, NULL);
+	return 0;
 }
 
 static void
@@ -30,16 +62,10 @@ save_again(size_t watchers_at_most)
 	Handover__State saved = HANDOVER__STATE__INIT;
 	struct arena arena = {0};
 
-	process_handover_save(&saved, &arena);
+	process_handover_save(store_and_take_back, NULL);
 	watch_handover_save(&saved, &arena);
-	require(
-	    saved.n_processes == 0 && saved.n_watchers <= watchers_at_most, "nothing is invented");
-
-	uint8_t *bytes = arena_alloc(&arena, handover__state__get_packed_size(&saved));
-	Handover__State *read =
-	    handover__state__unpack(NULL, handover__state__pack(&saved, bytes), bytes);
-	require(read != NULL, "what is saved can be read");
-	handover__state__free_unpacked(read, NULL);
+	require(saved.n_watchers <= watchers_at_most, "no watcher is invented");
+	handover__state__free_unpacked(write_and_read(&saved), NULL);
 	arena_free(&arena);
 }
 
@@ -60,7 +86,7 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	handover__state__free_unpacked(state, NULL);
 
 	save_again(watcher_count);
-	list_each_safe (link, watchers())
+	list_each_safe (link, polling_watchers())
 		polling_watcher_free(container_of(link, struct polling_watcher, link));
 	uv_run(uv_default_loop(), UV_RUN_NOWAIT);
 	return 0;

@@ -1,7 +1,5 @@
 #include "host/upgrade/handover.h"
 
-#include <sys/stat.h>
-
 #include "base/file.h"
 #include "base/utf8.h"
 #include "base/version.h"
@@ -9,13 +7,17 @@
 #include "handover/handover.pb-c.h"
 #include "host/cpus/cpus.h"
 #include "host/freeze/freeze_state.h"
+#include "host/upgrade/handover_file.h"
 #include "host/volumes/volumes.h"
 #include "process/handover.h"
 #include "sandbox/defaults.h"
 #include "sandbox/run_directory.h"
+#include "spawn/spawner.h"
 
 #define FIRST_SLOT 200
 #define SLOTS_PER_PROCESS 5
+/* Below this are the spawner's own descriptors, and those that the new image opens first. */
+#define FIRST_PACKED_SLOT 32
 
 /* The messages borrow the daemon's strings. */
 struct draft {
@@ -66,16 +68,28 @@ static void
 save_defaults(Handover__State *state, struct arena *arena)
 {
 	const char *user = defaults_user(), *workdir = defaults_workdir();
+	Handover__Defaults *saved = arena_alloc(arena, sizeof *saved);
+	size_t count;
+	const struct variable *variables = defaults_variables(&count);
 
-	if (user == NULL && workdir == NULL)
-		return;
-	state->defaults = arena_alloc(arena, sizeof *state->defaults);
-	handover__defaults__init(state->defaults);
+	handover__defaults__init(saved);
 	if (user != NULL)
-		state->defaults->user = (char *)user;
+		saved->user = (char *)user;
 	if (workdir != NULL)
-		state->defaults->workdir = (char *)workdir;
-	state->defaults->has_workdir = workdir != NULL;
+		saved->workdir = (char *)workdir;
+	saved->has_workdir = workdir != NULL;
+	saved->variables = arena_alloc(arena, count * sizeof *saved->variables);
+	for (size_t i = 0; i < count; i++) {
+		if (variables[i].is_system)
+			continue;
+		Handover__Defaults__VariablesEntry *entry = arena_alloc(arena, sizeof *entry);
+		handover__defaults__variables_entry__init(entry);
+		entry->key = (char *)variables[i].name;
+		entry->value = (char *)variables[i].value;
+		saved->variables[saved->n_variables++] = entry;
+	}
+	if (user != NULL || workdir != NULL || saved->n_variables > 0)
+		state->defaults = saved;
 }
 
 static void
@@ -94,73 +108,138 @@ save_variables(Handover__State *state, struct arena *arena)
 	}
 }
 
+static const char *const schema_causes[] = {
+    [1] = "any handover",
+    [2] = "a cgroup that the guest has frozen",
+    [3] = "a default user or directory",
+    [4] = "forwarding that is turned off",
+};
+
 /* The lowest that will do, so that as many versions as possible can take over. */
 static uint32_t
 schema_needed(const Handover__State *state)
 {
 	const Handover__Defaults *defaults = state->defaults;
 
-	if (defaults != NULL && (defaults->has_workdir || strcmp(defaults->user, "root") != 0))
+	if (state->forwarding_is_off)
+		return 4;
+	if (defaults != NULL &&
+	    (defaults->has_workdir ||
+		(defaults->user[0] != '\0' && strcmp(defaults->user, "root") != 0)))
 		return 3;
 	return state->n_guest_frozen > 0 ? 2 : 1;
 }
 
-/* Changes the processes' descriptors from our numbers to the new image's. */
-static void
-place_descriptors(Handover__State *state, struct new_image *image, struct arena *arena)
+/* Everything but the processes and exits. */
+static int
+store_rest(struct handover_file *file, const struct new_binary *binary, struct error *error)
 {
-	struct placed_descriptor *placed =
-	    arena_alloc(arena, state->n_processes * SLOTS_PER_PROCESS * sizeof *placed);
+	struct arena arena = {0};
+	struct draft draft = {.state = HANDOVER__STATE__INIT, .arena = &arena};
+	Handover__State *state = &draft.state;
+	int result;
 
-	image->descriptors = placed;
-	for (size_t i = 0; i < state->n_processes; i++) {
-		Handover__Process *process = state->processes[i];
-		int32_t *const fds[] = {&process->stdout_fd, &process->stderr_fd,
-		    &process->stdin_fd, &process->terminal_fd};
+	watch_handover_save(state, &arena);
+	volumes_save(save_mount, &draft);
+	cpus_save(save_cpu_writer, &draft);
+	save_record(state, &arena);
+	save_defaults(state, &arena);
+	save_variables(state, &arena);
+	state->schema = schema_needed(state);
+	state->writer_version = ENVD_VERSION;
+	if (state->schema <= binary->schema_max)
+		result = handover_file_append(file, state, error);
+	else
+		result = error_set(error, ERROR_FAILED_PRECONDITION,
+		    "version %s would lose every process: it reads schemas up to %u, and %s needs "
+		    "%u",
+		    binary->version, binary->schema_max, schema_causes[state->schema],
+		    state->schema);
+	arena_free(&arena);
+	return result;
+}
 
-		for (size_t slot = 0; slot < countof(fds); slot++) {
-			int number = (int)(FIRST_SLOT + i * SLOTS_PER_PROCESS + slot);
+struct writer {
+	struct handover_file file;
+	const struct new_binary *binary;
+	struct placed_descriptor *placed;
+	size_t placed_count;
+	int next_slot;
+	bool is_packed; /* there is no room to leave slots empty */
+	struct error *error;
+};
 
-			if (*fds[slot] < 0)
-				continue;
-			placed[image->descriptor_count++] =
-			    (struct placed_descriptor){.fd = *fds[slot], .number = number};
-			*fds[slot] = number;
+/* Changes one process's descriptors from our numbers to the new image's. */
+static void
+place_descriptors(struct writer *writer, int32_t *const fds[SLOTS_PER_PROCESS])
+{
+	for (size_t i = 0; i < SLOTS_PER_PROCESS; i++) {
+		bool is_present = fds[i] != NULL && *fds[i] >= 0;
+
+		if (is_present) {
+			writer->placed[writer->placed_count++] =
+			    (struct placed_descriptor){.fd = *fds[i], .number = writer->next_slot};
+			*fds[i] = writer->next_slot;
 		}
+		writer->next_slot += is_present || !writer->is_packed;
 	}
 }
 
-int
-handover_write(struct new_image *image, struct arena *arena, struct error *error)
+static int
+store_process(Handover__State *part, void *context)
 {
-	struct draft draft = {.state = HANDOVER__STATE__INIT, .arena = arena};
-	Handover__State *state = &draft.state;
+	struct writer *writer = context;
+	Handover__Process *process = part->n_processes > 0 ? part->processes[0] : NULL;
+	Handover__Output *output = process != NULL ? process->output : part->exits[0]->output;
 
-	process_handover_save(state, arena);
-	watch_handover_save(state, arena);
-	volumes_save(save_mount, &draft);
-	cpus_save(save_cpu_writer, &draft);
-	save_record(state, arena);
-	save_defaults(state, arena);
-	save_variables(state, arena);
-	state->schema = schema_needed(state);
-	state->writer_version = ENVD_VERSION;
-	place_descriptors(state, image, arena);
+	if (!writer->binary->takes_output_files)
+		output->file = NULL;
+	int32_t *file_fd = output->file != NULL ? &output->file->fd : NULL;
+	if (process != NULL)
+		place_descriptors(writer,
+		    (int32_t *[]){&process->stdout_fd, &process->stderr_fd, &process->stdin_fd,
+			&process->terminal_fd, file_fd});
+	else if (file_fd != NULL)
+		place_descriptors(writer, (int32_t *[]){NULL, NULL, NULL, NULL, file_fd});
+	return handover_file_append(&writer->file, part, writer->error);
+}
 
-	void *bytes = arena_alloc(arena, handover__state__get_packed_size(state));
-	struct span packed = {bytes, handover__state__pack(state, bytes)};
-	return file_replace(RUN_HANDOVER_PATH, packed, 0600, error);
+static void
+take_back(Handover__State *part, UNUSED void *context)
+{
+	process_handover_take_back(part);
 }
 
 void
-handover_remove(void)
+handover_exec(const struct new_binary *binary, const char **argv, struct error *error)
 {
-	unlink(RUN_HANDOVER_PATH);
+	size_t slots = process_handover_count_holders() * SLOTS_PER_PROCESS;
+	bool is_packed = FIRST_SLOT + slots > descriptors_limit();
+	struct writer writer = {
+	    .binary = binary,
+	    .placed = xcalloc(slots + 1, sizeof *writer.placed),
+	    .next_slot = is_packed ? FIRST_PACKED_SLOT : FIRST_SLOT,
+	    .is_packed = is_packed,
+	    .error = error,
+	};
+
+	argv[0] = binary->path;
+	if (handover_file_create(&writer.file, error) == 0 &&
+	    store_rest(&writer.file, binary, error) == 0 &&
+	    process_handover_save(store_process, &writer) == 0) {
+		const struct new_image image = {
+		    binary->path, (char *const *)argv, writer.placed, writer.placed_count};
+
+		spawner_exec(&image, error);
+	}
+	handover_file_take_processes(&writer.file, take_back, NULL);
+	handover_file_remove(&writer.file);
+	free(writer.placed);
 }
 
 void
 handover_make_room(void)
 {
 	run_directory_make();
-	handover_remove();
+	unlink(RUN_HANDOVER_PATH);
 }

@@ -1,8 +1,8 @@
-/* The old image's side of a live upgrade: the file that tells the new one what it has inherited. */
+/* The old image's side of a live upgrade: tells the new one what it has inherited, and executes it.
+ */
 #pragma once
 
-#include "base/arena.h"
-#include "spawn/spawner.h"
+#include "host/upgrade/new_binary.h"
 
 #define HANDOVER_SCHEMA_MAX 3
 
@@ -12,9 +12,5 @@
  */
 void handover_make_room(void);
 
-/*
- * Saves the daemon's state without changing it, and lists in the image the descriptors that the
- * file refers to. The list lives in the arena. Needs the freezer's lock.
- */
-int handover_write(struct new_image *, struct arena *, struct error *);
-void handover_remove(void);
+/* Returns only if it has failed, with all as it was. Needs the freezer's lock. */
+void handover_exec(const struct new_binary *, const char **argv, struct error *);

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <limits.h>
+#include <stdio.h>
 #include <sys/stat.h>
 
 #include "base/alloc.h"
@@ -16,13 +17,13 @@
 static struct preparation {
 	struct http_request *http;
 	const char **trial_argv;
-	void (*done)(const char *, const struct error *);
+	void (*done)(const struct new_binary *, const struct error *);
 
 	struct work work;
 	struct span piece;
 	bool is_last, is_stored;
 	int fd;
-	char *path;
+	struct new_binary result;
 	struct error error;
 } binary;
 
@@ -55,6 +56,40 @@ is_version(struct span text)
 	return text.len > 0 && isdigit((unsigned char)text.data[0]);
 }
 
+/* The first release that is known to read each schema. Any that has /upgrade reads schema 1. */
+static const struct release {
+	unsigned long parts[3];
+	uint32_t schema_max;
+} releases[] = {{{0, 12, 0}, 4}, {{0, 10, 2}, 3}, {{0, 6, 13}, 2}};
+
+static bool
+is_at_least(const char *version, const struct release *release)
+{
+	char *rest = (char *)version + strcspn(version, "0123456789");
+
+	for (size_t i = 0; i < countof(release->parts); i++) {
+		rest += *rest == '.';
+		unsigned long part = isdigit((unsigned char)*rest) ? strtoul(rest, &rest, 10) : 0;
+
+		if (part != release->parts[i])
+			return part > release->parts[i];
+	}
+	/* A pre-release comes before its release. */
+	return *rest != '-';
+}
+
+static void
+judge_version(struct new_binary *result, struct span version)
+{
+	snprintf(result->version, sizeof result->version, "%.*s", SPAN_ARG(version));
+	result->schema_max = 1;
+	for (size_t i = countof(releases); i-- > 0 && is_at_least(result->version, &releases[i]);)
+		result->schema_max = releases[i].schema_max;
+	/* The suffix marks this daemon's releases. */
+	result->takes_output_files =
+	    result->schema_max >= 4 && strstr(result->version, "+c.") != NULL;
+}
+
 static void
 on_tried(UNUSED void *context, const struct command_result *result)
 {
@@ -69,8 +104,9 @@ on_tried(UNUSED void *context, const struct command_result *result)
 		give_up();
 	} else {
 		log_message(LOG_LEVEL_INFO, "envd", "upgrading to %.*s", SPAN_ARG(version));
+		judge_version(&binary.result, version);
 		binary.http = NULL;
-		binary.done(binary.path, NULL);
+		binary.done(&binary.result, NULL);
 	}
 }
 
@@ -78,7 +114,7 @@ on_tried(UNUSED void *context, const struct command_result *result)
 static void
 try_binary(void)
 {
-	binary.trial_argv[0] = binary.path;
+	binary.trial_argv[0] = binary.result.path;
 	command_run(binary.trial_argv, UPGRADE_TRIAL_MS, on_tried, NULL);
 }
 
@@ -125,11 +161,11 @@ static void
 run_piece(UNUSED struct work *work)
 {
 	if (!binary.is_stored && binary.piece.len == 0)
-		binary.path = find_own_executable();
+		binary.result.path = find_own_executable();
 	else if (store_piece() != 0)
 		error_sys(&binary.error, errno, "cannot write '%s'", NEW_BINARY_PATH);
 	else if (binary.is_last)
-		binary.path = xstrdup(NEW_BINARY_PATH);
+		binary.result.path = xstrdup(NEW_BINARY_PATH);
 }
 
 static void
@@ -160,13 +196,13 @@ on_body_error(UNUSED void *context, const struct error *error)
 
 void
 new_binary_prepare(struct http_request *http, const char **trial_argv,
-    void (*done)(const char *, const struct error *))
+    void (*done)(const struct new_binary *, const struct error *))
 {
 	static const struct http_events events = {
 	    .on_body = on_body, .on_body_error = on_body_error};
 
 	require(binary.http == NULL);
-	free(binary.path);
+	free(binary.result.path);
 	binary =
 	    (struct preparation){.http = http, .trial_argv = trial_argv, .done = done, .fd = -1};
 	http_watch(http, &events, NULL);

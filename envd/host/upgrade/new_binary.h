@@ -5,10 +5,18 @@
 
 #define NEW_BINARY_PATH "/usr/bin/envd.next"
 
+struct new_binary {
+	char *path;
+	char version[64];
+	/* What it can read of a handover, going by its version. */
+	uint32_t schema_max;
+	bool takes_output_files;
+};
+
 /*
  * Stores the request's body, or with no body takes the running executable, and has it print its
- * version. Then done gets its path, which lasts until the next call, or NULL and the reason. The
+ * version. Then done gets the binary, which lasts until the next call, or NULL and the reason. The
  * request stays the caller's to answer. One call at a time.
  */
 void new_binary_prepare(struct http_request *, const char **trial_argv,
-    void (*done)(const char *path, const struct error *));
+    void (*done)(const struct new_binary *, const struct error *));

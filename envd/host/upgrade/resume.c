@@ -4,7 +4,6 @@
 #include <sys/wait.h>
 
 #include "base/alloc.h"
-#include "base/file.h"
 #include "base/limits.h"
 #include "base/log.h"
 #include "filesystem/watch/handover.h"
@@ -12,6 +11,7 @@
 #include "host/cpus/cpus.h"
 #include "host/freeze/freeze_state.h"
 #include "host/upgrade/handover.h"
+#include "host/upgrade/handover_file.h"
 #include "host/volumes/volumes.h"
 #include "process/handover.h"
 #include "sandbox/defaults.h"
@@ -26,23 +26,18 @@ struct tally {
 struct outcome {
 	bool has_failed;
 	struct tally processes, exits, watchers;
+	size_t variables;
 };
 
 static struct timer init_deadline;
 
+/* Everything but the processes and exits. */
 static Handover__State *
-read_state(struct error *error)
+read_state(struct handover_file *file, struct error *error)
 {
-	struct buf bytes = {0};
-	Handover__State *state = NULL;
+	Handover__State *state =
+	    handover_file_open(file, error) == 0 ? handover_file_read_rest(file, error) : NULL;
 
-	if (file_read(RUN_HANDOVER_PATH, &bytes, error) == 0) {
-		state =
-		    handover__state__unpack(NULL, bytes.len, (const void *)buf_span(&bytes).data);
-		if (state == NULL)
-			error_set(error, ERROR_DATA_LOSS, "'%s' is damaged", RUN_HANDOVER_PATH);
-	}
-	buf_free(&bytes);
 	if (state == NULL || state->schema <= HANDOVER_SCHEMA_MAX)
 		return state;
 
@@ -52,17 +47,19 @@ read_state(struct error *error)
 	return NULL;
 }
 
-static void
+/* Returns how many of the host's variables it has restored. */
+static size_t
 restore_defaults(const Handover__State *state)
 {
-	struct variable *variables = xcalloc(state->n_variables + 1, sizeof *variables);
-	size_t count = 0;
+	static const Handover__Defaults none = HANDOVER__DEFAULTS__INIT;
+	const Handover__Defaults *defaults = state->defaults != NULL ? state->defaults : &none;
+	struct variable *variables =
+	    xcalloc(state->n_variables + defaults->n_variables + 1, sizeof *variables);
+	size_t count = 0, restored = 0;
 
-	if (state->defaults != NULL) {
-		defaults_set_user(state->defaults->user);
-		if (state->defaults->has_workdir)
-			defaults_set_workdir(state->defaults->workdir);
-	}
+	defaults_set_user(defaults->user);
+	if (defaults->has_workdir)
+		defaults_set_workdir(defaults->workdir);
 	for (size_t i = 0; i < state->n_variables; i++) {
 		const Handover__Variable *saved = state->variables[i];
 
@@ -71,8 +68,18 @@ restore_defaults(const Handover__State *state)
 		else
 			variables[count++] = (struct variable){saved->name, saved->value, false};
 	}
+	for (size_t i = 0; state->n_variables == 0 && i < defaults->n_variables; i++) {
+		const Handover__Defaults__VariablesEntry *saved = defaults->variables[i];
+
+		variables[count++] = (struct variable){saved->key, saved->value, false};
+	}
 	defaults_replace_user_variables(variables, count);
 	free(variables);
+
+	const struct variable *all = defaults_variables(&count);
+	for (size_t i = 0; i < count; i++)
+		restored += !all[i].is_system;
+	return restored;
 }
 
 /*
@@ -96,6 +103,13 @@ is_child(pid_t pid)
 	return pid > 0 && waitid(P_PID, (id_t)pid, &status, WEXITED | WNOHANG | WNOWAIT) == 0;
 }
 
+static void
+adopt_output(Handover__Output *output)
+{
+	if (output != NULL && output->file != NULL)
+		adopt_descriptor(&output->file->fd);
+}
+
 /* One without a pid is counted as lost. */
 static void
 adopt_process(Handover__Process *process)
@@ -106,6 +120,23 @@ adopt_process(Handover__Process *process)
 	adopt_descriptor(&process->stderr_fd);
 	adopt_descriptor(&process->stdin_fd);
 	adopt_descriptor(&process->terminal_fd);
+	adopt_output(process->output);
+}
+
+static void
+restore_process(Handover__State *part, void *context)
+{
+	struct outcome *outcome = context;
+
+	if (part->n_processes > 0)
+		adopt_process(part->processes[0]);
+	else
+		adopt_output(part->exits[0]->output);
+	struct process_losses lost = process_handover_restore(part);
+	outcome->processes.carried += part->n_processes;
+	outcome->processes.lost += lost.processes;
+	outcome->exits.carried += part->n_exits;
+	outcome->exits.lost += lost.exits;
 }
 
 /* It holds a port that the daemon now relays itself. */
@@ -127,18 +158,14 @@ on_init_deadline(UNUSED struct timer *timer)
 }
 
 static void
-restore(Handover__State *state, struct outcome *outcome)
+restore(const struct handover_file *file, const Handover__State *state, struct outcome *outcome)
 {
-	restore_defaults(state);
+	outcome->variables = restore_defaults(state);
 	/* Before the processes, whose deadlines wait for the thaw. */
 	freeze_state_adopt(state->guest_frozen, state->n_guest_frozen);
 	timer_start(&init_deadline, UPGRADE_INIT_MS, on_init_deadline);
 
-	for (size_t i = 0; i < state->n_processes; i++)
-		adopt_process(state->processes[i]);
-	struct process_losses lost = process_handover_restore(state);
-	outcome->processes = (struct tally){state->n_processes, lost.processes};
-	outcome->exits = (struct tally){state->n_exits, lost.exits};
+	handover_file_take_processes(file, restore_process, outcome);
 	outcome->watchers = (struct tally){state->n_watchers, watch_handover_restore(state)};
 
 	for (size_t i = 0; i < state->n_mounts; i++)
@@ -163,6 +190,7 @@ describe_outcome(struct json_writer *json, const struct outcome *outcome)
 	json_put_uint(json, "retained_failed", outcome->exits.lost);
 	json_put_uint(json, "watchers", outcome->watchers.carried);
 	json_put_uint(json, "watchers_failed", outcome->watchers.lost);
+	json_put_uint(json, "env_vars", outcome->variables);
 	json_end_object(json);
 }
 
@@ -172,10 +200,11 @@ resume_from_handover(void)
 	struct outcome outcome = {0};
 	struct buf header = {0};
 	struct error error;
-	Handover__State *state = read_state(&error);
+	struct handover_file file;
+	Handover__State *state = read_state(&file, &error);
 
 	if (state != NULL) {
-		restore(state, &outcome);
+		restore(&file, state, &outcome);
 		handover__state__free_unpacked(state, NULL);
 	} else if (error.errnum == ENOENT) {
 		freeze_state_rescue("nothing was handed over");
@@ -184,7 +213,7 @@ resume_from_handover(void)
 		log_failure(LOG_LEVEL_ERROR, "envd", "the handover failed", &error);
 		freeze_state_rescue("the handover failed");
 	}
-	handover_remove();
+	handover_file_remove(&file);
 	describe_outcome(&(struct json_writer){.out = &header}, &outcome);
 	init_state_set_upgraded(buf_text(&header));
 	buf_free(&header);

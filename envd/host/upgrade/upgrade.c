@@ -2,7 +2,7 @@
  * An upgrade stores and tries the new binary, freezes the workload, waits for the daemon to fall
  * idle, saves its state and executes the binary. The host takes the dropped connection as success.
  *
- * Any step can fail. Nothing has been given up until the exec succeeds, so a failure only has to
+ * Any step can fail. Nothing is lost until the exec succeeds, so a failure only has to
  * answer 500, and first, if it came as far as the freeze, thaw as /unfreeze does.
  */
 #include "host/upgrade/upgrade.h"
@@ -22,7 +22,7 @@
 static struct {
 	const char **trial_argv, **resume_argv;
 	struct http_request *http; /* NULL between upgrades */
-	const char *path;
+	const struct new_binary *binary;
 	struct work work;
 	struct async_lock_waiter waiter;
 	struct timer idle_poll;
@@ -50,15 +50,7 @@ on_thawed(UNUSED void *context, UNUSED const struct error *thaw_error)
 static void
 hand_over(void)
 {
-	struct new_image image = {.path = upgrade.path, .argv = (char *const *)upgrade.resume_argv};
-	struct arena arena = {0};
-
-	upgrade.resume_argv[0] = upgrade.path;
-	if (handover_write(&image, &arena, &upgrade.error) == 0) {
-		spawner_exec(&image, &upgrade.error);
-		handover_remove();
-	}
-	arena_free(&arena);
+	handover_exec(upgrade.binary, upgrade.resume_argv, &upgrade.error);
 	freeze_state_thaw(on_thawed, NULL);
 }
 
@@ -129,10 +121,10 @@ on_room_made(UNUSED struct work *work)
 }
 
 static void
-on_prepared(const char *path, const struct error *error)
+on_prepared(const struct new_binary *binary, const struct error *error)
 {
-	upgrade.path = path;
-	if (path == NULL)
+	upgrade.binary = binary;
+	if (binary == NULL)
 		fail(error);
 	else
 		work_submit_urgent(&upgrade.work, run_make_room, on_room_made);

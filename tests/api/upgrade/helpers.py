@@ -16,6 +16,7 @@ NOTHING_CARRIED = {
     "retained_failed": 0,
     "watchers": 0,
     "watchers_failed": 0,
+    "env_vars": 0,
 }
 
 

@@ -31,7 +31,7 @@ exec "$@" --resume-handover
 
 # Plays the new image: notes what it was given, and then lets the real daemon carry on.
 NEW_IMAGE = f"""#!/bin/bash
-[ "${{@: -1}}" = -version ] && exec echo 0.11.0
+[ "${{@: -1}}" = -version ] && exec echo 0.12.0
 cp -p {HANDOVER} /tmp/handover
 for fd in /proc/$$/fd/2[0-4]?; do echo "${{fd##*/}} $(readlink $fd)"; done >/tmp/descriptors
 exec /usr/bin/envd "$@"
@@ -144,6 +144,14 @@ def test_endings_watchers_and_defaults_are_restored(resume, sandbox):
     assert client.call("GetWatcherEvents", {"watcherId": "w1"})["events"][0]["name"] == "new"
 
 
+@pytest.mark.parametrize(("ours", "expected"), [([], "theirs"), ([{1: "A", 2: "ours"}], "ours")])
+def test_variables_come_from_the_defaults_unless_our_own_field_has_them(resume, ours, expected):
+    theirs = [{1: "A", 2: "theirs"}, {1: "E2B_SANDBOX", 2: "forged"}]
+    client = resume({1: 1, 9: {4: theirs}, 1000: ours})
+    assert init_after_upgrade(client) == NOTHING_CARRIED | {"env_vars": 1}
+    assert client.get("/envs").json() == {"A": expected, "E2B_SANDBOX": "false"}
+
+
 def test_nonsense_in_the_file_cannot_take_the_daemons_descriptors(resume):
     processes = [{}, {1: 1, 6: 3, 7: 4, 8: 5, 9: 6}, {1: 2**32 - 1, 4: "odd", 6: 200, 7: 200}]
     client = resume({1: 1, 3: processes, 4: {}, 5: {}, 6: {}, 10: [0, -1]})
@@ -154,8 +162,13 @@ def test_nonsense_in_the_file_cannot_take_the_daemons_descriptors(resume):
 
 @pytest.mark.parametrize(
     ("content", "failed"),
-    [(None, False), (b"\x1a\x7fcut short", True), ({1: 4, 9: {1: "user"}}, True)],
-    ids=["missing", "damaged", "too new"],
+    [
+        (None, False),
+        (b"\x1a\x7fcut short", True),
+        ({9: {1: "user"}, 4: b"\x1a\x7f"}, True),
+        ({1: 5, 9: {1: "user"}}, True),
+    ],
+    ids=["missing", "damaged", "damaged within", "too new"],
 )
 def test_a_daemon_without_a_usable_file_serves_on(resume, sandbox, content, failed):
     client = resume(content)
@@ -203,6 +216,7 @@ def test_what_is_written_for_processes(client, sandbox):
         ({"defaultUser": "root"}, 1, {1: "root"}),
         ({"defaultUser": "user"}, 3, {1: "user"}),
         ({"defaultWorkdir": "/tmp"}, 3, {2: "/tmp", 3: True}),
+        ({"envVars": {"A": "é", "E2B_SANDBOX": "x"}}, 1, {4: {1: "A", 2: "é"}}),
     ],
 )
 def test_the_lowest_schema_that_holds_the_defaults_is_written(

@@ -58,10 +58,10 @@ def test_processes_and_terminals_come_through_two_upgrades(client, daemon, sandb
     listed = client.call("List")
     arguments = command_line(sandbox, daemon)[1:]
 
-    for count in (1, 2):
+    for _ in range(2):
         upgrade(client, binary)
         assert init_after_upgrade(client) == NOTHING_CARRIED | {"procs": 2}
-        assert command_line(sandbox, daemon) == [NEXT, *arguments, *["--resume-handover"] * count]
+        assert command_line(sandbox, daemon) == [NEXT, *arguments, "--resume-handover"]
         assert client.call("List") == listed
     assert sandbox.read(NEXT) == binary
     assert not sandbox.path(HANDOVER).exists()
@@ -74,6 +74,20 @@ def test_processes_and_terminals_come_through_two_upgrades(client, daemon, sandb
     client.call("Update", {"process": {"pid": shell.pid}, "pty": {"size": {"cols": 9, "rows": 7}}})
     send(client, shell, pty=b"stty size; exit\n")
     assert b"7 9" in shell.wait().pty
+
+
+@pytest.mark.release_only
+def test_a_hundred_upgrades_leave_the_daemon_as_one_does(client, daemon, sandbox):
+    def upgraded():
+        upgrade(client)
+        assert init_after_upgrade(client) == NOTHING_CARRIED | {"procs": 1}
+        pipes = [each for each in daemon.descriptors().values() if each.startswith("pipe")]
+        return command_line(sandbox, daemon), len(pipes)
+
+    client.start(["cat"]).close()
+    first, *_, last = (upgraded() for _ in range(100))
+    assert last == first
+    assert last[0].count("--resume-handover") == 1
 
 
 def test_no_output_is_lost_while_a_process_writes_through_an_upgrade(client, sandbox):
@@ -133,7 +147,7 @@ def test_a_port_is_forwarded_again(peer, client):
 def test_the_defaults_and_variables_come_through(client):
     client.init(accessToken="secret", defaultUser="user", defaultWorkdir="/tmp", envVars={"A": "b"})
     upgrade(client)
-    init_after_upgrade(client)
+    assert init_after_upgrade(client)["env_vars"] == 1
     assert client.run("echo $USER $PWD $A $E2B_SANDBOX").stdout == b"user /tmp b false\n"
 
 
@@ -205,6 +219,35 @@ def test_a_bad_binary_leaves_the_daemon_serving(client, sandbox, binary):
         assert not sandbox.path(NEXT).exists()
     assert not sandbox.path("/tmp/taken-for-a-script").exists()
     assert_still_serves(client, cat)
+
+
+def claiming(version):
+    """This daemon, under another's version."""
+    script = f'#!/bin/bash\n[ "${{@: -1}}" = -version ] && exec echo {version}\nexec envd "$@"\n'
+    return script.encode()
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause", "refused", "accepted"),
+    [
+        ({"defaultUser": "user"}, "default user", ["0.6.13", "v0.9.99", "0.10.2-rc"], "0.10.2"),
+        ({"defaultWorkdir": "/tmp"}, "directory", ["0.10.1"], "0.10.202611131208-b1bd7be92bd"),
+        ({"defaultUser": "root", "envVars": {"A": "b"}}, "", [], "0.6.13"),
+    ],
+)
+def test_no_upgrade_goes_to_a_version_that_cannot_read_the_handover(
+    client, fields, cause, refused, accepted
+):
+    client.init(accessToken=client.token, **fields)
+    cat = client.start(["cat"])
+    for version in refused:
+        response = post_upgrade(client, claiming(version))
+        assert response.status == 500
+        assert f"version {version} would lose every process" in response.text
+        assert cause in response.text
+    assert_still_serves(client, cat)
+    upgrade(client, claiming(accepted))
+    assert init_after_upgrade(client)["procs"] == 1
 
 
 def test_a_failed_exec_leaves_the_daemon_serving(client, sandbox):

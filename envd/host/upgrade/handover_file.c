@@ -1,0 +1,180 @@
+#include "host/upgrade/handover_file.h"
+
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "base/fatal.h"
+#include "base/file.h"
+#include "base/limits.h"
+#include "rpc/wire.h"
+#include "sandbox/run_directory.h"
+
+#define PROCESSES_FIELD 3
+#define EXITS_FIELD 4
+#define GATHERED_BYTES (16 * KIB)
+
+static int
+open_with(struct handover_file *file, int flags, struct error *error)
+{
+	struct stat status;
+
+	*file = (struct handover_file){
+	    .fd = open(RUN_HANDOVER_PATH, O_RDWR | O_CLOEXEC | O_NOCTTY | flags, 0600)};
+	if (file->fd < 0 || fstat(file->fd, &status) != 0)
+		return error_sys(error, errno, "cannot open '%s'", RUN_HANDOVER_PATH);
+	file->len = (size_t)status.st_size;
+	return 0;
+}
+
+int
+handover_file_create(struct handover_file *file, struct error *error)
+{
+	return open_with(file, O_CREAT | O_EXCL, error);
+}
+
+int
+handover_file_open(struct handover_file *file, struct error *error)
+{
+	return open_with(file, 0, error);
+}
+
+void
+handover_file_remove(struct handover_file *file)
+{
+	fd_close(&file->fd);
+	unlink(RUN_HANDOVER_PATH);
+}
+
+/* Gathers small fields into one write, and writes large ones from where they are. */
+struct appender {
+	ProtobufCBuffer base;
+	struct buf gathered;
+	int fd, errnum;
+};
+
+static void
+write_out(struct appender *appender, struct span bytes)
+{
+	if (appender->errnum == 0 && fd_write_all(appender->fd, bytes.data, bytes.len) != 0)
+		appender->errnum = errno;
+}
+
+static void
+append_bytes(ProtobufCBuffer *base, size_t len, const uint8_t *data)
+{
+	struct appender *appender = container_of(base, struct appender, base);
+
+	if (appender->gathered.len + len <= GATHERED_BYTES) {
+		buf_add(&appender->gathered, data, len);
+		return;
+	}
+	write_out(appender, buf_span(&appender->gathered));
+	write_out(appender, (struct span){(const char *)data, len});
+	appender->gathered.len = 0;
+}
+
+int
+handover_file_append(struct handover_file *file, const Handover__State *part, struct error *error)
+{
+	struct appender appender = {.base = {append_bytes}, .fd = file->fd};
+	size_t len = handover__state__pack_to_buffer(part, &appender.base);
+
+	write_out(&appender, buf_span(&appender.gathered));
+	buf_free(&appender.gathered);
+	if (appender.errnum != 0)
+		return error_sys(error, appender.errnum, "cannot write '%s'", RUN_HANDOVER_PATH);
+	file->len += len;
+	return 0;
+}
+
+/* The mapping is the file's own memory, and so takes no more. */
+static struct span
+map(const struct handover_file *file)
+{
+	if (file->len == 0)
+		return span_of("");
+	const char *data = mmap(NULL, file->len, PROT_READ, MAP_SHARED, file->fd, 0);
+	if (data == MAP_FAILED)
+		fatal("cannot map '%s': %s", RUN_HANDOVER_PATH, strerror(errno));
+	return (struct span){data, file->len};
+}
+
+static void
+unmap(struct span contents)
+{
+	if (contents.len > 0)
+		munmap((void *)contents.data, contents.len);
+}
+
+/* Cuts off one whole field. False if it is malformed, or there is none. */
+static bool
+cut_part(struct span *rest, struct span *part, bool *is_process)
+{
+	struct wire_field field;
+
+	part->data = rest->data;
+	if (!wire_cut_field(rest, &field))
+		return false;
+	part->len = (size_t)(rest->data - part->data);
+	*is_process = field.number == PROCESSES_FIELD || field.number == EXITS_FIELD;
+	return true;
+}
+
+static Handover__State *
+unpack(struct span bytes)
+{
+	return handover__state__unpack(NULL, bytes.len, (const uint8_t *)bytes.data);
+}
+
+static bool
+is_readable(struct span part)
+{
+	Handover__State *state = unpack(part);
+
+	if (state == NULL)
+		return false;
+	handover__state__free_unpacked(state, NULL);
+	return true;
+}
+
+Handover__State *
+handover_file_read_rest(const struct handover_file *file, struct error *error)
+{
+	struct span contents = map(file), rest = contents, part;
+	struct buf others = {0};
+	bool is_whole = true, is_process;
+
+	while (is_whole && rest.len > 0) {
+		is_whole =
+		    cut_part(&rest, &part, &is_process) && (!is_process || is_readable(part));
+		if (is_whole && !is_process)
+			buf_add(&others, part.data, part.len);
+	}
+	Handover__State *state = is_whole ? unpack(buf_span(&others)) : NULL;
+	if (state == NULL)
+		error_set(error, ERROR_DATA_LOSS, "'%s' is damaged", RUN_HANDOVER_PATH);
+	buf_free(&others);
+	unmap(contents);
+	return state;
+}
+
+void
+handover_file_take_processes(
+    const struct handover_file *file, void (*take)(Handover__State *, void *), void *context)
+{
+	struct span contents = map(file), rest = contents, bytes;
+	bool is_process;
+
+	while (cut_part(&rest, &bytes, &is_process)) {
+		if (!is_process)
+			continue;
+		Handover__State *part = unpack(bytes);
+		if (part == NULL)
+			fatal("out of memory");
+		fallocate(file->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
+		    rest.data - contents.data);
+		take(part, context);
+		handover__state__free_unpacked(part, NULL);
+	}
+	unmap(contents);
+}
