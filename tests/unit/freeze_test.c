@@ -3,9 +3,11 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/alloc.h"
 #include "base/limits.h"
 #include "host/freeze/freeze_state.h"
 #include "host/freeze/init_thaw.h"
+#include "process/registry.h"
 #include "spawn/start_gate.h"
 
 enum answer {
@@ -33,12 +35,21 @@ clock_gettime(clockid_t clock_id, struct timespec *tp)
 	return 0;
 }
 
+/* As at a restore: the loop has not run meanwhile. */
 static void
-pass_time(int64_t ms)
+jump(int64_t ms)
 {
 	now_ms += ms;
 	for (int turn = 0; turn < 4; turn++)
 		uv_run(uv_default_loop(), UV_RUN_NOWAIT);
+}
+
+static void
+pass_time(int64_t ms)
+{
+	for (; ms > 1000; ms -= 1000)
+		jump(1000);
+	jump(ms);
 }
 
 static void
@@ -145,6 +156,32 @@ START_TEST(the_watchdog_thaws_ten_minutes_after_the_latest_freeze)
 	ck_assert(can_start());
 }
 
+START_TEST(the_watchdog_does_not_count_a_jump_of_the_clock)
+{
+	static const int64_t jumps[] = {3600000, FREEZE_WATCHDOG_MS / 2 - 1};
+
+	freeze();
+	pass_time(FREEZE_WATCHDOG_MS / 2);
+	jump(jumps[_i]);
+	pass_time(FREEZE_WATCHDOG_MS / 2 - 2000);
+	ck_assert(!can_start());
+	pass_time(2000);
+	ck_assert(can_start());
+}
+
+START_TEST(an_unseen_ending_does_not_count_a_jump_of_the_clock)
+{
+	const struct ending ending = {.words = xstrdup("exit status 0")};
+
+	process_restore_ending(
+	    process_new(7, NULL, false), ending, false, PROCESS_UNSEEN_ENDING_MS);
+	jump(3600000);
+	pass_time(PROCESS_UNSEEN_ENDING_MS - 2000);
+	ck_assert_ptr_nonnull(registry_find_pid(7));
+	pass_time(2000);
+	ck_assert_ptr_null(registry_find_pid(7));
+}
+
 START_TEST(an_adopted_freeze_holds_the_gate_and_has_a_watchdog)
 {
 	freeze_state_adopt(NULL, 0);
@@ -188,6 +225,8 @@ test_suite(void)
 	tcase_add_test(tests, a_freeze_waits_for_a_start_and_then_refuses_those_it_held);
 	tcase_add_test(tests, a_freeze_that_gives_up_admits_only_starts_that_still_wait);
 	tcase_add_test(tests, the_watchdog_thaws_ten_minutes_after_the_latest_freeze);
+	tcase_add_loop_test(tests, the_watchdog_does_not_count_a_jump_of_the_clock, 0, 2);
+	tcase_add_test(tests, an_unseen_ending_does_not_count_a_jump_of_the_clock);
 	tcase_add_test(tests, an_adopted_freeze_holds_the_gate_and_has_a_watchdog);
 	tcase_add_test(tests, a_rescue_gives_way_to_a_freeze_that_was_ahead_of_it);
 	tcase_add_test(tests, unobserved_thaws_are_forgotten_when_told_and_at_a_freeze);

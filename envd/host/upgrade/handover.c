@@ -9,6 +9,7 @@
 #include "host/freeze/freeze_state.h"
 #include "host/upgrade/handover_file.h"
 #include "host/volumes/volumes.h"
+#include "ports/port_switch.h"
 #include "process/handover.h"
 #include "sandbox/defaults.h"
 #include "sandbox/run_directory.h"
@@ -145,6 +146,7 @@ store_rest(struct handover_file *file, const struct new_binary *binary, struct e
 	save_record(state, &arena);
 	save_defaults(state, &arena);
 	save_variables(state, &arena);
+	state->forwarding_is_off = port_switch_is_off();
 	state->schema = schema_needed(state);
 	state->writer_version = ENVD_VERSION;
 	if (state->schema <= binary->schema_max)

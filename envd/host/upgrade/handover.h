@@ -4,7 +4,7 @@
 
 #include "host/upgrade/new_binary.h"
 
-#define HANDOVER_SCHEMA_MAX 3
+#define HANDOVER_SCHEMA_MAX 4
 
 /*
  * For a worker, beforehand. The loop writes the file itself, since nothing may change between that

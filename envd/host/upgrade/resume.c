@@ -13,6 +13,7 @@
 #include "host/upgrade/handover.h"
 #include "host/upgrade/handover_file.h"
 #include "host/volumes/volumes.h"
+#include "ports/port_switch.h"
 #include "process/handover.h"
 #include "sandbox/defaults.h"
 #include "sandbox/init_state.h"
@@ -160,6 +161,7 @@ on_init_deadline(UNUSED struct timer *timer)
 static void
 restore(const struct handover_file *file, const Handover__State *state, struct outcome *outcome)
 {
+	port_switch_set(!state->forwarding_is_off);
 	outcome->variables = restore_defaults(state);
 	/* Before the processes, whose deadlines wait for the thaw. */
 	freeze_state_adopt(state->guest_frozen, state->n_guest_frozen);

@@ -1,9 +1,13 @@
-"""Output: order, replay after a disconnect, slow and stalled clients, and keepalives."""
+"""Output: order, replay after a disconnect, slow and stalled clients, and keepalives.
+
+The sandbox has no disk, so a stalled client holds its process up. test_stalled_output.py has one.
+"""
 
 import functools
 import hashlib
 import os
 import signal
+import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -96,6 +100,24 @@ def test_a_stalled_client_is_cut_off_for_one_that_is_waiting(client, sandbox):
     with fails_with("aborted"):
         stalled.wait()
     assert stalled.stdout + second.stdout == many_numbers()
+
+
+def test_only_the_client_that_holds_up_the_others_is_cut_off(client, sandbox):
+    client.codec = "proto"
+    dead = client.start(f"read; exec {' '.join(MANY_NUMBERS)}")
+    paused, quick = client.attach(pid=dead.pid), client.attach(pid=dead.pid)
+    paused.stream.connection.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 65536)
+    with ThreadPoolExecutor() as pool:
+        pool.submit(quick.wait)
+        send(client, dead, b"\n")
+        paused.read_until(b"\n70000\n")
+        wait_until_held_up(sandbox, dead.pid)
+        written = proc_file(sandbox, dead.pid, "io")
+        wait_until(lambda: proc_file(sandbox, dead.pid, "io") != written, "a client to be cut off")
+        assert paused.wait().stdout == many_numbers()
+    assert quick.stdout == many_numbers()
+    with fails_with("aborted"):
+        dead.wait()
 
 
 def test_a_kill_does_not_wait_for_a_stalled_client(client, sandbox):

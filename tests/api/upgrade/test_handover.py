@@ -2,6 +2,14 @@
 
 import pytest
 
+from api.host.conftest import iptables, metadata, start_hosted  # noqa: F401 (fixtures)
+from api.ports.helpers import assert_reachable
+from api.ports.test_switch import (  # noqa: F401 (a fixture)
+    RECORD,
+    assert_closed,
+    never_reachable,
+    server,
+)
 from api.upgrade.helpers import (
     HANDOVER,
     NOTHING_CARRIED,
@@ -152,6 +160,44 @@ def test_variables_come_from_the_defaults_unless_our_own_field_has_them(resume, 
     assert client.get("/envs").json() == {"A": expected, "E2B_SANDBOX": "false"}
 
 
+@pytest.mark.parametrize("record", [None, "on"])
+def test_forwarding_that_was_off_is_off_from_the_start(resume, sandbox, peer, server, record):  # noqa: F811
+    if record:
+        sandbox.write(RECORD, record)
+    with never_reachable(peer):
+        client = resume({1: 4, 11: True})
+        init_after_upgrade(client)
+        assert_closed(client)
+        upgrade(client)
+        init_after_upgrade(client)
+        assert_closed(client)
+    assert sandbox.read(RECORD) == b"off"
+
+
+@pytest.mark.parametrize("record", [None, "off"])
+def test_a_handover_without_the_switch_forwards_with_no_hold(
+    start_hosted,
+    sandbox,
+    peer,
+    server,
+    record,  # noqa: F811
+):
+    if record:
+        sandbox.write(RECORD, record)
+    sandbox.write(HANDOVER, encode({1: 1}))
+    start_hosted("--resume-handover")
+    assert_reachable(peer, server)
+    wait_until(lambda: sandbox.path(RECORD).exists() and sandbox.read(RECORD) == b"on")
+
+
+def test_a_failed_handover_leaves_forwarding_to_the_record(resume, sandbox, peer, server):  # noqa: F811
+    sandbox.write(RECORD, "off")
+    with never_reachable(peer):
+        client = resume({1: 5})
+        assert init_after_upgrade(client)["failed"]
+        assert_closed(client)
+
+
 def test_nonsense_in_the_file_cannot_take_the_daemons_descriptors(resume):
     processes = [{}, {1: 1, 6: 3, 7: 4, 8: 5, 9: 6}, {1: 2**32 - 1, 4: "odd", 6: 200, 7: 200}]
     client = resume({1: 1, 3: processes, 4: {}, 5: {}, 6: {}, 10: [0, -1]})
@@ -216,6 +262,8 @@ def test_what_is_written_for_processes(client, sandbox):
         ({"defaultUser": "root"}, 1, {1: "root"}),
         ({"defaultUser": "user"}, 3, {1: "user"}),
         ({"defaultWorkdir": "/tmp"}, 3, {2: "/tmp", 3: True}),
+        ({"exposeLocalhostPorts": False}, 4, None),
+        ({"exposeLocalhostPorts": True}, 1, None),
         ({"envVars": {"A": "é", "E2B_SANDBOX": "x"}}, 1, {4: {1: "A", 2: "é"}}),
     ],
 )
@@ -226,6 +274,7 @@ def test_the_lowest_schema_that_holds_the_defaults_is_written(
     upgrade(client, NEW_IMAGE)
     written = sandbox.read("/tmp/handover")
     assert decode(written)[1] == [schema]
+    assert decode(written).get(11) == ([1] if schema == 4 else None)
     assert decode(written).get(9) == (defaults and [encode(defaults)])
     assert b"secret" not in written
 

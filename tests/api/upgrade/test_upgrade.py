@@ -232,6 +232,7 @@ def claiming(version):
     [
         ({"defaultUser": "user"}, "default user", ["0.6.13", "v0.9.99", "0.10.2-rc"], "0.10.2"),
         ({"defaultWorkdir": "/tmp"}, "directory", ["0.10.1"], "0.10.202611131208-b1bd7be92bd"),
+        ({"exposeLocalhostPorts": False}, "forwarding", ["0.10.2+c.1", "0.12.0-c.1"], "1.0.0"),
         ({"defaultUser": "root", "envVars": {"A": "b"}}, "", [], "0.6.13"),
     ],
 )
