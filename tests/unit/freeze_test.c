@@ -216,12 +216,20 @@ START_TEST(unobserved_thaws_are_forgotten_when_told_and_at_a_freeze)
 	ck_assert_uint_eq(init_thaw_take_unobserved(), 1);
 }
 
+/* Check times each test by the same clock, and cannot count an hour. */
+static void
+rewind_clock(void)
+{
+	now_ms = 0;
+}
+
 Suite *
 test_suite(void)
 {
 	Suite *suite = suite_create("freezer");
 	TCase *tests = tcase_create("freezer");
 
+	tcase_add_checked_fixture(tests, NULL, rewind_clock);
 	tcase_add_test(tests, a_freeze_waits_for_a_start_and_then_refuses_those_it_held);
 	tcase_add_test(tests, a_freeze_that_gives_up_admits_only_starts_that_still_wait);
 	tcase_add_test(tests, the_watchdog_thaws_ten_minutes_after_the_latest_freeze);
