@@ -82,6 +82,10 @@
 #define PROCESS_ARGUMENTS_BYTES (6 * MIB)
 #define PROCESS_INPUT_BYTES (64 * MIB)
 #define PROCESS_OUTPUT_BYTES (1 * MIB)
+/* What a stalled client has not taken goes to a file, once its process has waited this long. */
+#define PROCESS_OUTPUT_WAIT_MS 250
+#define PROCESS_OUTPUT_FILE_BYTES (64 * MIB)
+#define PROCESS_OUTPUT_SHARE_OF_DISK 10
 #define PROCESS_ENDINGS_BYTES (32 * MIB)
 #define PROCESS_SEEN_ENDING_MS 30000
 #define PROCESS_UNSEEN_ENDING_MS 600000

@@ -14,12 +14,16 @@
 extern _Thread_local bool loop_is_another_thread;
 #define require_loop() require(!loop_is_another_thread)
 
-/* Monotonic time, read afresh; from any thread. */
+/*
+ * Monotonic time, read afresh; from any thread. Like the timers, it leaves out a pause of more than
+ * a few seconds, which the kernel's clock may count when a snapshot is restored.
+ */
 uint64_t clock_ms(void);
 
 /* Fires once. */
 struct timer {
 	uv_timer_t *handle;
+	uint64_t due_ms;
 	void (*fire)(struct timer *);
 };
 

@@ -1,4 +1,4 @@
 #pragma once
 
 /* A promise: the host turns on every feature that E2B's daemon had at or below this version. */
-#define ENVD_VERSION "0.10.2+c.1"
+#define ENVD_VERSION "0.12.0+c.1"

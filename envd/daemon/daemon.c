@@ -94,8 +94,9 @@ set_up_upgrade(const struct options *options)
 	static const char *const trial[] = {"--resume-handover", "-version", NULL};
 	static const char *const resume[] = {"--resume-handover", NULL};
 
-	upgrade_start(
-	    options_command_line(options, "", trial), options_command_line(options, "", resume));
+	/* After one upgrade, the daemon's own flags include the first of each. */
+	upgrade_start(options_command_line(options, "", trial + options->resume_handover),
+	    options_command_line(options, "", resume + options->resume_handover));
 }
 
 static void

@@ -43,7 +43,7 @@ int spawner_call(struct spawner_job *);
 
 struct placed_descriptor {
 	int fd;
-	int number; /* what the new image knows it as; 200 or more */
+	int number; /* what the new image knows it as; 32 or more */
 };
 
 struct new_image {

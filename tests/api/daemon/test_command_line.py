@@ -15,7 +15,7 @@ def run(start_daemon):
 
 
 def test_the_version_wins_and_has_no_side_effects(run, sandbox):
-    assert run("-commit", "--version") == (0, "0.10.2+c.1\n")
+    assert run("-commit", "--version") == (0, "0.12.0+c.1\n")
     assert not sandbox.path("/run/e2b").exists()
 
 
