@@ -52,6 +52,13 @@ pass_time(int64_t ms)
 	jump(ms);
 }
 
+/* Check times each test by the same clock, and cannot count an hour. */
+static void
+rewind_clock(void)
+{
+	now_ms = 0;
+}
+
 static void
 on_answer(struct start_gate_pass *pass, const struct error *refusal)
 {
@@ -167,6 +174,7 @@ START_TEST(the_watchdog_does_not_count_a_jump_of_the_clock)
 	ck_assert(!can_start());
 	pass_time(2000);
 	ck_assert(can_start());
+	rewind_clock();
 }
 
 START_TEST(an_unseen_ending_does_not_count_a_jump_of_the_clock)
@@ -180,6 +188,7 @@ START_TEST(an_unseen_ending_does_not_count_a_jump_of_the_clock)
 	ck_assert_ptr_nonnull(registry_find_pid(7));
 	pass_time(2000);
 	ck_assert_ptr_null(registry_find_pid(7));
+	rewind_clock();
 }
 
 START_TEST(an_adopted_freeze_holds_the_gate_and_has_a_watchdog)
@@ -216,20 +225,12 @@ START_TEST(unobserved_thaws_are_forgotten_when_told_and_at_a_freeze)
 	ck_assert_uint_eq(init_thaw_take_unobserved(), 1);
 }
 
-/* Check times each test by the same clock, and cannot count an hour. */
-static void
-rewind_clock(void)
-{
-	now_ms = 0;
-}
-
 Suite *
 test_suite(void)
 {
 	Suite *suite = suite_create("freezer");
 	TCase *tests = tcase_create("freezer");
 
-	tcase_add_checked_fixture(tests, NULL, rewind_clock);
 	tcase_add_test(tests, a_freeze_waits_for_a_start_and_then_refuses_those_it_held);
 	tcase_add_test(tests, a_freeze_that_gives_up_admits_only_starts_that_still_wait);
 	tcase_add_test(tests, the_watchdog_thaws_ten_minutes_after_the_latest_freeze);
