@@ -1,6 +1,7 @@
 #include "process/channels.h"
 
 #include <poll.h>
+#include <signal.h>
 #include <sys/ioctl.h>
 #include <termios.h>
 
@@ -39,7 +40,10 @@ grant(int fd, const struct user *user)
 		errno = EMFILE;
 		return -1;
 	}
-	return user->uid == geteuid() ? 0 : fchown(fd, user->uid, (gid_t)-1);
+	if (user->uid == geteuid() || fchown(fd, user->uid, (gid_t)-1) == 0)
+		return 0;
+	/* gVisor refuses it for a pipe, and so does Linux without CAP_CHOWN. */
+	return errno == EPERM ? 0 : -1;
 }
 
 static int
@@ -75,13 +79,15 @@ open_terminal(struct channels *channels, const struct user *user)
 	const int flags = O_RDWR | O_NOCTTY | O_CLOEXEC;
 	int master = channels->ours[0] = open("/dev/ptmx", flags);
 	struct termios settings;
+	char path[sizeof "/dev/pts/2147483647"];
 
-	if (master < 0 || ioctl(master, TIOCSPTLCK, &(int){0}) != 0)
+	if (master < 0 || unlockpt(master) != 0 || ptsname_r(master, path, sizeof path) != 0)
 		return -1;
 	if ((channels->ours[1] = fcntl(master, F_DUPFD_CLOEXEC, 0)) < 0)
 		return -1;
 
-	int peer = ioctl(master, TIOCGPTPEER, flags);
+	/* By name, since gVisor has no TIOCGPTPEER. */
+	int peer = open(path, flags);
 	channels->theirs[0] = channels->theirs[1] = channels->theirs[2] = peer;
 	if (peer < 0 || grant(peer, user) != 0 || tcgetattr(peer, &settings) != 0)
 		return -1;
@@ -115,13 +121,19 @@ channels_resize_terminal(int terminal, struct terminal_size size, struct error *
 {
 	const struct winsize window = {
 	    .ws_col = (uint16_t)size.cols, .ws_row = (uint16_t)size.rows};
+	struct winsize before = {0};
+	pid_t foreground = 0;
 
 	if (size.cols > UINT16_MAX || size.rows > UINT16_MAX)
 		return error_set(error, ERROR_INVALID_ARGUMENT,
 		    "a terminal cannot be %u by %u: the most is %u each way", size.cols, size.rows,
 		    UINT16_MAX);
-	if (ioctl(terminal, TIOCSWINSZ, &window) != 0)
+	if (ioctl(terminal, TIOCGWINSZ, &before) != 0 || ioctl(terminal, TIOCSWINSZ, &window) != 0)
 		return error_sys(error, errno, "cannot resize the terminal");
+	/* The kernel signals only a change, but a client that has reconnected needs a repaint. */
+	if (memcmp(&before, &window, sizeof window) == 0 &&
+	    ioctl(terminal, TIOCGPGRP, &foreground) == 0 && foreground > 1)
+		kill(-foreground, SIGWINCH);
 	return 0;
 }
 

@@ -1,13 +1,14 @@
 /*
  * A start checks its request, passes the gate, opens its channels and is spawned; then the process
- * is registered and the call becomes its stream.
+ * is registered. If a call began it, the call becomes its stream.
  *
- * Any step can fail the call, and leaves nothing behind. A client that leaves changes nothing: the
+ * Any step can fail the start, and leaves nothing behind. A client that leaves changes nothing: the
  * process starts all the same. If the deadline passes while the child is stuck before its exec,
  * the child is killed there.
  */
 #include "process/start.h"
 
+#include "base/file.h"
 #include "base/limits.h"
 #include "base/log.h"
 #include "process/environment.h"
@@ -20,8 +21,11 @@
 #include "spawn/start_gate.h"
 
 struct start {
-	struct rpc_call *call;
 	const Process__StartRequest *request;
+	const struct caller *caller;
+	uint64_t timeout_ms;
+	start_fn *done;
+	void *context;
 	const char *tag;
 	enum cgroup_kind cgroup;
 	struct arena arena;
@@ -35,6 +39,9 @@ struct start {
 	struct spawn *spawn;
 	struct timer deadline;
 	uint64_t deadline_ms;
+	/* When it was spawned, by each clock. */
+	struct timespec time;
+	uint64_t time_ms;
 };
 
 static void
@@ -52,7 +59,7 @@ start_free(struct start *start)
 static void
 fail(struct start *start, const struct error *error)
 {
-	rpc_fail(start->call, error);
+	start->done(start->context, start->request, NULL, error);
 	start_free(start);
 }
 
@@ -79,7 +86,7 @@ log_start(const struct start *start, pid_t pid)
 	json_put_string(&record.json, "event_type", "process_start");
 	json_put_int(&record.json, "pid", pid);
 	json_put_span(&record.json, "command", buf_span(&command));
-	json_put_uint(&record.json, "request_timeout_ms", rpc_timeout_ms(start->call));
+	json_put_uint(&record.json, "request_timeout_ms", start->timeout_ms);
 	log_end(&record, "a process has started");
 	buf_free(&command);
 }
@@ -98,18 +105,18 @@ on_spawned(void *context, struct child *child, const struct error *failure)
 	}
 
 	struct process *process = process_new(child_pid(child), start->tag, has_terminal(start));
+	process->user = xstrdup(start->caller->user.name);
+	process->start_time = start->time;
 	process_run(process, child, &start->config, start->channels.ours);
+	process->running->started_ms = start->time_ms;
+	if (start->request->has_timeout_kills_group_case != 0)
+		process->running->timeout_kills_group = start->request->timeout_kills_group;
 	if (start->deadline_ms != 0)
 		process_kill_after(
 		    process, start->deadline_ms > now ? start->deadline_ms - now : 0);
 	log_start(start, process->pid);
 	activity_note_io();
-	if (rpc_is_canceled(start->call))
-		rpc_finish(start->call);
-	else
-		output_stream_open(start->call, process,
-		    (struct output_stream_options){
-			.is_start = true, .has_positions = start->request->positions});
+	start->done(start->context, start->request, process, NULL);
 	start_free(start);
 }
 
@@ -123,13 +130,22 @@ static int
 open_channels(struct start *start, struct error *error)
 {
 	const Process__StartRequest *request = start->request;
-	const struct user *user = &rpc_caller(start->call)->user;
+	const struct user *user = &start->caller->user;
 
 	if (has_terminal(start))
 		return channels_open_terminal(
 		    &start->channels, user, messages_terminal_size(request->pty), error);
 	return channels_open_pipes(
 	    &start->channels, user, request->has_stdin_case == 0 || request->stdin, error);
+}
+
+/* Until its exec a child has the daemon's memory, whose peak the kernel counts as the child's. */
+static void
+forget_own_peak_memory(void)
+{
+	struct error ignored;
+
+	file_write_at(AT_FDCWD, "/proc/self/clear_refs", span_of("5"), &ignored);
 }
 
 static void
@@ -148,9 +164,13 @@ on_gate(struct start_gate_pass *pass, const struct error *refusal)
 		return;
 	}
 	memcpy(start->plan.stdio, start->channels.theirs, sizeof start->plan.stdio);
+	clock_gettime(CLOCK_REALTIME, &start->time);
+	start->time_ms = clock_ms();
+	if (start->request->details)
+		forget_own_peak_memory();
 	start->spawn = spawn_start(&start->plan, on_spawned, start);
 	if (start->deadline_ms != 0)
-		timer_start(&start->deadline, rpc_timeout_ms(start->call), on_deadline);
+		timer_start(&start->deadline, start->timeout_ms, on_deadline);
 }
 
 /* Refuses what could never be executed before any of it is copied. */
@@ -195,16 +215,19 @@ static int
 make_plan(struct start *start, struct error *error)
 {
 	const Process__ProcessConfig *config = start->request->process;
-	const struct caller *caller = rpc_caller(start->call);
+	const struct caller *caller = start->caller;
+	const char *cwd = config->has_cwd_case ? config->cwd : "";
 	struct spawn_plan *plan = &start->plan;
 
-	start->directory = caller_resolve(caller, config->has_cwd_case ? config->cwd : "", error);
+	start->directory = caller_resolve(caller, cwd, error);
 	if (start->directory == NULL)
 		return -1;
 	*plan = (struct spawn_plan){
 	    .argv = build_argv(config, &start->arena),
 	    .envp = environment_build(&caller->user, config, &start->arena, error),
 	    .directory = start->directory,
+	    .is_directory_optional = cwd[0] == '\0' && caller->workdir == NULL,
+	    .script = -1,
 	    .cgroup = cgroup_descriptor(start->cgroup),
 	    .has_terminal = has_terminal(start),
 	    .is_workload = true,
@@ -224,16 +247,18 @@ make_plan(struct start *start, struct error *error)
 }
 
 void
-start_serve(struct rpc_call *call, const void *message)
+start_process(const Process__StartRequest *request, const struct caller *caller,
+    uint64_t timeout_ms, start_fn *done, void *context)
 {
-	const Process__StartRequest *request = message;
 	struct start *start = xmalloc(sizeof *start);
-	uint64_t timeout_ms = rpc_timeout_ms(call);
 	struct error error;
 
 	*start = (struct start){
-	    .call = call,
 	    .request = request,
+	    .caller = caller,
+	    .timeout_ms = timeout_ms,
+	    .done = done,
+	    .context = context,
 	    .tag = request->has_tag_case ? request->tag : NULL,
 	    .cgroup = request->has_pty_case ? CGROUP_PTYS : CGROUP_USER,
 	    .config = {.max = PROCESS_ARGUMENTS_BYTES},
@@ -248,4 +273,27 @@ start_serve(struct rpc_call *call, const void *message)
 		on_gate(&start->pass, NULL);
 	else
 		start_gate_enter(&start->pass, on_gate);
+}
+
+static void
+answer(void *context, const Process__StartRequest *request, struct process *process,
+    const struct error *failure)
+{
+	struct rpc_call *call = context;
+
+	if (process == NULL)
+		rpc_fail(call, failure);
+	else if (rpc_is_canceled(call))
+		rpc_finish(call);
+	else
+		output_stream_open(call, process,
+		    (struct output_stream_options){.is_start = true,
+			.has_positions = request->positions,
+			.has_details = request->details});
+}
+
+void
+start_serve(struct rpc_call *call, const void *request)
+{
+	start_process(request, rpc_caller(call), rpc_timeout_ms(call), answer, call);
 }

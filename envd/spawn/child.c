@@ -1,6 +1,7 @@
 #include "spawn/child.h"
 
 #include <signal.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -8,8 +9,6 @@
 #include "base/file.h"
 #include "base/loop.h"
 
-/* How often a child without a usable pidfd is looked at. */
-#define LOOK_INTERVAL_MS 20
 /* As glibc numbers them; musl keeps one more for itself. */
 #define FIRST_REAL_TIME_SIGNAL 34
 
@@ -18,11 +17,17 @@ struct child {
 	int pidfd;
 	int status;
 	bool has_exited;
+	struct child_usage usage;
 	struct poller poller;
-	struct timer timer;
+	struct list link; /* among those that wait for SIGCHLD */
+	struct task checking;
 	void (*exited)(void *context, int status);
 	void *context;
 };
+
+/* Those without a usable pidfd, as under gVisor. SIGCHLD has a handler only while there are any. */
+static struct list signalled = LIST_INIT(signalled);
+static uv_signal_t sigchld;
 
 /* glibc's words, in lower case. musl's differ. */
 static const char signal_descriptions[][25] = {
@@ -56,16 +61,23 @@ static bool
 look(struct child *child)
 {
 	siginfo_t info = {0};
+	struct rusage usage = {0};
 
 	if (child->has_exited)
 		return true;
-	if (waitid(P_PID, (id_t)child->pid, &info, WEXITED | WNOHANG | WNOWAIT) != 0)
+	/* libc's waitid lacks the last argument. */
+	if (syscall(SYS_waitid, P_PID, child->pid, &info, WEXITED | WNOHANG | WNOWAIT, &usage) != 0)
 		child->status = CHILD_STATUS_UNKNOWN;
 	else if (info.si_pid == 0)
 		return false;
 	else
 		child->status = info.si_code == CLD_EXITED ? info.si_status << 8 : info.si_status;
 	child->has_exited = true;
+	child->usage = (struct child_usage){
+	    .cpu_ms = (uint64_t)((usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1000 +
+		(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) / 1000),
+	    .peak_memory_bytes = (uint64_t)usage.ru_maxrss * 1024,
+	};
 	return true;
 }
 
@@ -80,32 +92,53 @@ stop_watching(struct child *child)
 {
 	poller_close(&child->poller);
 	fd_close(&child->pidfd);
-	timer_stop(&child->timer);
+	task_cancel(&child->checking);
+	if (!list_is_linked(&child->link))
+		return;
+	list_remove(&child->link);
+	if (list_is_empty(&signalled))
+		uv_signal_stop(&sigchld);
 }
 
-static void on_timer(struct timer *);
+static void
+check(struct task *task)
+{
+	struct child *child = container_of(task, struct child, checking);
+
+	if (!look(child))
+		return;
+	stop_watching(child);
+	child->exited(child->context, child->status);
+}
 
 static void
-check(struct child *child)
+on_sigchld(UNUSED uv_signal_t *handle, UNUSED int number)
+{
+	list_each (link, &signalled)
+		task_schedule(&container_of(link, struct child, link)->checking, check);
+}
+
+static void
+wait_for_sigchld(struct child *child)
 {
 	stop_watching(child);
-	/* A pidfd can be ready too soon: a debugger holds on to the status of what it traces. */
-	if (look(child))
-		child->exited(child->context, child->status);
-	else
-		timer_start(&child->timer, LOOK_INTERVAL_MS, on_timer);
-}
-
-static void
-on_timer(struct timer *timer)
-{
-	check(container_of(timer, struct child, timer));
+	if (sigchld.loop == NULL)
+		uv_signal_init(uv_default_loop(), &sigchld);
+	uv_signal_start(&sigchld, on_sigchld, SIGCHLD);
+	list_append(&signalled, &child->link);
+	task_schedule(&child->checking, check);
 }
 
 static void
 on_pidfd(struct poller *poller, UNUSED int events)
 {
-	check(container_of(poller, struct child, poller));
+	struct child *child = container_of(poller, struct child, poller);
+
+	/* A pidfd can be ready too soon: a debugger holds on to the status of what it traces. */
+	if (look(child))
+		check(&child->checking);
+	else
+		wait_for_sigchld(child);
 }
 
 struct child *
@@ -125,19 +158,25 @@ child_pid(const struct child *child)
 	return child->pid;
 }
 
+struct child_usage
+child_usage(const struct child *child)
+{
+	return child->usage;
+}
+
 void
 child_on_exit(struct child *child, void (*exited)(void *context, int status), void *context)
 {
-	bool is_watched = child->poller.handle != NULL || timer_is_running(&child->timer);
-
 	child->exited = exited;
 	child->context = context;
-	if (is_watched)
+	if (child->has_exited)
+		task_schedule(&child->checking, check);
+	else if (child->poller.handle != NULL || list_is_linked(&child->link))
 		return;
-	if (child->pidfd >= 0 && poller_open(&child->poller, child->pidfd, on_pidfd) == 0)
+	else if (child->pidfd >= 0 && poller_open(&child->poller, child->pidfd, on_pidfd) == 0)
 		poller_set(&child->poller, UV_READABLE);
 	else
-		timer_start(&child->timer, 0, on_timer);
+		wait_for_sigchld(child);
 }
 
 int
@@ -152,13 +191,11 @@ child_signal(const struct child *child, int signal)
 int
 child_signal_group(const struct child *child, int signal)
 {
-	if (is_ours(child)) {
-		bool is_member = getpgid(child->pid) == child->pid;
+	pid_t group = is_ours(child) ? getpgid(child->pid) : -1;
 
-		if (kill(-child->pid, signal) == 0 && is_member)
-			return 0;
-	}
-	/* It has moved to another group, or E2B's daemon started it, which gives it none. */
+	/* E2B's daemon, before an upgrade, leaves its children in its own group. */
+	if (group > 1 && group != getpgid(0))
+		return kill(-group, signal);
 	return child_signal(child, signal);
 }
 

@@ -209,6 +209,7 @@ start(struct command *command, const char *const argv[])
 	    .argv = copy,
 	    .envp = environ,
 	    .stdio = {-1, command->captures[0].child_fd, command->captures[1].child_fd},
+	    .script = -1,
 	    .cgroup = -1,
 	    .write_to = command->write_to,
 	};

@@ -1,13 +1,12 @@
 /*
- * The spawner clones the daemon and hands back the pidfd. The child sets itself up and executes
- * its program, which closes the report pipe; only the loop waits for that.
+ * The spawner launches the child (spawn_setup.c) and goes on. The child's exec and its launcher's
+ * exit close the report pipe; only the loop waits for that.
  *
- * The clone can fail, or the child can write its failure to the pipe and exit. A child that is
- * killed before its exec looks like one that was killed just after.
+ * The launch can fail, or either process can write its failure to the pipe and exit. A child that
+ * is killed before its exec looks like one that was killed just after.
  */
 #include "spawn/spawn.h"
 
-#include <linux/sched.h>
 #include <signal.h>
 #include <sys/syscall.h>
 
@@ -15,53 +14,29 @@
 #include "base/file.h"
 #include "base/loop.h"
 #include "spawn/spawn_setup.h"
-#include "spawn/spawner.h"
 
-/* A job's descriptors, after the three of stdio. */
-enum {
-	CGROUP_SLOT = 3,
-	REPORT_SLOT
-};
+#define KILL_RETRY_MS 100
 
 struct spawn {
 	struct spawner_job job;
-	struct spawn_plan plan;
-	pid_t pid; /* the spawner's to write */
-	struct child *child;
-	bool is_doomed;
+	bool is_launched;
+	struct setup_failure failure;
 	int report;
 	struct poller poller;
 	struct task early_failure;
+	struct timer kill_retry;
 	spawn_fn *done;
 	void *context;
+	struct setup *setup;
 };
 
 static size_t pending;
 
-/* Like fork. If it could create the child inside the cgroup, it makes that -1. */
-static pid_t
-clone_daemon(int *cgroup, int *pidfd)
-{
-	struct clone_args args = {
-	    .flags = CLONE_PIDFD | (*cgroup >= 0 ? CLONE_INTO_CGROUP : 0),
-	    .pidfd = (uintptr_t)pidfd,
-	    .exit_signal = SIGCHLD,
-	    .cgroup = *cgroup >= 0 ? (unsigned)*cgroup : 0,
-	};
-	long pid = syscall(SYS_clone3, &args, sizeof args);
-
-	if (pid >= 0)
-		*cgroup = -1;
-	else if (errno == ENOSYS || errno == EPERM || errno == EINVAL || errno == E2BIG)
-		pid = syscall(SYS_clone, SIGCHLD, NULL, NULL, NULL, NULL);
-	return (pid_t)pid;
-}
-
-/* Actions are all set before the loop runs, and resetting all 64 would slow each start by 4%. */
+/* Resetting all 64 would slow each start by 4%. Only SIGCHLD changes once the loop runs. */
 static uint64_t
 altered_signals(void)
 {
-	static uint64_t altered;
+	static uint64_t altered = 1 << (SIGCHLD - 1);
 	static bool is_known;
 
 	for (int number = 1; !is_known && number <= KERNEL_SIGNALS; number++) {
@@ -77,27 +52,14 @@ altered_signals(void)
 }
 
 static int
-create_child(struct spawner_job *job, const int *descriptors)
+launch(struct spawner_job *job, const int *descriptors)
 {
-	struct spawn *spawn = container_of(job, struct spawn, job);
-	struct setup setup = {
-	    .plan = &spawn->plan,
-	    .stdio = descriptors,
-	    .cgroup = descriptors[CGROUP_SLOT],
-	    .report = descriptors[REPORT_SLOT],
-	    .altered_signals = altered_signals(),
-	};
-	int pidfd = -1;
-	pid_t pid = clone_daemon(&setup.cgroup, &pidfd);
+	struct setup *setup = container_of(job, struct spawn, job)->setup;
 
-	if (pid == 0)
-		spawn_setup(&setup);
-	if (pid < 0) {
-		job->errnum = errno;
-		return -1;
-	}
-	spawn->pid = pid;
-	return pidfd;
+	memcpy(setup->descriptors, descriptors, sizeof setup->descriptors);
+	setup->altered_signals = altered_signals();
+	job->errnum = spawn_setup_launch(setup);
+	return -1;
 }
 
 static void
@@ -107,7 +69,7 @@ explain(const struct spawn_plan *plan, const struct setup_failure *failure, stru
 	    [SETUP_CREATE] = "create a process",
 	    [SETUP_CGROUP] = "join the cgroup",
 	    [SETUP_DESCRIPTORS] = "set up the standard descriptors",
-	    [SETUP_GROUP] = "set up a process group",
+	    [SETUP_SESSION] = "begin a session",
 	    [SETUP_IDENTITY] = "change user",
 	    [SETUP_EXEC] = "execute the program",
 	};
@@ -127,20 +89,30 @@ explain(const struct spawn_plan *plan, const struct setup_failure *failure, stru
 }
 
 static void
-finish(struct spawn *spawn, const struct setup_failure *failure)
+finish(struct spawn *spawn)
 {
+	struct setup *setup = spawn->setup;
+	struct child *child = setup->pid > 0 ? child_new(setup->pid, -1) : NULL;
 	struct error error;
 
 	poller_close(&spawn->poller);
 	fd_close(&spawn->report);
+	timer_stop(&spawn->kill_retry);
 	pending--;
-	if (failure == NULL) {
-		spawn->done(spawn->context, spawn->child, NULL);
+	/* Somebody has killed the launcher. */
+	if (child == NULL && spawn->failure.errnum == 0)
+		spawn->failure = (struct setup_failure){SETUP_CREATE, EINTR};
+	if (spawn->failure.errnum == 0) {
+		spawn->done(spawn->context, child, NULL);
 	} else {
-		child_release(spawn->child);
-		explain(&spawn->plan, failure, &error);
+		child_release(child);
+		explain(&setup->plan, &spawn->failure, &error);
 		spawn->done(spawn->context, NULL, &error);
 	}
+	if (setup->launcher > 0)
+		child_release(child_new(setup->launcher, -1));
+	free(setup->shell_argv);
+	free(setup);
 	free(spawn);
 }
 
@@ -148,33 +120,45 @@ static void
 on_report(struct poller *poller, UNUSED int events)
 {
 	struct spawn *spawn = container_of(poller, struct spawn, poller);
-	struct setup_failure failure;
-	ssize_t len = read(spawn->report, &failure, sizeof failure);
 
-	if (len >= 0)
-		finish(spawn, len == sizeof failure ? &failure : NULL);
+	if (read(spawn->report, &spawn->failure, sizeof spawn->failure) == 0)
+		finish(spawn);
 }
 
 static void
-on_created(struct spawner_job *job, int pidfd)
+on_launched(struct spawner_job *job, UNUSED int descriptor)
 {
 	struct spawn *spawn = container_of(job, struct spawn, job);
 
-	fd_close(&job->descriptors[REPORT_SLOT]);
-	if (job->errnum != 0) {
-		finish(spawn, &(struct setup_failure){SETUP_CREATE, job->errnum});
-		return;
-	}
-	spawn->child = child_new(spawn->pid, pidfd);
-	if (spawn->is_doomed)
-		spawn_kill(spawn);
-	poller_set(&spawn->poller, UV_READABLE);
+	fd_close(&job->descriptors[SETUP_REPORT_SLOT]);
+	spawn->is_launched = true;
+	spawn->failure = (struct setup_failure){SETUP_CREATE, job->errnum};
+	if (job->errnum != 0)
+		finish(spawn);
+	else
+		poller_set(&spawn->poller, UV_READABLE);
 }
 
 static void
 on_early_failure(struct task *task)
 {
-	on_created(&container_of(task, struct spawn, early_failure)->job, -1);
+	on_launched(&container_of(task, struct spawn, early_failure)->job, -1);
+}
+
+static struct setup *
+setup_new(const struct spawn_plan *plan)
+{
+	struct setup *setup = xmalloc(sizeof *setup);
+	size_t count = 1;
+
+	/* The stack is left untouched. */
+	memset(setup, 0, offsetof(struct setup, stack));
+	setup->plan = *plan;
+	while (plan->argv[count - 1] != NULL)
+		count++;
+	setup->shell_argv = xcalloc(count + 1, sizeof(char *));
+	memcpy(setup->shell_argv + 1, plan->argv, count * sizeof(char *));
+	return setup;
 }
 
 struct spawn *
@@ -185,11 +169,10 @@ spawn_start(const struct spawn_plan *plan, spawn_fn *done, void *context)
 	bool is_ready = pipe2(report, O_CLOEXEC) == 0;
 
 	*spawn = (struct spawn){
-	    .job.descriptors = {plan->stdio[0], plan->stdio[1], plan->stdio[2], plan->cgroup,
-		report[1]},
-	    .job.run = create_child,
-	    .job.done = on_created,
-	    .plan = *plan,
+	    .job.descriptors = {plan->stdio[0], plan->stdio[1], plan->stdio[2], plan->script,
+		plan->cgroup, report[1]},
+	    .job.run = launch,
+	    .job.done = on_launched,
 	    .report = report[0],
 	    .done = done,
 	    .context = context,
@@ -201,15 +184,28 @@ spawn_start(const struct spawn_plan *plan, spawn_fn *done, void *context)
 		spawn->job.errnum = errno;
 		task_schedule(&spawn->early_failure, on_early_failure);
 	}
+	spawn->setup = setup_new(plan);
 	return spawn;
+}
+
+static void
+on_kill_retry(struct timer *timer)
+{
+	spawn_kill(container_of(timer, struct spawn, kill_retry));
 }
 
 void
 spawn_kill(struct spawn *spawn)
 {
-	spawn->is_doomed = true;
-	if (spawn->child != NULL)
-		child_signal(spawn->child, SIGKILL);
+	const struct setup *setup = spawn->setup;
+
+	if (setup->pid > 0)
+		kill(setup->pid, SIGKILL);
+	else
+		timer_start(&spawn->kill_retry, KILL_RETRY_MS, on_kill_retry);
+	/* The launcher must outlive the child's use of our memory, but it may have been stopped. */
+	if (spawn->is_launched && setup->launcher > 0)
+		kill(setup->launcher, SIGCONT);
 }
 
 size_t

@@ -1,19 +1,28 @@
 /*
- * This runs in a copy of the daemon in which another thread may have held any lock, and of which
- * libc knows nothing. So it makes raw system calls, and allocates nothing.
+ * The spawner makes a launcher, the launcher makes the child, and the child sets itself up and
+ * executes its program. Both share the daemon's memory, so no page table is copied.
+ *
+ * The launcher does two things for the child, which becomes the daemon's own by CLONE_PARENT:
+ * - It begins the session and the group. Their leader could not call setsid; the child can.
+ * - It waits in vfork until the exec, which the spawner must not. Of the processes that share
+ *   memory, only a child of vfork has an OOM score of its own, and is passed over by the OOM
+ * killer.
+ *
+ * libc knows nothing of either process, and their errno is the spawner's. So they make raw system
+ * calls, which return a negative errno, and allocate nothing.
  */
 #include "spawn/spawn_setup.h"
 
 #include <linux/limits.h>
+#include <linux/sched.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/ioctl.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
 #include "base/span.h"
-#include "spawn/spawner.h"
 
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 #define WORKLOAD_OOM_SCORE "100"
@@ -22,53 +31,83 @@
 #define EXIT_NOT_EXECUTABLE 126
 #define EXIT_NOT_FOUND 127
 
-static _Noreturn void
-leave(int code)
+#define CALL_WITH(number, a, b, c, d, ...) \
+	system_call(number, (long)(a), (long)(b), (long)(c), (long)(d))
+#define CALL(...) CALL_WITH(__VA_ARGS__, 0, 0, 0, 0, 0)
+
+/* Always inline: a child of vfork must not return from a function that its parent is inside. */
+static inline __attribute__((always_inline)) long
+system_call(long number, long a, long b, long c, long d)
 {
-	for (;;)
-		syscall(SYS_exit_group, code);
+#if defined(__x86_64__)
+	register long r10 __asm__("r10") = d;
+
+	__asm__ volatile("syscall"
+			 : "+a"(number)
+			 : "D"(a), "S"(b), "d"(c), "r"(r10)
+			 : "rcx", "r11", "memory");
+	return number;
+#else
+	register long x8 __asm__("x8") = number, x0 __asm__("x0") = a, x1 __asm__("x1") = b;
+	register long x2 __asm__("x2") = c, x3 __asm__("x3") = d;
+
+	__asm__ volatile("svc 0" : "+r"(x0) : "r"(x8), "r"(x1), "r"(x2), "r"(x3) : "memory");
+	return x0;
+#endif
 }
 
 static _Noreturn void
-fail(const struct setup *setup, enum setup_step step)
+leave(long code)
 {
-	const struct setup_failure failure = {step, errno};
+	for (;;)
+		CALL(SYS_exit_group, code);
+}
 
-	syscall(SYS_write, setup->report, &failure, sizeof failure);
+/* Ends the start if the result is a failure. */
+static void
+check(const struct setup *setup, enum setup_step step, long result)
+{
+	const struct setup_failure failure = {step, (int)-result};
+
+	if (result >= 0)
+		return;
+	CALL(SYS_write, setup->descriptors[SETUP_REPORT_SLOT], &failure, sizeof failure);
 	leave(EXIT_NOT_FOUND);
 }
 
-static int
+static long
 write_file(int directory, const char *path, const char *text)
 {
-	long fd = syscall(SYS_openat, directory, path, O_WRONLY | O_CLOEXEC);
+	long fd = CALL(SYS_openat, directory, path, O_WRONLY | O_CLOEXEC);
 
 	/* The exec, or the exit, closes it. */
-	return fd < 0 || syscall(SYS_write, fd, text, strlen(text)) < 0 ? -1 : 0;
+	return fd < 0 ? fd : CALL(SYS_write, fd, text, strlen(text));
 }
 
-static int
-connect_stdio(const int *stdio)
+static void
+connect_descriptors(struct setup *setup)
 {
+	int *descriptors = setup->descriptors;
+
 	for (int number = 0; number <= STDERR_FILENO; number++) {
-		long fd = stdio[number];
+		long fd = descriptors[number];
 
 		if (fd < 0)
-			fd = syscall(SYS_openat, AT_FDCWD, "/dev/null", O_RDWR | O_CLOEXEC);
-		if (fd < 0 || syscall(SYS_dup3, fd, number, 0) < 0)
-			return -1;
+			fd = CALL(SYS_openat, AT_FDCWD, "/dev/null", O_RDWR | O_CLOEXEC);
+		check(setup, SETUP_DESCRIPTORS, fd < 0 ? fd : CALL(SYS_dup3, fd, number));
 	}
-	return 0;
-}
-
-static int
-lead_group(bool has_terminal)
-{
-	if (!has_terminal)
-		return (int)syscall(SYS_setpgid, 0, 0);
-	if (syscall(SYS_setsid) < 0)
-		return -1;
-	return (int)syscall(SYS_ioctl, STDIN_FILENO, TIOCSCTTY, 0);
+	if (descriptors[SETUP_SCRIPT_SLOT] < 0)
+		return;
+	/* Either may have the number that the script is to get. */
+	for (int slot = SETUP_SCRIPT_SLOT; slot <= SETUP_REPORT_SLOT; slot++) {
+		if (descriptors[slot] != SPAWN_SCRIPT_FD)
+			continue;
+		long moved = CALL(SYS_fcntl, SPAWN_SCRIPT_FD, F_DUPFD_CLOEXEC);
+		check(setup, SETUP_DESCRIPTORS, moved);
+		descriptors[slot] = (int)moved;
+	}
+	check(setup, SETUP_DESCRIPTORS,
+	    CALL(SYS_dup3, descriptors[SETUP_SCRIPT_SLOT], SPAWN_SCRIPT_FD));
 }
 
 /* Failures pass: a daemon that may not set these has no advantage to give up. */
@@ -76,17 +115,29 @@ static void
 drop_priorities(void)
 {
 	write_file(AT_FDCWD, "/proc/self/oom_score_adj", WORKLOAD_OOM_SCORE);
-	syscall(SYS_ioprio_set, IOPRIO_OF_PROCESS, 0, IOPRIO_BEST_EFFORT_4);
-	syscall(SYS_setpriority, PRIO_PROCESS, 0, 0);
+	CALL(SYS_ioprio_set, IOPRIO_OF_PROCESS, 0, IOPRIO_BEST_EFFORT_4);
+	CALL(SYS_setpriority, PRIO_PROCESS, 0, 0);
 }
 
-static int
+static long
 become(const struct spawn_identity *user)
 {
-	if (syscall(SYS_setgroups, user->group_count, user->groups) != 0 ||
-	    syscall(SYS_setgid, user->gid) != 0)
-		return -1;
-	return (int)syscall(SYS_setuid, user->uid);
+	long result = CALL(SYS_setgroups, user->group_count, user->groups);
+
+	/* Root without capabilities may not set groups, and can still run commands as itself. */
+	if (result == -EPERM && CALL(SYS_geteuid) == user->uid)
+		return 0;
+	if (result == 0)
+		result = CALL(SYS_setgid, user->gid);
+	return result == 0 ? CALL(SYS_setuid, user->uid) : result;
+}
+
+static long
+enter_directory(const struct spawn_plan *plan)
+{
+	long result = CALL(SYS_chdir, plan->directory);
+
+	return result < 0 && plan->is_directory_optional ? CALL(SYS_chdir, "/") : result;
 }
 
 static void
@@ -97,33 +148,24 @@ reset_signals(uint64_t altered)
 
 	for (int number = 1; number <= KERNEL_SIGNALS; number++) {
 		if ((altered >> (number - 1) & 1) != 0)
-			syscall(SYS_rt_sigaction, number, zeros, NULL, KERNEL_SIGNALS / 8);
+			CALL(SYS_rt_sigaction, number, zeros, NULL, KERNEL_SIGNALS / 8);
 	}
-	syscall(SYS_rt_sigprocmask, SIG_SETMASK, zeros, NULL, KERNEL_SIGNALS / 8);
+	CALL(SYS_rt_sigprocmask, SIG_SETMASK, zeros, NULL, KERNEL_SIGNALS / 8);
 }
 
 /* As a shell would, takes a client's file in no known format for a script. Returns the errno. */
 static int
-execute_file(const char *path, const struct spawn_plan *plan)
+execute_file(const char *path, const struct setup *setup)
 {
-	size_t count = 0;
+	const struct spawn_plan *plan = &setup->plan;
+	int errnum = (int)-CALL(SYS_execve, path, plan->argv, plan->envp);
 
-	syscall(SYS_execve, path, plan->argv, plan->envp);
-	if (errno != ENOEXEC || !plan->is_workload)
-		return errno;
-
-	while (plan->argv[count] != NULL)
-		count++;
-	const char **argv = (const char **)syscall(SYS_mmap, NULL, (count + 2) * sizeof *argv,
-	    PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0L);
-	if (argv == MAP_FAILED)
-		return errno;
-	argv[0] = "/bin/sh";
-	argv[1] = path;
-	for (size_t i = 1; i < count; i++)
-		argv[i + 1] = plan->argv[i];
-	syscall(SYS_execve, argv[0], argv, plan->envp);
-	return ENOEXEC;
+	if (errnum == ENOEXEC && plan->is_workload) {
+		setup->shell_argv[0] = "/bin/sh";
+		setup->shell_argv[1] = path;
+		CALL(SYS_execve, setup->shell_argv[0], setup->shell_argv, plan->envp);
+	}
+	return errnum;
 }
 
 static const char *
@@ -144,14 +186,15 @@ is_absent(int errnum)
 
 /* Returns the errno that best explains why nothing could be executed. */
 static int
-execute(const struct spawn_plan *plan)
+execute(const struct setup *setup)
 {
+	const struct spawn_plan *plan = &setup->plan;
 	struct span name = span_of(plan->argv[0]);
 	char path[PATH_MAX];
 	int verdict = ENOENT;
 
 	if (strchr(name.data, '/') != NULL)
-		return execute_file(name.data, plan);
+		return execute_file(name.data, setup);
 	for (const char *next = search_path(plan->envp), *end;; next = end + 1) {
 		end = strchrnul(next, ':');
 		struct span directory =
@@ -162,11 +205,11 @@ execute(const struct spawn_plan *plan)
 			path[directory.len] = '/';
 			memcpy(path + directory.len + 1, name.data, name.len + 1);
 
-			int errnum = execute_file(path, plan);
+			int errnum = execute_file(path, setup);
 			if (errnum != EACCES && errnum != ELOOP && !is_absent(errnum))
 				return errnum;
 			/* A directory that the user cannot search holds no program. */
-			if (errnum == EACCES && syscall(SYS_faccessat, AT_FDCWD, path, F_OK) == 0)
+			if (errnum == EACCES && CALL(SYS_faccessat, AT_FDCWD, path, F_OK) == 0)
 				verdict = EACCES;
 		}
 		if (*end == '\0')
@@ -202,7 +245,7 @@ explain_and_leave(const char *program, int errnum)
 
 	for (size_t i = 0; i < countof(parts); i++)
 		line[i] = (struct iovec){(void *)parts[i], strnlen(parts[i], NAME_MAX)};
-	syscall(SYS_writev, STDERR_FILENO, line, countof(line));
+	CALL(SYS_writev, STDERR_FILENO, line, countof(line));
 	leave(is_absent(errnum) ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE);
 }
 
@@ -210,45 +253,98 @@ explain_and_leave(const char *program, int errnum)
 static _Noreturn void
 write_and_leave(const struct setup *setup)
 {
-	const struct spawn_plan *plan = setup->plan;
+	const struct spawn_plan *plan = &setup->plan;
 
-	syscall(SYS_prctl, PR_SET_NAME, plan->argv[0]);
+	CALL(SYS_prctl, PR_SET_NAME, plan->argv[0]);
 	strncpy(program_invocation_name, plan->argv[0], strlen(program_invocation_name));
-	syscall(SYS_close, setup->report);
-	syscall(SYS_close_range, STDERR_FILENO + 1, ~0U, 0);
-	leave(write_file(AT_FDCWD, plan->write_to, plan->argv[1]) == 0 ? 0 : errno);
+	CALL(SYS_close, setup->descriptors[SETUP_REPORT_SLOT]);
+	CALL(SYS_close_range, STDERR_FILENO + 1, ~0U);
+
+	long result = write_file(AT_FDCWD, plan->write_to, plan->argv[1]);
+	leave(result < 0 ? -result : 0);
 }
 
-void
-spawn_setup(const struct setup *setup)
+/* The cgroup is one that the child has to move to itself, or -1. */
+static _Noreturn __attribute__((noinline)) void
+run_child(struct setup *setup, int cgroup)
 {
-	const struct spawn_plan *plan = setup->plan;
+	const struct spawn_plan *plan = &setup->plan;
 
-	/* Only the daemon may be called "envd", and a child can be stuck before its exec. */
-	syscall(SYS_prctl, PR_SET_NAME, "starting");
-	if (setup->cgroup >= 0 && write_file(setup->cgroup, "cgroup.procs", "0") != 0)
-		fail(setup, SETUP_CGROUP);
-	if (connect_stdio(setup->stdio) != 0)
-		fail(setup, SETUP_DESCRIPTORS);
-	if (lead_group(plan->has_terminal) != 0)
-		fail(setup, SETUP_GROUP);
+	if (cgroup >= 0)
+		check(setup, SETUP_CGROUP, write_file(cgroup, "cgroup.procs", "0"));
+	connect_descriptors(setup);
+	if (plan->has_terminal) {
+		check(setup, SETUP_SESSION, CALL(SYS_setsid));
+		check(setup, SETUP_SESSION, CALL(SYS_ioctl, STDIN_FILENO, TIOCSCTTY));
+	}
 	if (plan->is_workload)
 		drop_priorities();
-	if (plan->identity != NULL && become(plan->identity) != 0)
-		fail(setup, SETUP_IDENTITY);
-	if (plan->directory != NULL && syscall(SYS_chdir, plan->directory) != 0)
-		fail(setup, SETUP_DIRECTORY);
+	if (plan->identity != NULL)
+		check(setup, SETUP_IDENTITY, become(plan->identity));
+	if (plan->directory != NULL)
+		check(setup, SETUP_DIRECTORY, enter_directory(plan));
 	reset_signals(setup->altered_signals);
 	if (plan->write_to != NULL)
 		write_and_leave(setup);
-	syscall(SYS_prlimit64, 0, RLIMIT_NOFILE, spawner_file_limit(), NULL);
+	CALL(SYS_prlimit64, 0, RLIMIT_NOFILE, spawner_file_limit(), NULL);
 
-	int errnum = execute(plan);
+	int errnum = execute(setup);
 	/* These are no fault of the program's, so the start itself fails. */
 	if (errnum == E2BIG || errnum == EAGAIN || errnum == ENOMEM || errnum == EMFILE ||
-	    errnum == ENFILE) {
-		errno = errnum;
-		fail(setup, SETUP_EXEC);
-	}
+	    errnum == ENFILE)
+		check(setup, SETUP_EXEC, -errnum);
 	explain_and_leave(plan->argv[0], errnum);
+}
+
+static void
+begin_session(const struct setup *setup)
+{
+	/* Only the daemon may be called "envd", and a child can be stuck before its exec. */
+	CALL(SYS_prctl, PR_SET_NAME, "starting");
+	if (!setup->plan.has_terminal)
+		check(setup, SETUP_SESSION, CALL(SYS_setsid));
+}
+
+static int
+run_launcher(void *context)
+{
+	struct setup *setup = context;
+	int cgroup = setup->descriptors[SETUP_CGROUP_SLOT];
+	/* A child that only writes never executes, and may outlast this image. It gets a copy. */
+	uint64_t flags = CLONE_PARENT | CLONE_PARENT_SETTID |
+	    (setup->plan.write_to == NULL ? CLONE_VM | CLONE_VFORK : 0);
+	const struct clone_args args = {
+	    .flags = flags | CLONE_INTO_CGROUP,
+	    .parent_tid = (uintptr_t)&setup->pid,
+	    .cgroup = (unsigned)cgroup,
+	};
+
+	begin_session(setup);
+	long pid = cgroup >= 0 ? CALL(SYS_clone3, &args, sizeof args) : -ENOSYS;
+	if (pid == 0)
+		run_child(setup, -1);
+	if (pid == -ENOSYS || pid == -EPERM || pid == -EINVAL || pid == -E2BIG)
+		pid = CALL(SYS_clone, flags | SIGCHLD, NULL, &setup->pid);
+	if (pid == 0)
+		run_child(setup, cgroup);
+	check(setup, SETUP_CREATE, pid);
+	leave(0);
+}
+
+int
+spawn_setup_launch(struct setup *setup)
+{
+	setup->launcher =
+	    clone(run_launcher, setup->stack + sizeof setup->stack, CLONE_VM | SIGCHLD, setup);
+	if (setup->launcher > 0 || errno != EINVAL)
+		return setup->launcher > 0 ? 0 : errno;
+
+	/* qemu-user shares memory only among threads. There the child is a copy, and leads. */
+	long pid = CALL(SYS_clone, SIGCHLD);
+	if (pid == 0) {
+		begin_session(setup);
+		run_child(setup, setup->descriptors[SETUP_CGROUP_SLOT]);
+	}
+	setup->pid = (pid_t)pid;
+	return pid > 0 ? 0 : (int)-pid;
 }

@@ -1,7 +1,8 @@
-/* What a new child does before its exec. Private to spawn.c. */
+/* How a child is made, and what it does before its exec. Private to spawn.c. */
 #pragma once
 
 #include "spawn/spawn.h"
+#include "spawn/spawner.h"
 
 #define KERNEL_SIGNALS 64
 
@@ -9,7 +10,7 @@ enum setup_step {
 	SETUP_CREATE,
 	SETUP_CGROUP,
 	SETUP_DESCRIPTORS,
-	SETUP_GROUP,
+	SETUP_SESSION,
 	SETUP_IDENTITY,
 	SETUP_DIRECTORY,
 	SETUP_EXEC,
@@ -21,13 +22,23 @@ struct setup_failure {
 	int errnum;
 };
 
-/* The descriptors are the child's own numbers for those of the plan. */
-struct setup {
-	const struct spawn_plan *plan;
-	const int *stdio;
-	int cgroup; /* -1 unless the child has to move there itself */
-	int report;
-	uint64_t altered_signals; /* bit N - 1 is set if signal N is ignored or handled */
+/* A start's descriptors, after the three of stdio. */
+enum {
+	SETUP_SCRIPT_SLOT = 3,
+	SETUP_CGROUP_SLOT,
+	SETUP_REPORT_SLOT,
 };
 
-_Noreturn void spawn_setup(const struct setup *);
+/* The new processes use this memory until the report pipe has closed. */
+struct setup {
+	struct spawn_plan plan;
+	int descriptors[SPAWNER_JOB_DESCRIPTORS]; /* under the spawner's numbers */
+	uint64_t altered_signals; /* bit N - 1 is set if signal N may be ignored or handled */
+	const char **shell_argv;  /* the plan's arguments, from index 1 on */
+	pid_t launcher;
+	_Atomic pid_t pid; /* 0 until the child exists */
+	_Alignas(16) char stack[12 * 1024];
+};
+
+/* On the spawner. Returns 0 without waiting for anything, or else the errno. */
+int spawn_setup_launch(struct setup *);

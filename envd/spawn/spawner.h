@@ -22,7 +22,7 @@ _Noreturn void spawner_serve(void *(*loop)(void *), void *context);
 /* The limit on open files that the daemon inherited. From any thread, or a child. */
 const struct rlimit *spawner_file_limit(void);
 
-#define SPAWNER_JOB_DESCRIPTORS 5
+#define SPAWNER_JOB_DESCRIPTORS 6
 
 /* Something to do on the thread. The loop leaves it alone until it is done. */
 struct spawner_job {

@@ -76,6 +76,7 @@ on_done(void *context, const struct command_result *result)
 	struct outcome *outcome = context;
 
 	outcome->is_done = true;
+	uv_stop(uv_default_loop());
 	outcome->timed_out = result->timed_out;
 	outcome->exit_code = result->exit_code;
 	if (result->failure != NULL)

@@ -70,6 +70,20 @@ def test_killing_its_own_group_harms_nobody_else(client):
     bystander.read_until(b"alive")
 
 
+def test_setsid_works_in_place(client):
+    assert client.run("setsid sh -c 'exit 7'").exit_code == 7
+    assert client.run(["python3", "-c", "import os; os.setsid()"]).exit_code == 0
+
+
+@pytest.mark.parametrize("by_deadline", [False, True])
+def test_a_first_process_that_called_setsid_is_still_killed(client, sandbox, by_deadline):
+    headers = {"Connect-Timeout-Ms": 500} if by_deadline else {}
+    process, job = start_with_job(client, "setsid sh -c 'echo $$; exec sleep 99'", headers=headers)
+    if not by_deadline:
+        kill(client, process)
+    wait_until(lambda: not is_alive(sandbox, job))
+
+
 def test_background_jobs_keep_streaming_and_their_group_keeps_its_id(client, sandbox):
     process = client.start("exec 3<&0; cat <&3 & exit 7")
     wait_until(lambda: state_of(sandbox, process.pid) == "Z")

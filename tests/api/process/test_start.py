@@ -7,7 +7,15 @@ import subprocess
 
 import pytest
 
-from api.process.helpers import MIB, TERMINAL, count_descriptors, fails_with, kill, listed
+from api.process.helpers import (
+    MIB,
+    TERMINAL,
+    count_descriptors,
+    fails_with,
+    kill,
+    listed,
+    proc_file,
+)
 from support import throwaway_root
 from support.waiting import wait_until
 
@@ -56,11 +64,11 @@ def test_a_process_has_three_descriptors(client, sandbox, fields):
     assert sorted(os.listdir(sandbox.path(f"/proc/{process.pid}/fd"))) == ["0", "1", "2"]
 
 
-def test_each_leads_a_group_and_only_a_terminal_a_session(client):
+def test_each_has_a_session_and_a_group_which_only_a_terminal_leads(client, daemon):
     command = ["cut", "-d ", "-f5,6", "/proc/self/stat"]
     plain, terminal = client.run(command), client.run(command, pty=TERMINAL)
     group, session = map(int, plain.stdout.split())
-    assert group == plain.pid != session
+    assert group == session not in (plain.pid, daemon.inner_pid)
     assert list(map(int, terminal.pty.split())) == [terminal.pid, terminal.pid]
 
 
@@ -165,16 +173,39 @@ def test_a_stuck_start_holds_up_no_other_and_dies_at_its_deadline(client, daemon
     assert holder.stdout.readline() == b"\n"
     request = {"process": {"cmd": "true", "cwd": "/mnt"}}
     stuck = client.stream("Start", request)
-    (child,) = wait_until(daemon.children)
+    wait_until(lambda: len(daemon.children()) == 2, "the child and its launcher")
+    waiting = daemon.children()
 
     assert client.run("echo free").stdout == b"free\n"
     with fails_with("deadline_exceeded"):
         next(client.stream("Start", request, {"Connect-Timeout-Ms": 200}))
-    wait_until(lambda: daemon.children() == [child])
+    wait_until(lambda: daemon.children() == waiting)
+    assert client.run("pgrep -x envd").stdout == b"%d\n" % daemon.inner_pid
 
     holder.kill()
     with fails_with("invalid_argument", "/mnt"):
         next(stuck)
+
+
+def test_the_daemon_keeps_its_own_oom_score(client, daemon, sandbox):
+    sandbox.path(f"/proc/{daemon.inner_pid}/oom_score_adj").write_text("7")
+    for _ in range(20):
+        assert client.run(["cat", "/proc/self/oom_score_adj"]).stdout == b"100\n"
+    assert proc_file(sandbox, daemon.inner_pid, "oom_score_adj") == "7\n"
+
+
+def test_without_a_home_directory_a_command_runs_in_the_root(client):
+    assert client.using(user="nobody").run("pwd; echo $HOME").stdout == b"/\n/nonexistent\n"
+    with fails_with("invalid_argument", "/nonexistent"):
+        client.using(user="nobody").start("pwd", cwd="~")
+
+
+@pytest.mark.daemon(wrapper=["setpriv", "--bounding-set=-all", "--inh-caps=-all"])
+def test_root_without_capabilities_runs_commands_as_itself(client):
+    assert client.run("id -un").stdout == b"root\n"
+    assert client.run("tty", pty=TERMINAL).pty.startswith(b"/dev/pts/")
+    with fails_with("permission_denied", "cannot change user"):
+        client.using(user="user").start("true")
 
 
 @pytest.mark.daemon(user="user")
