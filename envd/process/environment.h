@@ -9,6 +9,19 @@
 #include "process/process.pb-c.h"
 #include "sandbox/accounts.h"
 
-/* For execve. Fails with invalid_argument if a name is empty or holds '='. */
-char **environment_build(
-    const struct user *, const Process__ProcessConfig *, struct arena *, struct error *);
+/* Its memory is the arena's. */
+struct environment {
+	struct arena *arena;
+	char **entries;     /* for execve */
+	bool *is_requested; /* for each entry: it is the request's, and no default */
+	size_t count;
+	bool is_path_chosen; /* PATH is not empty, and is not just the daemon's own */
+};
+
+/* Fails with invalid_argument if a name is empty or holds '='. */
+int environment_build(struct environment *, const struct user *, const Process__ProcessConfig *,
+    struct arena *, struct error *);
+/* The value, or NULL. */
+const char *environment_get(const struct environment *, const char *name);
+/* Adds a variable that is not there yet. There is room for two. */
+void environment_add(struct environment *, const char *name, const char *value);

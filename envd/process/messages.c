@@ -64,3 +64,57 @@ messages_ending(const struct ending *ending)
 	}
 	return end;
 }
+
+Process__EndDetails
+messages_end_details(const struct ending *ending)
+{
+	Process__EndDetails details = PROCESS__END_DETAILS__INIT;
+
+	details.cause = ending->cause;
+	details.duration_ms = ending->duration_ms;
+	details.cpu_ms = ending->usage.cpu_ms;
+	details.peak_memory_bytes = ending->usage.peak_memory_bytes;
+	return details;
+}
+
+Process__ProcessDetails *
+messages_details(const struct process *process, struct arena *arena)
+{
+	Process__ProcessDetails *details = arena_alloc(arena, sizeof *details);
+
+	process__process_details__init(details);
+	details->output_bytes = process->output.backlog.end;
+	if (process->user != NULL) {
+		details->user = process->user;
+		details->start_time = arena_alloc(arena, sizeof *details->start_time);
+		google__protobuf__timestamp__init(details->start_time);
+		details->start_time->seconds = process->start_time.tv_sec;
+		details->start_time->nanos = (int32_t)process->start_time.tv_nsec;
+	}
+	if (process->running == NULL) {
+		details->end = arena_alloc(arena, sizeof *details->end);
+		*details->end = messages_ending(&process->ending);
+		details->end->details = arena_alloc(arena, sizeof *details->end->details);
+		*details->end->details = messages_end_details(&process->ending);
+	}
+	return details;
+}
+
+void
+messages_restore_details(struct process *process, const Process__ProcessDetails *details)
+{
+	if (details == NULL)
+		return;
+	if (details->start_time != NULL) {
+		process->user = xstrdup(details->user);
+		process->start_time =
+		    (struct timespec){details->start_time->seconds, details->start_time->nanos};
+	}
+	if (details->end != NULL && details->end->details != NULL) {
+		const Process__EndDetails *end = details->end->details;
+
+		process->ending.cause = end->cause;
+		process->ending.duration_ms = end->duration_ms;
+		process->ending.usage = (struct child_usage){end->cpu_ms, end->peak_memory_bytes};
+	}
+}

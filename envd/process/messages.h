@@ -17,3 +17,9 @@ struct terminal_size messages_terminal_size(const Process__PTY *);
 Process__ProcessConfig *messages_config(const struct process *, struct arena *);
 /* It borrows the ending's words. */
 Process__ProcessEvent__EndEvent messages_ending(const struct ending *);
+Process__EndDetails messages_end_details(const struct ending *);
+
+/* Of a process that is running or has ended. It borrows the process's strings. */
+Process__ProcessDetails *messages_details(const struct process *, struct arena *);
+/* The reverse, after an upgrade. Ignores NULL. */
+void messages_restore_details(struct process *, const Process__ProcessDetails *);

@@ -6,8 +6,16 @@
 #include "base/alloc.h"
 #include "base/limits.h"
 #include "base/log.h"
+#include "process/oom_notice.h"
 #include "process/registry.h"
 #include "sandbox/activity.h"
+#include "spawn/descendants.h"
+
+struct pending_signal {
+	struct process *process;
+	void (*done)(void *context, const struct error *);
+	void *context;
+};
 
 static bool timeout_kills_group;
 
@@ -35,27 +43,54 @@ log_ending(const struct process *process)
 	log_end(&record, "a process has ended");
 }
 
+static Process__EndCause
+find_cause(const struct process *process)
+{
+	const struct running *running = process->running;
+	int status = running->status;
+	/* A shell exits with 128 and the number of the signal that ended its last command. */
+	int signal = WIFEXITED(status) ? WEXITSTATUS(status) - 128 : WTERMSIG(status);
+	uint32_t fatal_signals = WIFEXITED(status) ? 1U << SIGKILL | 1U << SIGTERM : 0;
+
+	if (signal > 0 && signal <= SIGSYS)
+		fatal_signals |= 1U << signal;
+	if (process->has_timed_out)
+		return PROCESS__END_CAUSE__END_CAUSE_DEADLINE;
+	if ((running->client_signals & fatal_signals) != 0)
+		return PROCESS__END_CAUSE__END_CAUSE_CLIENT;
+	if (running->has_oom_notice && status != 0)
+		return PROCESS__END_CAUSE__END_CAUSE_OUT_OF_MEMORY;
+	return WIFEXITED(status) ? PROCESS__END_CAUSE__END_CAUSE_EXIT
+				 : PROCESS__END_CAUSE__END_CAUSE_SIGNAL;
+}
+
 static void
 end(struct process *process)
 {
 	struct running *running = process->running;
 
-	process->running = NULL;
 	process->ending = (struct ending){
 	    .words = child_describe_status(running->status),
 	    .exit_code = WIFEXITED(running->status) ? WEXITSTATUS(running->status) : -1,
 	    .exited = WIFEXITED(running->status),
+	    .cause = find_cause(process),
+	    .duration_ms = running->started_ms != 0 ? clock_ms() - running->started_ms : 0,
+	    .usage = child_usage(running->child),
 	};
+	process->running = NULL;
 	input_writer_abandon(&running->input);
 	timer_stop(&running->deadline);
 	child_release(running->child);
 	buf_free(&running->config);
+	free(running->oom_victim);
 	free(running);
 
 	log_ending(process);
 	activity_note_start_or_end();
 	registry_retire(process, PROCESS_UNSEEN_ENDING_MS);
 	output_finish(&process->output);
+	if (process->on_end != NULL)
+		process->on_end(process->context, process);
 }
 
 static void
@@ -63,12 +98,14 @@ end_if_due(struct process *process)
 {
 	const struct running *running = process->running;
 
-	if (running == NULL || !running->has_exited)
+	if (running == NULL || !running->has_exited || running->signals_pending > 0)
 		return;
-	if (process->output.state == OUTPUT_CLOSED)
+	if (process->output.state != OUTPUT_CLOSED) {
+		if (running->exit_is_enough)
+			output_wind_down(&process->output);
+	} else if (!oom_notice_deliver(process)) {
 		end(process);
-	else if (running->exit_is_enough)
-		output_wind_down(&process->output);
+	}
 }
 
 static void
@@ -111,6 +148,7 @@ process_run(
 	    .process = process,
 	    .child = child,
 	    .config = buf_take(config),
+	    .timeout_kills_group = timeout_kills_group,
 	    .exit_is_enough = process->output.is_terminal,
 	};
 	process->running = running;
@@ -131,15 +169,58 @@ process_restore_ending(
 }
 
 static void
-on_deadline(struct timer *timer)
+on_signalled(void *context)
 {
-	struct process *process = container_of(timer, struct running, deadline)->process;
+	struct pending_signal *pending = context;
+
+	pending->process->running->signals_pending--;
+	pending->done(pending->context, NULL);
+	end_if_due(pending->process);
+	free(pending);
+}
+
+static void
+send_signal(struct pending_signal request, int signal, bool reaches_descendants)
+{
+	struct process *process = request.process;
+	struct pending_signal *pending = xmalloc(sizeof *pending);
+	/* A terminal's jobs are its shell's to signal. */
+	enum signal_reach reach = process->output.is_terminal ? REACH_GROUP : REACH_DESCENDANTS;
+	int result = descendants_signal(process->running->child, signal,
+	    reaches_descendants ? reach : REACH_CHILD, on_signalled, pending);
 	struct error error;
 
-	process->has_timed_out = true;
-	if (process_signal(process, SIGKILL, timeout_kills_group, &error) != 0)
+	/* E2B's daemon may have reaped it before an upgrade, which leaves only its pipes. */
+	if (result < 0 && errno != ESRCH) {
+		error_sys(&error, errno, "cannot signal process %d", process->pid);
+		request.done(request.context, &error);
+		free(pending);
+		return;
+	}
+	*pending = request;
+	process->running->signals_pending++;
+	if (signal == SIGKILL || signal == SIGTERM)
+		process->running->exit_is_enough = true;
+	if (result <= 0)
+		on_signalled(pending);
+}
+
+static void
+on_killed(UNUSED void *context, const struct error *failure)
+{
+	if (failure != NULL)
 		log_failure(
-		    LOG_LEVEL_WARN, "process", "a process has outlived its deadline", &error);
+		    LOG_LEVEL_WARN, "process", "a process has outlived its deadline", failure);
+}
+
+static void
+on_deadline(struct timer *timer)
+{
+	struct running *running = container_of(timer, struct running, deadline);
+
+	running->process->has_timed_out = true;
+	send_signal((struct pending_signal){running->process, on_killed, NULL}, SIGKILL,
+	    running->timeout_kills_group);
 }
 
 void
@@ -149,21 +230,12 @@ process_kill_after(struct process *process, uint64_t delay_ms)
 	timer_start(&process->running->deadline, delay_ms, on_deadline);
 }
 
-int
-process_signal(struct process *process, int signal, bool whole_group, struct error *error)
+void
+process_signal(struct process *process, int signal, bool reaches_descendants,
+    void (*done)(void *context, const struct error *), void *context)
 {
-	struct running *running = process->running;
-	int result = whole_group ? child_signal_group(running->child, signal)
-				 : child_signal(running->child, signal);
-
-	/* E2B's daemon may have reaped it before an upgrade, which leaves only its pipes. */
-	if (result != 0 && errno != ESRCH)
-		return error_sys(error, errno, "cannot signal process %d", process->pid);
-	if (signal == SIGKILL || signal == SIGTERM) {
-		running->exit_is_enough = true;
-		end_if_due(process);
-	}
-	return 0;
+	process->running->client_signals |= 1U << signal;
+	send_signal((struct pending_signal){process, done, context}, signal, reaches_descendants);
 }
 
 struct process *
@@ -181,6 +253,7 @@ dispose(struct task *task)
 	output_free(&process->output);
 	free(process->ending.words);
 	free(process->tag);
+	free(process->user);
 	free(process);
 }
 

@@ -9,6 +9,7 @@
 #include "base/buf.h"
 #include "process/input_writer.h"
 #include "process/output.h"
+#include "process/process.pb-c.h"
 #include "spawn/child.h"
 
 /* A process with this tag stays in the daemon's cgroup, out of reach of freezes and limits. */
@@ -17,6 +18,9 @@
 struct process {
 	pid_t pid;
 	char *tag; /* or NULL */
+	/* NULL and zero if an earlier image did not record them. */
+	char *user;
+	struct timespec start_time;
 	struct output output;
 	bool has_timed_out;
 	unsigned references;
@@ -24,12 +28,18 @@ struct process {
 
 	/* Until it ends. */
 	struct running *running;
+	/* If set, called once it has ended. An upgrade does not carry it over. */
+	void (*on_end)(void *context, const struct process *);
+	void *context;
 
 	/* Once it has ended. The words are NULL before. */
 	struct ending {
 		char *words;
 		int exit_code;
 		bool exited;
+		Process__EndCause cause;
+		uint64_t duration_ms;
+		struct child_usage usage;
 	} ending;
 
 	/* The registry's. */
@@ -45,13 +55,17 @@ struct running {
 	struct buf config; /* an encoded ProcessConfig, which is smaller than a decoded one */
 	struct input_writer input;
 	struct timer deadline;
-	uint64_t deadline_ms;  /* by clock_ms, or 0 */
-	uint64_t postponed_ms; /* the time that it will have when its clock is started, or 0 */
+	uint64_t deadline_ms;     /* by clock_ms, or 0 */
+	uint64_t postponed_ms;    /* the time that it will have when its clock is started, or 0 */
+	uint64_t started_ms;      /* by clock_ms, or 0 if unknown */
+	uint32_t client_signals;  /* bit N is set once a client has sent signal N */
+	unsigned signals_pending; /* it does not end while its descendants are being signalled */
+	char *oom_victim;         /* the name of the last of them that was killed for memory */
 	int status;
-	bool has_exited, exit_is_enough;
+	bool has_exited, exit_is_enough, timeout_kills_group, has_oom_notice;
 };
 
-/* Whether a deadline kills the whole group, rather than the first process alone. */
+/* Whether by default a deadline kills the descendants too, and not the first process alone. */
 void process_set_timeout_kills_group(bool);
 
 /* Neither running nor ended yet; it has one reference, the registry's to be. */
@@ -63,7 +77,9 @@ void process_restore_ending(struct process *, struct ending, bool is_seen, uint6
 
 /* These are for one that is running. It may end before they return. */
 void process_kill_after(struct process *, uint64_t delay_ms);
-int process_signal(struct process *, int signal, bool whole_group, struct error *);
+/* For a client. Calls done with NULL or the failure, perhaps before it returns. */
+void process_signal(struct process *, int signal, bool reaches_descendants,
+    void (*done)(void *context, const struct error *), void *context);
 
 struct process *process_hold(struct process *);
 /* The process lasts at least until the caller returns to the loop. */

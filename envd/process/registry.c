@@ -9,8 +9,8 @@
 #include "base/limits.h"
 #include "base/table.h"
 
-/* An ending's entries in the tables, its words, and what the allocator adds. */
-#define ENDING_OVERHEAD_BYTES 192
+/* An ending's entries in the tables, its words and user, and what the allocator adds. */
+#define ENDING_OVERHEAD_BYTES 208
 
 static struct list lists[] = {
     [REGISTRY_RUNNING] = LIST_INIT(lists[REGISTRY_RUNNING]),

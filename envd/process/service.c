@@ -9,12 +9,16 @@
 #include "process/start.h"
 
 static int
-list_process(struct rpc_call *call, const struct process *process, struct error *error)
+list_process(
+    struct rpc_call *call, const struct process *process, bool has_details, struct error *error)
 {
 	Process__ProcessInfo info = PROCESS__PROCESS_INFO__INIT;
 	struct arena arena = {0};
 
-	info.config = messages_config(process, &arena);
+	if (process->running != NULL)
+		info.config = messages_config(process, &arena);
+	if (has_details)
+		info.details = messages_details(process, &arena);
 	info.pid = (uint32_t)process->pid;
 	if (process->tag != NULL) {
 		info.has_tag_case = PROCESS__PROCESS_INFO__HAS_TAG_TAG;
@@ -26,14 +30,18 @@ list_process(struct rpc_call *call, const struct process *process, struct error 
 }
 
 static void
-serve_list(struct rpc_call *call, UNUSED const void *message)
+serve_list(struct rpc_call *call, const void *message)
 {
+	const Process__ListRequest *request = message;
+	enum registry_list last = request->details ? REGISTRY_UNSEEN : REGISTRY_RUNNING;
 	struct error error;
 
-	list_each (link, registry_list(REGISTRY_RUNNING)) {
-		if (list_process(call, process_of(link), &error) != 0) {
-			rpc_fail(call, &error);
-			return;
+	for (enum registry_list which = REGISTRY_RUNNING; which <= last; which++) {
+		list_each (link, registry_list(which)) {
+			if (list_process(call, process_of(link), request->details, &error) != 0) {
+				rpc_fail(call, &error);
+				return;
+			}
 		}
 	}
 	rpc_reply_list(call);
@@ -54,6 +62,7 @@ serve_connect(struct rpc_call *call, const void *message)
 	bool resumes = request->has_resume_from_case != 0;
 	const struct output_stream_options options = {
 	    .has_positions = request->positions || resumes,
+	    .has_details = request->details,
 	    .from = resumes ? request->resume_from : output_first_unsent(&process->output),
 	};
 	if (options.from > process->output.backlog.end)
@@ -65,10 +74,10 @@ serve_connect(struct rpc_call *call, const void *message)
 }
 
 static void
-answer(struct rpc_call *call, int result, const struct error *error)
+answer(void *call, const struct error *failure)
 {
-	if (result != 0)
-		rpc_fail(call, error);
+	if (failure != NULL)
+		rpc_fail(call, failure);
 	else
 		rpc_reply(call, NULL);
 }
@@ -94,30 +103,25 @@ serve_update(struct rpc_call *call, const void *request)
 {
 	struct error error;
 
-	answer(call, update(request, &error), &error);
-}
-
-static int
-send_signal(const Process__SendSignalRequest *request, struct error *error)
-{
-	struct process *process = messages_select_running(request->process, error);
-	int number = request->signal;
-
-	if (process == NULL)
-		return -1;
-	/* The enum's values are Linux's numbers. */
-	if (number == PROCESS__SIGNAL__SIGNAL_UNSPECIFIED ||
-	    protobuf_c_enum_descriptor_get_value(&process__signal__descriptor, number) == NULL)
-		return error_set(error, ERROR_UNIMPLEMENTED, "there is no signal %d", number);
-	return process_signal(process, number, !request->first_process_only, error);
+	answer(call, update(request, &error) != 0 ? &error : NULL);
 }
 
 static void
-serve_send_signal(struct rpc_call *call, const void *request)
+serve_send_signal(struct rpc_call *call, const void *message)
 {
+	const Process__SendSignalRequest *request = message;
 	struct error error;
+	struct process *process = messages_select_running(request->process, &error);
+	/* The enum's values are Linux's numbers. */
+	int number = request->signal;
 
-	answer(call, send_signal(request, &error), &error);
+	if (process == NULL)
+		rpc_fail(call, &error);
+	else if (number == PROCESS__SIGNAL__SIGNAL_UNSPECIFIED ||
+	    protobuf_c_enum_descriptor_get_value(&process__signal__descriptor, number) == NULL)
+		rpc_failf(call, ERROR_UNIMPLEMENTED, "there is no signal %d", number);
+	else
+		process_signal(process, number, !request->first_process_only, answer, call);
 }
 
 static const struct rpc_method methods[] = {

@@ -11,14 +11,17 @@
 #include "base/file.h"
 #include "base/limits.h"
 #include "base/log.h"
-#include "process/environment.h"
 #include "process/messages.h"
 #include "process/output_stream.h"
+#include "process/shell.h"
 #include "rpc/codec.h"
 #include "sandbox/activity.h"
 #include "spawn/cgroup.h"
 #include "spawn/spawn.h"
 #include "spawn/start_gate.h"
+
+/* The longest script leaves this much for the rest of its request. */
+#define CONFIG_BYTES (PROCESS_ARGUMENTS_BYTES + SHELL_ARGUMENT_BYTES)
 
 struct start {
 	const Process__StartRequest *request;
@@ -49,6 +52,7 @@ start_free(struct start *start)
 {
 	start_gate_leave(&start->pass);
 	timer_stop(&start->deadline);
+	fd_close(&start->plan.script);
 	arena_free(&start->arena);
 	buf_free(&start->config);
 	free(start->directory);
@@ -72,16 +76,18 @@ has_terminal(const struct start *start)
 static void
 log_start(const struct start *start, pid_t pid)
 {
+	const Process__ProcessConfig *config = start->request->process;
 	struct log_record record;
 	struct buf command = {0};
 
 	if (!log_begin(&record, LOG_LEVEL_INFO, "process"))
 		return;
-	for (char *const *word = start->plan.argv; *word != NULL && command.len < LOG_COMMAND_BYTES;
-	     word++) {
+	for (size_t i = 0; i <= config->n_args && command.len < LOG_COMMAND_BYTES; i++) {
+		const char *word = i == 0 ? config->cmd : config->args[i - 1];
+
 		if (command.len > 0)
 			buf_add_char(&command, ' ');
-		buf_add(&command, *word, strnlen(*word, LOG_COMMAND_BYTES - command.len));
+		buf_add(&command, word, strnlen(word, LOG_COMMAND_BYTES - command.len));
 	}
 	json_put_string(&record.json, "event_type", "process_start");
 	json_put_int(&record.json, "pid", pid);
@@ -180,7 +186,7 @@ check_size(const Process__ProcessConfig *config, struct error *error)
 	size_t size = protobuf_c_message_get_packed_size(&config->base) +
 	    (config->n_args + config->n_envs) * sizeof(char *) / 2;
 
-	if (size > PROCESS_ARGUMENTS_BYTES)
+	if (size > CONFIG_BYTES)
 		return error_set(error, ERROR_INVALID_ARGUMENT,
 		    "the arguments and variables are too long: no program can take %zu bytes",
 		    size);
@@ -218,21 +224,27 @@ make_plan(struct start *start, struct error *error)
 	const struct caller *caller = start->caller;
 	const char *cwd = config->has_cwd_case ? config->cwd : "";
 	struct spawn_plan *plan = &start->plan;
+	struct environment environment;
 
 	start->directory = caller_resolve(caller, cwd, error);
-	if (start->directory == NULL)
+	if (start->directory == NULL ||
+	    environment_build(&environment, &caller->user, config, &start->arena, error) != 0)
 		return -1;
+
+	struct shell_start shell = {
+	    build_argv(config, &start->arena), &environment, config, &caller->user, -1};
+	int result = shell_prepare(&shell, error);
 	*plan = (struct spawn_plan){
-	    .argv = build_argv(config, &start->arena),
-	    .envp = environment_build(&caller->user, config, &start->arena, error),
+	    .argv = shell.argv,
+	    .envp = environment.entries,
 	    .directory = start->directory,
 	    .is_directory_optional = cwd[0] == '\0' && caller->workdir == NULL,
-	    .script = -1,
+	    .script = shell.script,
 	    .cgroup = cgroup_descriptor(start->cgroup),
 	    .has_terminal = has_terminal(start),
 	    .is_workload = true,
 	};
-	if (plan->envp == NULL)
+	if (result != 0)
 		return -1;
 	/* A daemon that is not root serves only its own user, and may not set groups. */
 	if (geteuid() == 0) {
@@ -261,7 +273,8 @@ start_process(const Process__StartRequest *request, const struct caller *caller,
 	    .context = context,
 	    .tag = request->has_tag_case ? request->tag : NULL,
 	    .cgroup = request->has_pty_case ? CGROUP_PTYS : CGROUP_USER,
-	    .config = {.max = PROCESS_ARGUMENTS_BYTES},
+	    .config = {.max = CONFIG_BYTES},
+	    .plan.script = -1,
 	    .deadline_ms = timeout_ms != 0 ? clock_ms() + timeout_ms : 0,
 	};
 	if (span_is(span_of(start->tag), PROCESS_SYSTEM_TAG))

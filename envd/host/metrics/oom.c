@@ -1,10 +1,12 @@
 #include "host/metrics/oom.h"
 
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "base/file.h"
 #include "base/log.h"
 #include "base/loop.h"
+#include "process/oom_notice.h"
 
 #define KILLS_KEPT 32
 /* A read that has no room for the whole record fails. */
@@ -15,25 +17,27 @@
 #define SLOW_RETRY_MS (30 * 60 * 1000)
 /* The priority includes the facility, and only the kernel itself can write with facility 0. */
 #define KERNEL_PRIORITY_MAX 7
+/* Its inode has this number on every machine. */
+#define FIRST_PID_NAMESPACE 0xEFFFFFFC
 
 static struct {
 	int fd;
 	struct poller poller;
 	struct timer reopening;
 	unsigned failures;
-	bool is_at_end;
+	bool is_hosted;
+	bool is_at_end, is_past_history;
 	size_t count; /* of all kills seen; the newest are kept, in a ring */
 	struct oom_kill kills[KILLS_KEPT];
 } kmsg = {.fd = -1};
 
 /* The name is the victim's own choice, so it runs to the last place where it could end. */
 static struct span
-name_of_victim(struct span text)
+name_of_victim(struct span text, uint64_t *pid)
 {
 	static const char ending[] = ") total-vm:";
-	uint64_t pid;
 
-	if (span_to_u64(span_cut(&text, ' '), &pid) && span_skip_prefix(&text, "(")) {
+	if (span_to_u64(span_cut(&text, ' '), pid) && span_skip_prefix(&text, "(")) {
 		for (size_t end = text.len; end >= strlen(ending); end--) {
 			if (memcmp(text.data + end - strlen(ending), ending, strlen(ending)) == 0)
 				return (struct span){text.data, end - strlen(ending)};
@@ -59,7 +63,9 @@ oom_parse_record(struct span record, struct oom_kill *kill)
 	if (!span_skip_prefix(&message, "Killed process "))
 		return false;
 
-	struct span name = name_of_victim(message);
+	uint64_t pid = 0;
+	struct span name = name_of_victim(message, &pid);
+	kill->pid = pid <= INT32_MAX ? (pid_t)pid : 0;
 	snprintf(kill->process, sizeof kill->process, "%.*s", SPAN_ARG(name));
 	return true;
 }
@@ -74,13 +80,35 @@ start_over(int errnum)
 	poller_close(&kmsg.poller);
 	fd_close(&kmsg.fd);
 	kmsg.count = 0;
-	kmsg.is_at_end = false;
+	kmsg.is_at_end = kmsg.is_past_history = false;
+	/* A container has no such file, and never will. */
+	if (!kmsg.is_hosted)
+		return;
 	if (kmsg.failures++ == 0) {
 		error_sys(&error, errnum, "cannot read '/dev/kmsg'");
 		log_failure(LOG_LEVEL_WARN, "envd", "OOM kills are not reported", &error);
 	}
 	timer_start(&kmsg.reopening, kmsg.failures < QUICK_RETRIES ? QUICK_RETRY_MS : SLOW_RETRY_MS,
 	    open_log);
+}
+
+/* In a container, the log's pids are not ours. */
+static bool
+has_kernels_pids(void)
+{
+	struct stat namespace;
+
+	return stat("/proc/self/ns/pid", &namespace) != 0 ||
+	    namespace.st_ino == FIRST_PID_NAMESPACE;
+}
+
+static void
+note_kill(const struct oom_kill *kill)
+{
+	kmsg.kills[kmsg.count++ % KILLS_KEPT] = *kill;
+	if (kmsg.is_past_history)
+		oom_notice_report_kill(
+		    kill->pid > 0 && has_kernels_pids() ? kill->pid : -1, kill->process);
 }
 
 static void
@@ -96,9 +124,9 @@ read_some(void)
 
 		if (len > 0) {
 			if (oom_parse_record((struct span){record, (size_t)len}, &kill))
-				kmsg.kills[kmsg.count++ % KILLS_KEPT] = kill;
+				note_kill(&kill);
 		} else if (errnum == EAGAIN) {
-			kmsg.is_at_end = true;
+			kmsg.is_at_end = kmsg.is_past_history = true;
 			kmsg.failures = 0;
 		} else if (errnum != EINTR && errnum != EPIPE) {
 			/* EPIPE only says that some records were overwritten unread. */
@@ -117,15 +145,29 @@ static void
 open_log(UNUSED struct timer *timer)
 {
 	kmsg.fd = open("/dev/kmsg", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-	if (kmsg.fd < 0 || poller_open(&kmsg.poller, kmsg.fd, on_readable) != 0)
+	if (kmsg.fd < 0 || poller_open(&kmsg.poller, kmsg.fd, on_readable) != 0) {
 		start_over(errno);
-	else
-		poller_set(&kmsg.poller, UV_READABLE);
+		return;
+	}
+	poller_set(&kmsg.poller, UV_READABLE);
+	if (!kmsg.is_hosted)
+		kmsg.is_past_history = lseek(kmsg.fd, 0, SEEK_END) >= 0;
+}
+
+/* A kill comes after a long report, with a record for each process. */
+static void
+catch_up(void)
+{
+	do
+		read_some();
+	while (kmsg.fd >= 0 && kmsg.is_past_history && !kmsg.is_at_end);
 }
 
 void
-oom_start(void)
+oom_start(bool is_hosted)
 {
+	kmsg.is_hosted = is_hosted;
+	oom_notice_set_source(catch_up);
 	open_log(NULL);
 }
 
@@ -133,7 +175,7 @@ void
 oom_put_kills(struct json_writer *json, const char *key)
 {
 	read_some();
-	if (!kmsg.is_at_end)
+	if (!kmsg.is_hosted || !kmsg.is_at_end)
 		return;
 	json_begin_array(json, key);
 	for (size_t i = kmsg.count - min_size(kmsg.count, KILLS_KEPT); i < kmsg.count; i++) {

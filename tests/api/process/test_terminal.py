@@ -74,3 +74,10 @@ def test_a_backspace_erases_a_whole_character(client):
 
 def test_the_terminal_is_the_users_own(shell):
     assert b"owner user" in shell.type(b"stat -c 'owner %U' $(tty) >/dev/tty\r")
+
+
+def test_a_resize_to_the_same_size_signals_the_foreground_group(client):
+    job = "trap 'echo again' WINCH; echo ready; while :; do read -t .02; done"
+    process = client.start(f'set -m; bash -c "{job}"; :', pty=TERMINAL).read_until(b"ready", "pty")
+    client.call("Update", {"process": {"pid": process.pid}, "pty": TERMINAL})
+    process.read_until(b"again", "pty")

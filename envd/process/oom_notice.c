@@ -1,0 +1,100 @@
+#include "process/oom_notice.h"
+
+#include <signal.h>
+
+#include "base/alloc.h"
+#include "process/registry.h"
+
+static void (*catch_up)(void);
+
+/* The last victim that was gone before it could be traced. */
+static struct {
+	char *name;
+	uint64_t time_ms;
+} untraced;
+
+void
+oom_notice_set_source(void (*source)(void))
+{
+	catch_up = source;
+}
+
+static void
+replace(char **name, const char *newer)
+{
+	free(*name);
+	*name = newer != NULL ? xstrdup(newer) : NULL;
+}
+
+void
+oom_notice_report_kill(pid_t victim, const char *name)
+{
+	pid_t session = getsid(victim), group = getpgid(victim);
+	/* What an earlier image started may be in the daemon's session. */
+	bool is_own_session = session == getsid(0);
+
+	if (session < 0) {
+		replace(&untraced.name, name);
+		untraced.time_ms = clock_ms();
+		return;
+	}
+	list_each (link, registry_list(REGISTRY_RUNNING)) {
+		const struct process *process = process_of(link);
+
+		if (process->pid == victim || process->pid == group ||
+		    (!is_own_session && getsid(process->pid) == session))
+			replace(&process->running->oom_victim, name);
+	}
+}
+
+/* A shell exits with 137 if its last command got SIGKILL. */
+static bool
+was_killed_by_a_stranger(const struct process *process)
+{
+	const struct running *running = process->running;
+	int status = running->status;
+
+	return (status == SIGKILL || status == (128 + SIGKILL) << 8) && !process->has_timed_out &&
+	    (running->client_signals & 1U << SIGKILL) == 0;
+}
+
+static bool
+is_at_start_of_line(const struct output *output)
+{
+	const struct backlog *backlog = &output->backlog;
+
+	if (!output->is_terminal && output->stderr_total == 0)
+		return true;
+	if (backlog->end == backlog->start)
+		return false;
+	struct backlog_run last = backlog_at(backlog, backlog->end - 1);
+	return last.is_stderr != output->is_terminal && last.bytes.data[0] == '\n';
+}
+
+bool
+oom_notice_deliver(struct process *process)
+{
+	struct running *running = process->running;
+	struct output *output = &process->output;
+	bool was_killed = was_killed_by_a_stranger(process);
+
+	if (running->has_oom_notice)
+		return false;
+	if (was_killed && catch_up != NULL)
+		catch_up();
+	if (was_killed && running->oom_victim == NULL && untraced.time_ms >= running->started_ms) {
+		running->oom_victim = untraced.name;
+		untraced.name = NULL;
+	}
+	/* A terminal's user saw the job die when it did, perhaps hours ago. */
+	if (running->oom_victim == NULL || (output->is_terminal && !was_killed))
+		return false;
+
+	const char *newline = output->is_terminal ? "\r\n" : "\n";
+	char *line = xasprintf("%senvd: out of memory: the kernel killed '%s'%s",
+	    is_at_start_of_line(output) ? "" : newline, running->oom_victim, newline);
+	running->has_oom_notice = true;
+	bool is_open = output_append(output, span_of(line));
+	free(line);
+	return is_open;
+}

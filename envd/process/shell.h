@@ -1,0 +1,29 @@
+/*
+ * What the daemon adds to a start of bash or sh, which is how the SDKs run everything:
+ * - /bin/bash becomes another shell if the image has none.
+ * - A PATH that somebody chose is put back after a login shell's profile has reset it.
+ * - A script that is too long for an argument is passed in a file.
+ * - The script runs in its session (session.h).
+ * Any other start, and any shell that needs none of these, is left exactly as it was asked for.
+ */
+#pragma once
+
+#include "base/buf.h"
+#include "process/environment.h"
+
+/* The longest argument that Linux passes, with its NUL. */
+#define SHELL_ARGUMENT_BYTES ((size_t)128 * 1024)
+
+struct shell_start {
+	char **argv;
+	struct environment *environment;
+	const Process__ProcessConfig *config;
+	const struct user *user;
+	int script; /* a file for the child's SPAWN_SCRIPT_FD, which the caller closes; or -1 */
+};
+
+/* Changes the arguments, the environment and the script in place. */
+int shell_prepare(struct shell_start *, struct error *);
+
+/* Adds the text as one word that a shell takes literally. */
+void shell_quote(struct buf *, const char *text);
