@@ -89,6 +89,13 @@ explain(const struct spawn_plan *plan, const struct setup_failure *failure, stru
 }
 
 static void
+on_launcher_exit(void *launcher, UNUSED int status)
+{
+	child_release(launcher);
+	pending--;
+}
+
+static void
 finish(struct spawn *spawn)
 {
 	struct setup *setup = spawn->setup;
@@ -109,8 +116,13 @@ finish(struct spawn *spawn)
 		explain(&setup->plan, &spawn->failure, &error);
 		spawn->done(spawn->context, NULL, &error);
 	}
-	if (setup->launcher > 0)
-		child_release(child_new(setup->launcher, -1));
+	if (setup->launcher > 0) {
+		struct child *launcher = child_new(setup->launcher, -1);
+
+		/* An upgrade would leave it a zombie. */
+		pending++;
+		child_on_exit(launcher, on_launcher_exit, launcher);
+	}
 	free(setup->shell_argv);
 	free(setup);
 	free(spawn);
