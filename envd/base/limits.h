@@ -80,6 +80,9 @@
 #define PROCESS_TAG_BYTES (64 * KIB)
 /* The most that Linux lets arguments and variables take, whatever the stack's limit. */
 #define PROCESS_ARGUMENTS_BYTES (6 * MIB)
+/* For each user. Within the second, no variable is too long for a program to be run. */
+#define SESSIONS_MAX 128
+#define SESSION_BYTES (128 * KIB)
 #define PROCESS_INPUT_BYTES (64 * MIB)
 #define PROCESS_OUTPUT_BYTES (1 * MIB)
 /* What a stalled client has not taken goes to a file, once its process has waited this long. */

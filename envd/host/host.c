@@ -22,8 +22,8 @@ host_start(const char *mmds_address)
 		if (mmds_start(mmds_address, &error) != 0)
 			fatal("-mmds-addr: %s", error.message);
 		cpus_start();
-		oom_start();
 	}
+	oom_start(mmds_address != NULL);
 	identity_start(mmds_address != NULL);
 	port_switch_start(mmds_address != NULL);
 	memory_limit_start(mmds_address != NULL);

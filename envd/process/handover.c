@@ -23,6 +23,24 @@ time_until(uint64_t time_ms)
 	return time_ms > now ? (int64_t)(time_ms - now) : 1;
 }
 
+static Handover__Progress *
+save_progress(const struct process *process, struct arena *arena)
+{
+	const struct running *running = process->running;
+	Handover__Progress *saved = arena_alloc(arena, sizeof *saved);
+
+	handover__progress__init(saved);
+	saved->details = messages_details(process, arena);
+	saved->started_ms = running->started_ms;
+	saved->client_signals = running->client_signals;
+	saved->timeout_kills_group = running->timeout_kills_group;
+	saved->has_timed_out = process->has_timed_out;
+	if (running->oom_victim != NULL)
+		saved->oom_victim = running->oom_victim;
+	saved->has_oom_notice = running->has_oom_notice;
+	return saved;
+}
+
 static Handover__Process *
 save_process(struct process *process, struct arena *arena)
 {
@@ -48,6 +66,7 @@ save_process(struct process *process, struct arena *arena)
 							: (int64_t)running->postponed_ms;
 	saved->output = output_handover_save(output, arena);
 	saved->exit_is_enough = running->exit_is_enough;
+	saved->progress = save_progress(process, arena);
 	return saved;
 }
 
@@ -66,6 +85,7 @@ save_exit(struct process *process, struct arena *arena)
 	saved->remaining_ms = time_until(process->forget_at_ms);
 	saved->output = output_handover_save(&process->output, arena);
 	saved->unseen = !process->is_seen;
+	saved->details = messages_details(process, arena);
 	return saved;
 }
 
@@ -155,6 +175,22 @@ is_free_pid(uint32_t pid)
 	return pid > 0 && pid <= INT32_MAX && registry_find_pid((pid_t)pid) == NULL;
 }
 
+static void
+restore_progress(struct process *process, const Handover__Progress *saved)
+{
+	struct running *running = process->running;
+
+	messages_restore_details(process, saved->details);
+	running->started_ms = saved->started_ms;
+	running->client_signals = saved->client_signals;
+	running->timeout_kills_group = saved->timeout_kills_group;
+	process->has_timed_out = saved->has_timed_out;
+	if (saved->oom_victim[0] != '\0')
+		running->oom_victim =
+		    xstrndup(saved->oom_victim, strnlen(saved->oom_victim, NAME_MAX));
+	running->has_oom_notice = saved->has_oom_notice;
+}
+
 static bool
 restore_process(const Handover__Process *saved)
 {
@@ -180,6 +216,8 @@ restore_process(const Handover__Process *saved)
 		codec_encode(CODEC_PROTO, &saved->config->base, &config);
 	output_handover_restore(&process->output, saved->output);
 	process_run(process, child_new(pid, -1), &config, descriptors);
+	if (saved->progress != NULL)
+		restore_progress(process, saved->progress);
 	if (saved->exit_is_enough)
 		process->running->exit_is_enough = true;
 	if (saved->remaining_ms > 0)
@@ -206,6 +244,7 @@ restore_exit(const Handover__Exit *saved)
 	output_handover_restore(&process->output, saved->output);
 	process_restore_ending(process, ending, !saved->unseen,
 	    min_size((uint64_t)saved->remaining_ms, PROCESS_UNSEEN_ENDING_MS));
+	messages_restore_details(process, saved->details);
 	return true;
 }
 

@@ -1,5 +1,6 @@
 #include "process/output.h"
 
+#include "base/file.h"
 #include "base/limits.h"
 #include "sandbox/activity.h"
 
@@ -328,6 +329,21 @@ output_wind_down(struct output *output)
 	output_reader_wind_down(&output->out);
 	output_reader_wind_down(&output->err);
 	output_advance(output);
+}
+
+/* Through a pipe, so that the text waits for room, and crosses an upgrade, as all output does. */
+bool
+output_append(struct output *output, struct span text)
+{
+	int ends[2];
+
+	if (pipe2(ends, O_CLOEXEC) != 0)
+		return false;
+	fd_write_all(ends[1], text.data, text.len);
+	close(ends[1]);
+	output->state = OUTPUT_FLOWING;
+	output_open(output, -1, ends[0]);
+	return true;
 }
 
 void

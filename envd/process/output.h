@@ -68,6 +68,8 @@ void output_init(struct output *, bool is_terminal, void (*on_closed)(struct out
 void output_open(struct output *, int stdout_or_terminal, int stderr_fd);
 /* Reads what has been written by now, and then closes the descriptors. */
 void output_wind_down(struct output *);
+/* Once it has closed: opens it again, for a short text on stderr. False if it could not. */
+bool output_append(struct output *, struct span text);
 /* Once it has closed: finishes each follower, present or future, that has had everything. */
 void output_finish(struct output *);
 /* There must be no follower, and no open descriptor. */

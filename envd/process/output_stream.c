@@ -63,8 +63,11 @@ static void
 send_end(const struct output_stream *stream)
 {
 	Process__ProcessEvent__EndEvent end = messages_ending(&stream->process->ending);
+	Process__EndDetails details = messages_end_details(&stream->process->ending);
 	Process__ProcessEvent event = PROCESS__PROCESS_EVENT__INIT;
 
+	if (stream->options.has_details)
+		end.details = &details;
 	event.event_case = PROCESS__PROCESS_EVENT__EVENT_END;
 	event.end = &end;
 	send_event(stream, &event);

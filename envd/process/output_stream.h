@@ -6,7 +6,7 @@
 
 struct output_stream_options {
 	bool is_start;
-	bool has_positions;
+	bool has_positions, has_details;
 	uint64_t from; /* not past the end of the output; it may be before what is kept */
 };
 

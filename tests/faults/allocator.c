@@ -13,7 +13,7 @@ void *__real_realloc(void *old, size_t size);
 static bool
 is_allowed(void)
 {
-	return syscall(SYS_getsid, 0) >= 0;
+	return syscall(SYS_times, NULL) >= 0;
 }
 
 /* musl's calloc and reallocarray come through these two. */

@@ -120,7 +120,7 @@ def test_a_failed_system_call(sandbox, start_daemon, scenario):
 @pytest.mark.parametrize("scenario", SCENARIOS)
 def test_a_failed_allocation(sandbox, start_daemon, scenario):
     binary = paths.REPOSITORY / "build/release/envd-faulty"
-    supervisor = Supervisor(sandbox, start_daemon, ["getsid"], "-no-seccomp", binary=binary)
+    supervisor = Supervisor(sandbox, start_daemon, ["times"], "-no-seccomp", binary=binary)
     daemon = supervisor.daemon
     supervisor.attach()
 
@@ -148,7 +148,7 @@ def test_every_request_works_without_the_newer_calls(sandbox, start_daemon):
     for scenario in SCENARIOS:
         prepare(sandbox)
         scenario(supervisor.daemon.client, sandbox)
-    assert {"clone3", "close_range", "copy_file_range"} <= refused
+    assert {"pidfd_open", "close_range", "copy_file_range"} <= refused
 
 
 def test_a_download_from_a_filesystem_without_sendfile(sandbox, start_daemon):

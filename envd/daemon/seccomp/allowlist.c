@@ -31,7 +31,7 @@ static const char *const plain_calls[] = {
     /* The loop */
     "epoll_create1 epoll_ctl epoll_pwait epoll_wait eventfd2 poll ppoll",
     /* Descriptors */
-    "close fcntl lseek pipe2 pread64 pwrite64 read readv write writev",
+    "close fcntl lseek memfd_create pipe2 pread64 pwrite64 read readv write writev",
     "copy_file_range sendfile splice",
     /* Sockets */
     "accept accept4 bind connect getpeername getsockname getsockopt listen setsockopt shutdown",
@@ -46,7 +46,7 @@ static const char *const plain_calls[] = {
     "linkat mkdir mkdirat mknodat rename renameat rmdir symlinkat",
     "umount2 unlink unlinkat utimensat",
     /* Children, once the spawner has made them */
-    "getpgid kill pidfd_open wait4 waitid",
+    "getpgid getsid kill pidfd_open wait4 waitid",
 };
 
 /* Allowed if the argument, under the mask, has the value. */
@@ -75,7 +75,8 @@ static const struct guarded_call {
     {"ioctl", 1, UINT32_MAX, SIOCOUTQ},
     {"ioctl", 1, UINT32_MAX, TCGETS},
     {"ioctl", 1, UINT32_MAX, TCSETS},
-    {"ioctl", 1, UINT32_MAX, TIOCGPTPEER},
+    {"ioctl", 1, UINT32_MAX, TIOCGPGRP},
+    {"ioctl", 1, UINT32_MAX, TIOCGPTN},
     {"ioctl", 1, UINT32_MAX, TIOCGWINSZ},
     {"ioctl", 1, UINT32_MAX, TIOCSPTLCK},
     {"ioctl", 1, UINT32_MAX, TIOCSWINSZ},

@@ -87,7 +87,8 @@ def test_outside_firecracker_a_count_is_ignored(start_daemon, sandbox):
 def test_an_upgrade_adopts_a_stuck_write_and_begins_no_other(daemon, client, sandbox):
     ask_for(client, 3)
     wait_until(lambda: metric(client, "cpu_write_pending_ms"))
-    writers = wait_until(daemon.children)
+    wait_until(lambda: sandbox.sh("pgrep sysfs-write || true") and len(daemon.children()) == 1)
+    writers = daemon.children()
     upgrade(client)
     ask_for(client, 3)
     wait_until(lambda: metric(client, "cpu_write_pending_ms"))
