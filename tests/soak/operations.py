@@ -9,8 +9,10 @@ import socket
 import tarfile
 
 from api.ports.helpers import listen, read_to_end
+from api.process.helpers import listed
 from support.connect import Process, envelope
 from support.http2 import Http2
+from support.waiting import wait_until
 
 SIZES = [0, 1, 100, 5_000, 70_000, 600_000]
 OPERATIONS = []
@@ -28,7 +30,12 @@ class Visitor:
         self.random = random.Random(f"{seed}/{number}")
         self.client = client.using(codec=self.random.choice(["json", "proto"]), timeout=120)
         self.peer = peer
+        self.number = number
         self.home = f"/home/user/soak/{number}"
+
+    def move_home(self):
+        """Leaves behind whatever a broken operation has half done."""
+        self.home = f"/home/user/soak/{self.number}-{self.random.getrandbits(32)}"
 
     def content(self):
         size = self.random.randint(0, self.random.choice(SIZES))
@@ -151,6 +158,16 @@ def vanish_and_resume(visitor):
 
 
 @operation
+def read_a_log_late(visitor):
+    client, content = visitor.client, visitor.random.randbytes(100_001)
+    path = visitor.put("log", content)
+    process = client.start(["cat", *[path] * 30], tag=visitor.home)
+    wait_until(lambda: process.pid not in listed(client), "the process to run to its end", 120)
+    assert process.wait().stdout == content * 30
+    client.run(["true"], tag=visitor.home)  # Which replaces the ending and its output.
+
+
+@operation
 def interrupt_a_terminal(visitor):
     client, size = visitor.client, {"size": {"cols": visitor.random.randint(1, 999), "rows": 9}}
     process = client.start("read -r; stty size; exec cat", pty={"size": {"cols": 1, "rows": 1}})
@@ -183,7 +200,7 @@ def call_over_http2(visitor):
 def reach_a_port(visitor):
     content = visitor.content()[:50_000]
     # A port of the visitor's own, below those that the kernel hands out.
-    port = 10_000 + int(visitor.home.rpartition("/")[2])
+    port = 10_000 + visitor.number
     with visitor.client.stream("ports.Ports/Watch", {"port": port}) as events:
         assert next(events) == {"start": {}}
         with listen("127.0.0.1", port) as server:

@@ -49,7 +49,7 @@ def test_a_failed_upgrade_takes_back_the_output_and_the_commands(client, sandbox
 
 @pytest.mark.release_only
 def test_neither_image_holds_the_output_beside_the_file(client, daemon, sandbox):
-    """tests/guest/test_memory.py measures the whole of it, in a guest."""
+    """tests/guest/slow_test_memory.py measures the whole of it, in a guest."""
     client.codec = "proto"
     client.init()
     talkers = start_talkers(client, 20)
