@@ -15,7 +15,15 @@ from api.host.test_init_ca import (  # noqa: F401 (fixtures)
     wait_until_tidy,
 )
 from api.ports.test_switch import never_reachable, server  # noqa: F401 (a fixture)
-from api.process.helpers import TERMINAL, close_stdin, numbers, send, wait_for_end
+from api.process.helpers import (
+    TERMINAL,
+    close_stdin,
+    is_alive,
+    kill,
+    numbers,
+    send,
+    wait_for_end,
+)
 from api.process.output_files import give_disk, log_command, output_files
 from api.process.test_resume import follow_from
 from api.upgrade.helpers import init_after_upgrade, post_upgrade, upgrade
@@ -23,13 +31,12 @@ from support import paths
 from support.waiting import wait_until
 
 RELEASED = paths.REPOSITORY / "build/released/envd"
-CARRIED = {"failed": False, "procs": 2, "retained": 1, "watchers": 1}
-NONE_LOST = {"procs_failed": 0, "retained_failed": 0, "watchers_failed": 0}
+CARRIED = {"failed": False, "procs": 3, "watchers": 1}
+CARRIED |= {"procs_failed": 0, "retained_failed": 0, "watchers_failed": 0}
 
 
 @pytest.fixture
 def images(build):
-    """By the versions that they report."""
     return {"released": RELEASED.read_bytes(), "new": paths.BINARIES[build].read_bytes()}
 
 
@@ -67,9 +74,18 @@ def test_everything_comes_through_to_this_build_and_back(
 
     for turn, name in enumerate(["new", "released", "new"], 1):
         client.call("MakeDir", {"path": f"watched/{turn}"})
+        family = client.start("sleep 600 & echo $!; wait").read_until(b"\n")
         upgrade(client, images[name])
-        assert init_after_upgrade(client).items() >= (CARRIED | NONE_LOST).items()
+        assert init_after_upgrade(client).items() >= (CARRIED | {"retained": turn}).items()
         assert (version(client) == released) == (name == "released")
+
+        attached = client.attach(pid=family.pid)
+        kill(client, family)
+        assert attached.wait().end["status"] == "signal: killed"
+        # The release signals a group only if the command leads it, as those of this build do not.
+        if name == "new":
+            child = int(family.stdout)
+            wait_until(lambda child=child: not is_alive(sandbox, child), "its child to die")
 
         assert (client.call("List"), client.get("/envs").json()) == (listed, variables)
         assert client.call("Stat", {"path": "watched/file"}) == entry
