@@ -6,11 +6,11 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <sys/vfs.h>
-#include <time.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/path.h"
+#include "base/timestamp.h"
 #include "fsutil/keyed_lock.h"
 
 /* Enough for the longest chain of dangling links that the kernel follows, and a few lost races. */
@@ -333,11 +333,9 @@ overwrite_target_new_temporary(const char *directory, int *fd)
 {
 	static _Atomic unsigned count;
 	struct overwrite_target *target = xcalloc(1, sizeof *target);
-	struct timespec now;
 
-	clock_gettime(CLOCK_REALTIME, &now);
-	target->path = xasprintf("%s/" OVERWRITE_TEMPORARY_PREFIX "%" PRIx64 "%08lx-%x", directory,
-	    (uint64_t)now.tv_sec, now.tv_nsec, count++);
+	target->path = xasprintf("%s/" OVERWRITE_TEMPORARY_PREFIX "%" PRIx64 "-%x", directory,
+	    timestamp_now_ns(CLOCK_REALTIME), count++);
 	target->mode = 0600;
 	*fd = open(target->path, NEW_FILE_FLAGS, target->mode);
 	if (*fd >= 0 && adopt(target, xstrdup(target->path), false, fd) == 0)

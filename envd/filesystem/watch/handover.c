@@ -1,9 +1,16 @@
 /* Polling watchers across a live upgrade. The new image watches afresh, under the same ids. */
 #include "filesystem/watch/handover.h"
+
+#include <poll.h>
+
 #include "base/limits.h"
 #include "base/loop.h"
+#include "base/timestamp.h"
 #include "filesystem/entries/entry_info.h"
 #include "filesystem/watch/polling.h"
+
+/* Twice the longest tick of the kernel's clock. */
+#define MOST_TICK_WAIT_MS 20
 
 static char *
 copy_text(const char *text, struct arena *arena)
@@ -12,7 +19,7 @@ copy_text(const char *text, struct arena *arena)
 }
 
 static Handover__Watcher *
-save_watcher(const struct polling_watcher *watcher, struct arena *arena)
+save_watcher(const struct polling_watcher *watcher, uint64_t now_ns, struct arena *arena)
 {
 	Handover__Watcher *saved = arena_alloc(arena, sizeof *saved);
 	struct watch *watch = watcher->watch;
@@ -25,6 +32,7 @@ save_watcher(const struct polling_watcher *watcher, struct arena *arena)
 	handover__watcher__init(saved);
 	saved->id = arena_strdup(arena, watcher->id);
 	saved->path = copy_text(options->path, arena);
+	saved->unwatched_since_ns = now_ns;
 	saved->recursive = options->recursive;
 	saved->include_entry = options->include_entry;
 	saved->uncollected = arena_alloc(arena, queue->count * sizeof *saved->uncollected);
@@ -46,6 +54,20 @@ save_watcher(const struct polling_watcher *watcher, struct arena *arena)
 	return saved;
 }
 
+/*
+ * A time that falls after the stamp of every change so far, and not after that of any later one.
+ * Files are stamped by a clock that lags by up to a tick, so this waits for it to catch up.
+ */
+static uint64_t
+settled_time_ns(void)
+{
+	uint64_t now = timestamp_now_ns(CLOCK_REALTIME);
+
+	for (int i = 0; i < MOST_TICK_WAIT_MS && timestamp_now_ns(CLOCK_REALTIME_COARSE) < now; i++)
+		poll(NULL, 0, 1);
+	return now;
+}
+
 void
 watch_handover_save(Handover__State *state, struct arena *arena)
 {
@@ -55,12 +77,13 @@ watch_handover_save(Handover__State *state, struct arena *arena)
 		count++;
 	state->watchers = arena_alloc(arena, count * sizeof *state->watchers);
 	state->n_watchers = 0;
+	uint64_t now = count > 0 ? settled_time_ns() : 0;
 	list_each (link, polling_watchers()) {
 		const struct polling_watcher *watcher =
 		    container_of(link, struct polling_watcher, link);
 
 		if (watcher->creator == NULL)
-			state->watchers[state->n_watchers++] = save_watcher(watcher, arena);
+			state->watchers[state->n_watchers++] = save_watcher(watcher, now, arena);
 	}
 }
 
@@ -74,6 +97,9 @@ restore_watcher(const Handover__Watcher *saved)
 	    .recursive = saved->recursive,
 	    .include_entry = saved->include_entry,
 	    .allow_network_mounts = true,
+	    /* An older daemon does not say, which leaves the exec itself unchecked. */
+	    .unwatched_since_ns = saved->unwatched_since_ns != 0 ? saved->unwatched_since_ns
+								 : timestamp_now_ns(CLOCK_REALTIME),
 	};
 	struct polling_watcher *watcher =
 	    saved->path[0] == '/' ? polling_watcher_new(saved->id) : NULL;

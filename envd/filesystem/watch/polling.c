@@ -1,7 +1,8 @@
 /*
- * A poll marks the present, waits until the watch has caught up with it, and then takes the whole
- * queue. A long one is encoded on a worker, by which time the watcher may have been removed; so
- * from then on the poll stands alone, and looks its watcher up again if it has events to give back.
+ * A poll marks the present, waits until the watch has caught up with it or has paused for room, and
+ * then takes the whole queue. A long one is encoded on a worker, by which time the watcher may have
+ * been removed; so from then on the poll stands alone, and looks its watcher up again if it has
+ * events to give back.
  */
 #include "filesystem/watch/polling.h"
 
@@ -111,6 +112,8 @@ finish_poll(struct work *work)
 	if (watcher != NULL && (poll->result != 0 || rpc_client_has_left(poll->call)))
 		watch_put_back(watcher->watch, &poll->events);
 	event_queue_free(&poll->events);
+	if (watcher != NULL)
+		watch_resume(watcher->watch);
 	if (poll->result != 0)
 		rpc_fail(poll->call, &poll->error);
 	else
@@ -145,12 +148,15 @@ answer_poll(struct poll *poll, struct watch *watch)
 static void
 answer_polls(struct polling_watcher *watcher)
 {
+	struct watch *watch = watcher->watch;
+
 	list_each_safe (link, &watcher->polls) {
 		struct poll *poll = container_of(link, struct poll, link);
 
-		if (!watch_has_reached(watcher->watch, poll->mark))
+		if (!watch_has_reached(watch, poll->mark) &&
+		    !(watch_is_paused(watch) && watch_queue(watch)->count > 0))
 			break;
-		answer_poll(poll, watcher->watch);
+		answer_poll(poll, watch);
 	}
 }
 

@@ -11,6 +11,7 @@
 
 #include "base/alloc.h"
 #include "base/path.h"
+#include "base/timestamp.h"
 #include "filesystem/watch/directories.h"
 #include "filesystem/watch/watch_root.h"
 #include "fsutil/overwrite_target.h"
@@ -24,6 +25,13 @@ struct translator {
 	struct watch_root root;
 	struct directories directories;
 	struct buf name; /* that of the event in hand, from the root */
+
+	struct {
+		struct walk *walk; /* NULL unless one is under way */
+		struct directory *directory;
+		size_t depth;
+		bool is_news;
+	} scan;
 
 	/* The first half of a directory's latest rename, and the second half of any latest. */
 	uint32_t moving_cookie;
@@ -86,39 +94,91 @@ announce(struct translator *translator, const struct walk_entry *entry, struct e
 	return 0;
 }
 
-/* Watches all that is below a directory, each directory before it is read. Takes the descriptor. */
+/*
+ * Fails if a file has changed while nobody watched. That cannot be made up for, since nothing says
+ * which names a directory has lost. A time in the future is from before the clock was set back.
+ */
+static int
+check_unchanged(
+    const struct translator *translator, int directory, const char *name, struct error *error)
+{
+	uint64_t since = translator->settings.unwatched_since_ns;
+	struct stat status;
+
+	if (since == 0 ||
+	    fstatat(directory, name, &status, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) != 0)
+		return 0;
+	uint64_t changed = timestamp_ns(status.st_ctim);
+	if (changed < since || changed > timestamp_now_ns(CLOCK_REALTIME))
+		return 0;
+	return error_set(error, ERROR_RESOURCE_EXHAUSTED,
+	    "events were lost: '%s' was changing while the daemon was upgraded",
+	    translator->settings.path);
+}
+
+/* A directory is watched before it is checked or read, so that no change falls between. */
+static int
+scan_entry(struct translator *translator, const struct walk_entry *entry, struct error *error)
+{
+	if (*translator->settings.stop)
+		return error_set(error, ERROR_CANCELED, "the watch was stopped");
+	if (translator->scan.is_news && announce(translator, entry, error) != 0)
+		return -1;
+	if (entry->type != DT_DIR)
+		return check_unchanged(translator, entry->directory, entry->name, error);
+	if (!translator->settings.recursive)
+		return 0;
+
+	int fd = walk_open_directory(entry->directory, entry->name);
+	int result =
+	    adopt(translator, &translator->scan.directory, entry->name, fd, entry->path, error);
+	if (result != 1)
+		return result;
+	translator->scan.depth++;
+	if (check_unchanged(translator, fd, "", error) != 0) {
+		close(fd);
+		return -1;
+	}
+	return walk_enter_fd(translator->scan.walk, fd, error) < 0 && error->errnum != EACCES ? -1
+											      : 0;
+}
+
+bool
+translator_is_paused(const struct translator *translator)
+{
+	return translator->scan.walk != NULL;
+}
+
+int
+translator_resume(struct translator *translator, struct error *error)
+{
+	struct walk *walk = translator->scan.walk;
+	int result = 0;
+
+	for (const struct walk_entry *entry; result == 0 && (entry = walk_next(walk)) != NULL;) {
+		for (; translator->scan.depth > entry->depth; translator->scan.depth--)
+			translator->scan.directory = translator->scan.directory->parent;
+		if (!entry->leaving)
+			result = scan_entry(translator, entry, error);
+		if (result == 0 && translator->scan.is_news &&
+		    !translator->settings.has_room(translator->settings.context))
+			return 0;
+	}
+	translator->scan.walk = NULL;
+	return walk_close(walk, error) != 0 ? -1 : result;
+}
+
+/* Watches all that is below a directory. Takes the descriptor. */
 static int
 scan(struct translator *translator, struct directory *directory, int fd, const char *path,
     bool is_news, struct error *error)
 {
-	struct walk *walk = walk_open_fd(fd, path, error);
-	size_t depth = 1;
-	int result = 0;
-
-	if (walk == NULL)
+	if ((translator->scan.walk = walk_open_fd(fd, path, error)) == NULL)
 		return -1;
-	for (const struct walk_entry *entry; result >= 0 && (entry = walk_next(walk)) != NULL;) {
-		for (; depth > entry->depth; depth--)
-			directory = directory->parent;
-		if (entry->leaving)
-			continue;
-		if (*translator->settings.stop)
-			result = error_set(error, ERROR_CANCELED, "the watch was stopped");
-		else if (is_news)
-			result = announce(translator, entry, error);
-		if (result < 0 || entry->type != DT_DIR)
-			continue;
-
-		fd = walk_open_directory(entry->directory, entry->name);
-		if ((result = adopt(translator, &directory, entry->name, fd, entry->path, error)) ==
-		    1) {
-			depth++;
-			if ((result = walk_enter_fd(walk, fd, error)) < 0 &&
-			    error->errnum == EACCES)
-				result = 0;
-		}
-	}
-	return walk_close(walk, error) != 0 || result < 0 ? -1 : 0;
+	translator->scan.directory = directory;
+	translator->scan.depth = 1;
+	translator->scan.is_news = is_news;
+	return translator_resume(translator, error);
 }
 
 /* Watches and scans the directory at the current name, which is this name in this directory. */
@@ -276,7 +336,8 @@ translator_may_block(const struct translator *translator, const struct inotify_e
 void
 translator_tidy(struct translator *translator)
 {
-	directories_free_detached(&translator->directories);
+	if (!translator_is_paused(translator))
+		directories_free_detached(&translator->directories);
 }
 
 static int
@@ -286,7 +347,9 @@ watch_tree(struct translator *translator, int fd, struct error *error)
 
 	if (directories_watch(&translator->directories, fd, translator->root.path) == NULL)
 		result = inotify_queue_explain(errno, translator->settings.path, error);
-	else if (translator->settings.recursive)
+	else if (check_unchanged(translator, fd, "", error) != 0)
+		result = -1;
+	else if (translator->settings.recursive || translator->settings.unwatched_since_ns != 0)
 		return scan(translator, translator->directories.root, fd, translator->root.path,
 		    false, error);
 	close(fd);
@@ -307,12 +370,15 @@ translator_open(
 		translator_close(translator);
 		return NULL;
 	}
+	translator->settings.unwatched_since_ns = 0;
 	return translator;
 }
 
 void
 translator_close(struct translator *translator)
 {
+	if (translator_is_paused(translator))
+		walk_close(translator->scan.walk, &(struct error){0});
 	watch_root_free(&translator->root);
 	directories_free(&translator->directories);
 	buf_free(&translator->name);

@@ -23,7 +23,12 @@ struct translator_settings {
 	bool recursive, allow_network_mounts;
 	/* The name is relative to the root, which is ".". A failure becomes the translator's. */
 	int (*report)(void *context, enum change, const char *name, struct error *);
+	/* False makes the scan of a directory that has arrived pause, until translator_resume. */
+	bool (*has_room)(void *context);
 	void *context;
+	/* Unless 0, the time since which nobody has watched. Opening fails if anything has changed.
+	 */
+	uint64_t unwatched_since_ns;
 	/* Another thread sets this to cut a long scan short. */
 	const atomic_bool *stop;
 };
@@ -37,5 +42,9 @@ void translator_close(struct translator *);
 bool translator_may_block(const struct translator *, const struct inotify_event *);
 /* Returns 0; or 1 once the root has gone; or -1. After either of those, only close it. */
 int translator_handle(struct translator *, const struct inotify_event *, struct error *);
+/* While a scan is paused, the translator can only be resumed or closed. */
+bool translator_is_paused(const struct translator *);
+/* Returns 0 or -1, and may pause again. */
+int translator_resume(struct translator *, struct error *);
 /* Stops watching what has left the tree. For the end of a run of events. */
 void translator_tidy(struct translator *);

@@ -15,6 +15,9 @@
 #include "filesystem/entries/entry_info.h"
 #include "filesystem/watch/translator.h"
 
+/* What a scan leaves free in the queue, for the event that passes the mark. */
+#define SCAN_MARGIN_BYTES MIB
+
 struct watch {
 	struct watch_options options;
 	enum watch_state state;
@@ -23,6 +26,7 @@ struct watch {
 	struct inotify_queue inotify;
 	struct translator *translator;
 	uint64_t batches_begun, batches_done;
+	bool is_paused;
 	size_t charge;
 
 	void (*on_change)(void *context);
@@ -34,6 +38,7 @@ struct watch {
 	struct {
 		struct buf batch;
 		size_t at;
+		size_t queued;             /* the weight of the queue when the job began */
 		struct accounts *accounts; /* for entries, once one is needed */
 		struct event_queue events;
 		int result; /* as from translator_handle */
@@ -116,13 +121,22 @@ on_report(void *context, enum change change, const char *name, struct error *err
 	return result;
 }
 
+static bool
+has_room(void *context)
+{
+	const struct watch *watch = context;
+
+	return watch->job.queued + watch->job.events.weight < WATCH_QUEUE_BYTES - SCAN_MARGIN_BYTES;
+}
+
 /* Returns false if it stopped short at an event that may block. */
 static bool
 handle_batch(struct watch *watch, bool may_block)
 {
 	const struct buf *batch = &watch->job.batch;
 
-	while (watch->job.result == 0 && watch->job.at < batch->len && !watch->is_abandoned) {
+	while (watch->job.result == 0 && watch->job.at < batch->len && !watch->is_abandoned &&
+	    !translator_is_paused(watch->translator)) {
 		const struct inotify_event *event = (const void *)(batch->data + watch->job.at);
 
 		if (!may_block &&
@@ -165,6 +179,8 @@ run_batch(struct work *work)
 {
 	struct watch *watch = container_of(work, struct watch, work);
 
+	if (translator_is_paused(watch->translator))
+		watch->job.result = translator_resume(watch->translator, &watch->job.error);
 	handle_batch(watch, true);
 	translator_tidy(watch->translator);
 	accounts_release(watch->job.accounts);
@@ -176,8 +192,20 @@ on_batch_done(struct work *work)
 {
 	struct watch *watch = container_of(work, struct watch, work);
 
-	finish_batch(watch);
+	watch->is_paused = translator_is_paused(watch->translator);
+	if (watch->is_paused)
+		publish_events(watch);
+	else
+		finish_batch(watch);
+	watch_resume(watch);
 	advance(watch);
+}
+
+static void
+submit_batch(struct watch *watch)
+{
+	watch->job.queued = watch->queue.weight;
+	work_submit_in(WORK_LANE_WATCHES, &watch->work, run_batch, on_batch_done);
 }
 
 static void
@@ -189,7 +217,7 @@ begin_batch(struct watch *watch)
 		finish_batch(watch);
 	} else {
 		publish_events(watch);
-		work_submit_in(WORK_LANE_WATCHES, &watch->work, run_batch, on_batch_done);
+		submit_batch(watch);
 	}
 }
 
@@ -200,6 +228,7 @@ run_close(struct work *work)
 
 	translator_close(watch->translator);
 	watch->translator = NULL;
+	buf_free(&watch->job.batch);
 }
 
 static void
@@ -214,7 +243,8 @@ advance(struct watch *watch)
 {
 	struct error error;
 
-	if (!watch->work.is_pending && !is_final(watch) && watch->inotify.events.len > 0)
+	if (!watch->work.is_pending && !is_final(watch) && !watch->is_paused &&
+	    watch->inotify.events.len > 0)
 		begin_batch(watch);
 	if (watch->work.is_pending)
 		return;
@@ -253,7 +283,9 @@ run_open(struct work *work)
 	    .recursive = watch->options.recursive,
 	    .allow_network_mounts = watch->options.allow_network_mounts,
 	    .report = on_report,
+	    .has_room = has_room,
 	    .context = watch,
+	    .unwatched_since_ns = watch->options.unwatched_since_ns,
 	    .stop = &watch->is_abandoned,
 	};
 
@@ -355,6 +387,21 @@ watch_queue(struct watch *watch)
 	return &watch->queue;
 }
 
+bool
+watch_is_paused(const struct watch *watch)
+{
+	return watch->is_paused && !is_final(watch);
+}
+
+void
+watch_resume(struct watch *watch)
+{
+	if (watch_is_paused(watch) && watch->queue.count == 0) {
+		watch->is_paused = false;
+		submit_batch(watch);
+	}
+}
+
 void
 watch_put_back(struct watch *watch, struct event_queue *events)
 {
@@ -366,6 +413,7 @@ watch_put_back(struct watch *watch, struct event_queue *events)
 		set_state(watch, WATCH_FAILED, &error);
 	}
 	watch->queue = event_queue_take(events);
+	notify_owner(watch);
 	advance(watch);
 }
 

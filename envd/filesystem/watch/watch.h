@@ -6,6 +6,9 @@
 struct watch_options {
 	const char *path; /* absolute */
 	bool recursive, include_entry, allow_network_mounts;
+	/* For a watch that goes on after a gap: it is refused if anything has changed since then.
+	 */
+	uint64_t unwatched_since_ns;
 };
 
 enum watch_state {
@@ -34,6 +37,12 @@ enum watch_state watch_state(const struct watch *);
 const struct error *watch_error(const struct watch *);
 /* The owner removes what it has sent. */
 struct event_queue *watch_queue(struct watch *);
+/*
+ * The scan of a large new directory pauses when the queue is nearly full, and no mark is reached
+ * meanwhile. The owner calls watch_resume once it is done with what it has removed.
+ */
+bool watch_is_paused(const struct watch *);
+void watch_resume(struct watch *);
 /* Puts events that could not be sent back at the front. */
 void watch_put_back(struct watch *, struct event_queue *);
 

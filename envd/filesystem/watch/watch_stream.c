@@ -65,6 +65,7 @@ send_what_is_ready(void *context)
 		send_start(stream);
 	while (queue->count > 0 && !rpc_is_congested(stream->call))
 		send_first_event(stream, queue);
+	watch_resume(stream->watch);
 	if (state != WATCH_RUNNING && queue->count == 0)
 		end_stream(stream, watch_error(stream->watch));
 }

@@ -1,4 +1,4 @@
-"""One suite for every kind of filesystem. guest/nfs/slow_test_nfs.py runs it on NFS."""
+"""One suite for every kind of filesystem. guest/slow_test_nfs.py runs it on NFS."""
 
 import io
 import socket

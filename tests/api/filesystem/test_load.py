@@ -234,3 +234,34 @@ def test_a_network_mount_is_watched_only_on_request(client, sandbox):
         watcher = Watcher(client, "/mnt/remote", recursive=True, allowNetworkMounts=True)
         sandbox.sh("echo x >> /mnt/remote/f")
         assert watcher.poll() == ["WRITE f"]
+
+
+@pytest.mark.heavy
+def test_a_renamed_directory_with_more_events_than_a_queue_holds(client, sandbox):
+    names = [f"d{number % 3}/{number:040}" for number in range(100_000)]
+
+    def fill():
+        for folder in range(3):
+            os.makedirs(f"/tmp/w/old/d{folder}")
+        for name in names:
+            os.mknod(f"/tmp/w/old/{name}")
+            os.truncate(f"/tmp/w/old/{name}", 1)
+
+    sandbox.call(fill)
+    watcher = Watcher(client, "/tmp/w", recursive=True)
+    removed = Watcher(client, "/tmp/w", recursive=True)
+    with open_stream(client, "/tmp/w", recursive=True) as stream:
+        sandbox.sh("cd /tmp/w; mv old new; mkdir last")
+        polls = list(iter(watcher.poll, []))
+        removed.remove()
+        streamed = read_until(stream, "CREATE last")
+    assert len(polls) > 1
+    expected = ["RENAME old", "CREATE new"]
+    for folder in range(3):
+        expected.append(f"CREATE new/d{folder}")
+        expected += [f"{kind} new/{n}" for n in names[folder::3] for kind in ("CREATE", "WRITE")]
+    for events in [event for poll in polls for event in poll], streamed:
+        is_as_expected = events == [*expected, "CREATE last"]
+        assert is_as_expected
+    sandbox.sh("mkdir /tmp/w/new/d2/later")
+    assert watcher.poll() == ["CREATE new/d2/later"]

@@ -1,8 +1,12 @@
 """Polling watchers across a live upgrade."""
 
 import json
+import os
+
+import pytest
 
 from api.filesystem.helpers import KERNEL_QUEUE, Watcher, brief, daemon_stopped, fails, flicker
+from faults.supervisor import Supervisor
 from support.waiting import wait_until
 
 
@@ -62,3 +66,37 @@ def test_a_watcher_that_cannot_be_restored_is_counted_and_says_why(client, sandb
     assert watcher.poll() == ["CREATE a"]
     with fails("not_found", "/tmp/covered/w"):
         watcher.poll()
+
+
+@pytest.mark.release_only
+@pytest.mark.parametrize(
+    "change, failed",
+    [
+        (lambda root: (root / "sub/new").touch(), 1),
+        (lambda root: (root / "sub/f").unlink(), 1),
+        (lambda root: (root / "f").write_text("changed"), 2),
+        (lambda root: (root / "f").unlink(), 2),
+        (lambda root: (root.parent / "elsewhere").touch(), 0),
+    ],
+    ids=["made", "removed", "written at the top", "removed at the top", "elsewhere"],
+)
+def test_a_change_that_nobody_watched_is_owned_up_to(sandbox, start_daemon, change, failed):
+    sandbox.sh("mkdir -p /tmp/w/sub; touch /tmp/w/f /tmp/w/sub/f")
+    supervisor = Supervisor(sandbox, start_daemon, ["execve"])
+    supervisor.attach()
+    client = supervisor.daemon.client
+    watchers = [Watcher(client, "/tmp/w", recursive=each) for each in (True, False)]
+    sandbox.sh("mkdir /tmp/w/before")
+
+    def change_during_exec(call):
+        if os.path.exists(f"/proc/{supervisor.daemon.pid}/task/{call.thread}"):
+            change(sandbox.path("/tmp/w"))
+        return 0
+
+    supervisor.verdict = change_during_exec
+    assert upgrade(client) == (2, failed)
+    assert [each.poll() for each in watchers] == [["CREATE before"]] * 2
+    for watcher in watchers[:failed]:
+        with fails("resource_exhausted", "events were lost"):
+            watcher.poll()
+    assert [each.poll() for each in watchers[failed:]] == [[]] * (2 - failed)
