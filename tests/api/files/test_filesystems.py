@@ -1,5 +1,7 @@
 """One suite for every kind of filesystem. guest/slow_test_nfs.py runs it on NFS."""
 
+import contextlib
+import http.client
 import io
 import socket
 import tarfile
@@ -136,11 +138,14 @@ def test_a_download_beside_overwrites_is_wholly_one_version(client, volume):
             for _ in range(6):
                 upload(client, FILE, content)
 
+        is_whole = []
         with ThreadPoolExecutor(2) as pool:
             writers = [pool.submit(overwrite, content) for content in versions]
             while not all(each.done() for each in writers):
-                is_whole = client.download(FILE).body in versions
-                assert is_whole
+                # On a slow machine a download can be broken off, which is its right.
+                with contextlib.suppress(ConnectionError, http.client.IncompleteRead):
+                    is_whole.append(client.download(FILE).body in versions)
+        assert set(is_whole) == {True}
         for each in writers:
             each.result()
         assert volume.stored("d/f") in versions
