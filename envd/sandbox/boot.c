@@ -6,6 +6,19 @@
 /* In /proc/PID/stat, counted from the parenthesis that ends the name. */
 #define START_TIME_FIELD 20
 
+/* gVisor may have no boot id. Its time of boot will do, since its clock is never set. */
+static struct span
+machine_boot(struct buf *text, struct error *error)
+{
+	struct error ignored;
+
+	if (file_read("/proc/sys/kernel/random/boot_id", text, error) == 0)
+		return span_trim(buf_span(text));
+	file_read("/proc/stat", text, &ignored);
+	struct span rest = span_of(strstr(buf_text(text), "btime "));
+	return span_cut(&rest, '\n');
+}
+
 /* Empty if hidepid keeps process 1 from view. */
 static struct span
 first_process_start(struct buf *stat)
@@ -30,9 +43,10 @@ boot_identify(struct error *error)
 	struct buf id = {0}, stat = {0};
 	char namespace[32] = "";
 	char *identity = NULL;
+	struct span machine = machine_boot(&id, error);
 
-	if (file_read("/proc/sys/kernel/random/boot_id", &id, error) == 0) {
-		struct span machine = span_trim(buf_span(&id)), start = first_process_start(&stat);
+	if (machine.len > 0) {
+		struct span start = first_process_start(&stat);
 
 		if (readlink("/proc/self/ns/pid", namespace, sizeof namespace - 1) < 0)
 		namespace[0] = '\0';

@@ -1,10 +1,12 @@
 """A server that the SDK starts on localhost answers at its get_host name."""
 
+import contextlib
+import http.client
 from pathlib import Path
 
 import pytest
 
-from api.ports.helpers import wait_for_a_scan
+from api.ports.helpers import forwarded_ports, wait_for_a_scan
 from sdk import host_proxy
 
 CHAT_SERVER = Path(__file__).parent / "servers/chat.mjs"
@@ -50,6 +52,18 @@ def test_a_server_restarts_on_all_addresses(sbx, e2b, proxy):
     first.kill()
     second = sbx.commands.run("node chat.mjs 0.0.0.0 3000", background=True)
     assert next(iter(second))[0] == "listening\n"
+    assert fetch(proxy, sbx.get_host(3000)).startswith("Node")
+
+
+def test_private_ports_stay_reachable_from_inside(sbx, client, proxy):
+    start_chat_server(sbx, "127.0.0.1")
+    events, _ = proxy.get(sbx.get_host(3000), "/events")
+    client.init(accessToken=client.token, exposeLocalhostPorts=False)
+    with events, contextlib.suppress(http.client.IncompleteRead, ConnectionResetError):
+        assert events.read() == b""
+    assert sbx.commands.run("curl -s localhost:3000").stdout == "Node at localhost:3000"
+    assert not forwarded_ports()
+    client.init(accessToken=client.token, exposeLocalhostPorts=True)
     assert fetch(proxy, sbx.get_host(3000)).startswith("Node")
 
 

@@ -17,6 +17,7 @@ from api.ports.helpers import (
     listen,
     wait_for_forward,
 )
+from api.upgrade.helpers import init_after_upgrade, upgrade
 from support.waiting import wait_until
 
 RECORD = "/run/e2b/localhost-forwarding"
@@ -149,6 +150,21 @@ def test_the_setting_outlasts_restarts(peer, start_daemon, start_hosted, server,
     daemon.client.init(exposeLocalhostPorts=True)
     daemon.restart()
     assert_reachable(peer, server)
+
+
+@pytest.mark.parametrize("lost", ["nothing", "localhost-forwarding", "envd-handover.pb"])
+def test_off_outlasts_an_upgrade(peer, client, sandbox, server, lost):
+    script = f"""#!/bin/bash
+    [ "${{@: -1}}" = -version ] && exec echo 1.0.0
+    rm -f /run/e2b/{lost}
+    exec envd "$@"
+    """
+    client.init(exposeLocalhostPorts=False)
+    with never_reachable(peer):
+        upgrade(client, script.encode())
+        init_after_upgrade(client)
+        assert_closed(client)
+    assert sandbox.read(RECORD) == b"off"
 
 
 @pytest.mark.parametrize("wrapper", [[], WITHOUT_NETLINK], ids=["sock_diag", "proc"])

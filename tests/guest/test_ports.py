@@ -1,0 +1,51 @@
+"""The switch for loopback ports, across a snapshot and beside the bridges of E2B's daemon."""
+
+import socket
+
+import pytest
+
+from guest.cgroups import populate, system
+from guest.restarts import restart_daemon
+from support.waiting import wait_until
+
+pytestmark = pytest.mark.heavy
+
+
+def greeting():
+    """QEMU accepts every connection, and closes it if the guest refuses."""
+    with socket.create_connection(("127.0.0.1", 3000), 20) as connection:
+        try:
+            connection.sendall(b"GET / HTTP/1.0\r\n\r\n")
+            return connection.makefile("rb").read()[-6:]
+        except ConnectionError:
+            return b""
+
+
+def assert_closed(guest):
+    assert greeting() == b""
+    (port,) = guest.client.call("ports.Ports/List")["ports"]
+    assert (port["port"], port.get("forwarded")) == (3000, None)
+    assert greeting() == b""
+
+
+def test_off_is_part_of_a_snapshot(guest):
+    guest.forward(3000)
+    guest.sh("echo hello >/tmp/index.html")
+    guest.client.start("httpd -f -p 127.0.0.1:3000 -h /tmp", tag="_system").close()
+    wait_until(lambda: greeting() == b"hello\n")
+
+    guest.client.init(exposeLocalhostPorts=False)
+    assert guest.client.post("/freeze?maxWaitMs=1500").status == 200
+    guest.restore(guest.snapshot())
+    assert_closed(guest)
+    guest.client.init()
+    assert_closed(guest)
+    guest.client.init(exposeLocalhostPorts=True)
+    wait_until(lambda: greeting() == b"hello\n")
+
+
+def test_bridges_that_another_daemon_left_are_killed(guest):
+    populate(guest, "socats", "other")
+    restart_daemon(guest)
+    wait_until(lambda: system(guest, "cat socats/cgroup.procs") == "")
+    assert system(guest, "cat other/cgroup.procs")
