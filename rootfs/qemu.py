@@ -19,6 +19,7 @@ REPOSITORY = Path(__file__).resolve().parents[1]
 NATIVE = {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()]
 PROGRAMS = {"amd64": "qemu-system-x86_64", "arm64": "qemu-system-aarch64"}
 KVM_PROBE_SECONDS = 4
+ONLINE_PLUGGED_MEMORY = "memhp_default_state=online memory_hotplug.online_policy=auto-movable"
 
 # initramfs-init knows these too.
 GUEST_ADDRESS = "169.254.0.21"
@@ -35,13 +36,15 @@ def forwarding_rule(host_port: int, guest_port: int) -> str:
     return f"tcp:127.0.0.1:{host_port}-{GUEST_ADDRESS}:{guest_port}"
 
 
-def bare_command(arch: str, accelerator: str, kernel_arguments: str) -> list[str]:
+def bare_command(
+    arch: str, accelerator: str, kernel_arguments: str, has_pci: bool = False
+) -> list[str]:
     """A machine with no disk or network yet, which ends when its kernel reboots or panics."""
     if arch == "amd64":
         megahertz = re.search(r"cpu MHz\s*: (\d+)", Path("/proc/cpuinfo").read_text())
         assert megahertz
         # Without a clock and the counter's rate, microvm hangs while it calibrates.
-        machine, cpu = "microvm,rtc=on", "qemu64"
+        machine, cpu = "pc" if has_pci else "microvm,rtc=on", "qemu64"
         console = f"console=ttyS0 reboot=t tsc=reliable tsc_early_khz={megahertz[1]}000"
     else:
         machine, cpu = "virt", "cortex-a72"
@@ -79,6 +82,7 @@ class Machine:
     arch: str = NATIVE
     cpus: int = 1
     memory_mib: int = 256
+    pluggable_mib: int = 0  # Through the virtio-mem device "plug", which needs PCI.
     keeps_writes: bool = True
     has_network: bool = False
 
@@ -89,13 +93,21 @@ class Machine:
         network += "".join(f",hostfwd={forwarding_rule(*pair)}" for pair in self.ports.items())
         disk = str(self.disk.absolute()).replace(",", ",,")
         drive = f"id=root,file={disk},format=raw,if=none,cache=unsafe"
+        bus, memory, arguments = "device", [str(self.memory_mib)], self.kernel_arguments
+        if self.pluggable_mib:
+            bus, arguments = "pci", f"{ONLINE_PLUGGED_MEMORY} {arguments}"
+            memory = [
+                f"{self.memory_mib}M,maxmem={self.memory_mib + self.pluggable_mib}M",
+                *("-object", f"memory-backend-ram,id=spare,size={self.pluggable_mib}M"),
+                *("-device", "virtio-mem-pci,id=plug,memdev=spare"),
+            ]
         return [
-            *bare_command(self.arch, accelerator(self.arch), self.kernel_arguments),
-            *("-smp", str(self.cpus), "-m", str(self.memory_mib)),
+            *bare_command(self.arch, accelerator(self.arch), arguments, bus == "pci"),
+            *("-smp", str(self.cpus), "-m", *memory),
             *("-initrd", str(self._write_initramfs(scratch))),
             *("-drive", drive if self.keeps_writes else f"{drive},snapshot=on"),
-            *("-device", "virtio-blk-device,drive=root"),
-            *("-netdev", network, "-device", "virtio-net-device,netdev=net"),
+            *("-device", f"virtio-blk-{bus},drive=root"),
+            *("-netdev", network, "-device", f"virtio-net-{bus},netdev=net"),
         ]
 
     def _write_initramfs(self, scratch: Path) -> Path:

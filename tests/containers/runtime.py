@@ -42,6 +42,7 @@ class Setup:
     has_capabilities: bool = True
     is_read_only: bool = False
     flags: tuple = ()
+    resources: dict | None = None  # Limits, in the runtime's own form. Only runc applies them.
 
 
 class Container:
@@ -74,6 +75,13 @@ class Container:
         command = ["/usr/bin/env", variables, sys.executable, "-m", module]
         options = ["--user", "0:0", "--cwd", "/"]
         result = self._call("exec", *options, self._name, *command)
+        assert result.returncode == 0, result.stderr + self.output
+        return result.stdout
+
+    def sh(self, command):
+        """Runs a command that must succeed inside, as root, and returns its output."""
+        wait_until(self._is_running, "the container")
+        result = self._call("exec", "--user", "0:0", self._name, "/bin/sh", "-c", command)
         assert result.returncode == 0, result.stderr + self.output
         return result.stdout
 
@@ -128,6 +136,7 @@ def _configuration(setup):
         ("/dev/pts", "devpts", ["newinstance", "ptmxmode=0666", "mode=0620", "gid=5"]),
         ("/dev/shm", "tmpfs", ["mode=1777"]),
         ("/sys", "sysfs", ["ro"]),
+        *([("/sys/fs/cgroup", "cgroup", ["ro"])] if setup.resources else []),
         *([("/tmp", "tmpfs", ["mode=1777"])] if setup.is_read_only else []),
     ]
     shared = dict.fromkeys(["/usr", sys.base_prefix, paths.CACHE, paths.REPOSITORY])
@@ -153,5 +162,6 @@ def _configuration(setup):
             "namespaces": [{"type": each} for each in ("pid", "network", "ipc", "uts", "mount")],
             "readonlyPaths": ["/proc/sys"],
             "seccomp": DOCKERS_FILTER,
+            "resources": setup.resources,
         },
     }

@@ -27,6 +27,7 @@ class Setup:
     files: dict = field(default_factory=dict)
     cpus: int = 1
     memory_mib: int = 256
+    pluggable_mib: int = 0
 
     @property
     def arch(self):
@@ -159,6 +160,7 @@ class Guest:
             arch=setup.arch,
             cpus=setup.cpus,
             memory_mib=setup.memory_mib,
+            pluggable_mib=setup.pluggable_mib,
         )
         command = [*machine.command(self._directory), *extra]
         self._qemu = qemu.Qemu(command, self._directory / "console")
