@@ -33,25 +33,15 @@ first_process_start(struct buf *stat)
 	return field;
 }
 
-/*
- * A container shares the machine's boot id, and may get the number of an earlier container's pid
- * namespace, so the time at which its first process started counts too.
- */
+/* A container shares the machine's boot id, so the start of its first process counts too. */
 char *
 boot_identify(struct error *error)
 {
 	struct buf id = {0}, stat = {0};
-	char namespace[32] = "";
-	char *identity = NULL;
-	struct span machine = machine_boot(&id, error);
+	struct span machine = machine_boot(&id, error), start = first_process_start(&stat);
+	char *identity =
+	    machine.len > 0 ? xasprintf("%.*s %.*s", SPAN_ARG(machine), SPAN_ARG(start)) : NULL;
 
-	if (machine.len > 0) {
-		struct span start = first_process_start(&stat);
-
-		if (readlink("/proc/self/ns/pid", namespace, sizeof namespace - 1) < 0)
-		namespace[0] = '\0';
-		identity = xasprintf("%.*s %s %.*s", SPAN_ARG(machine), namespace, SPAN_ARG(start));
-	}
 	buf_free(&id);
 	buf_free(&stat);
 	return identity;
