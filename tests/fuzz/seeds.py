@@ -9,10 +9,12 @@ import gzip
 import json
 import struct
 import sys
+import tarfile
 from pathlib import Path
 
 from hpack import Encoder
 
+from api.files.trees import archive, directory, hard_link, member, symlink
 from support.connect import envelope
 from support.messages import message_class
 
@@ -106,7 +108,31 @@ METADATA = text({"instanceID": "i", "address": "http://[::1]:80/logs", "accessTo
 PART = b'--B-B\r\nContent-Disposition: form-data; name="file"; filename%b\r\n\r\n%b\r\n'
 LISTENER = struct.pack("IHHII", 96, 20, 2, 0, 0) + b"\x0a\x0a" + bytes(70) + b"\5\0\x0b\0\1\0\0\0"
 
+RECORDS = {"mtime": "-1.5", "size": "1", "SCHILY.xattr.user.e2b.a%3D": "b"}
+MEMBERS = [directory("d"), member("n" * 120, b"x", pax_headers=RECORDS, mtime=-1)]
+LINKS = [symlink("s", "t" * 120), hard_link("h", "d/" * 60 + "f")]
+SPARSE = {"GNU.sparse.major": "1", "GNU.sparse.name": "s", "GNU.sparse.realsize": "99"}
+
+
+def gnu_sparse():
+    """With a further block of extents. The target repairs the checksum."""
+    plain = archive(member("s", b"ab", kind=tarfile.GNUTYPE_SPARSE), form=tarfile.GNU_FORMAT)
+    fields = (b"%011o\0%011o\0" % (5, 1)).ljust(96, b"\0") + b"\1%011o\0" % 99
+    more = (b"%011o\0%011o\0" % (9, 1)).ljust(512, b"\0")
+    return (plain[:386] + fields).ljust(512, b"\0") + more + plain[512:]
+
+
+ARCHIVES = [
+    archive(*MEMBERS),
+    archive(*LINKS),
+    archive(*MEMBERS, *LINKS, form=tarfile.GNU_FORMAT),
+    archive(member("g", b"6 a=b\n", kind=b"g"), member("p/" * 60 + "f"), form=tarfile.USTAR_FORMAT),
+    archive(member("x", b"2\n5\n1\n9\n1\n".ljust(512, b"\0") + b"ab", pax_headers=SPARSE)),
+    gnu_sparse(),
+]
+
 SEEDS = {
+    "tar": [seed.rstrip(b"\0") + bytes(1024) for seed in ARCHIVES] + [gzip.compress(ARCHIVES[0])],
     "http1": [seed for request in REQUESTS for seed in http1(*request)],
     "http2": [seed for request in REQUESTS for seed in http2(*request)],
     "envelope": [STREAMED, envelope(gzip.compress(b"abc" * 99) * 2, 1) + envelope(b"")],

@@ -1,4 +1,4 @@
-/* The POSIX pax archive format: ustar, with an extended header for whatever does not fit it. */
+/* Writes POSIX pax archives: ustar, with an extended header for whatever does not fit it. */
 #pragma once
 
 #include <sys/stat.h>

@@ -1,30 +1,16 @@
-#include "transfer/tar.h"
+#include "fsutil/tar.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/sysmacros.h>
-#include <tar.h>
 
 #include "base/alloc.h"
-
-#define BLOCK_BYTES ((size_t)512)
-#define EXTENDED_TYPE 'x'
-/* GNU tar's keyword for an extended attribute, which bsdtar and Go read too. */
-#define METADATA_KEYWORD "SCHILY.xattr.user.e2b."
-
-struct tar_header {
-	char name[100], mode[8], uid[8], gid[8], size[12], mtime[12], checksum[8];
-	char type;
-	char link[100], magic[6], version[2], owner[32], group[32], major[8], minor[8];
-	char prefix[155], unused[12];
-};
-
-_Static_assert(sizeof(struct tar_header) == BLOCK_BYTES, "a header is one block");
+#include "fsutil/tar_header.h"
 
 size_t
 tar_padding(uint64_t size)
 {
-	return (BLOCK_BYTES - size % BLOCK_BYTES) % BLOCK_BYTES;
+	return (TAR_BLOCK_BYTES - size % TAR_BLOCK_BYTES) % TAR_BLOCK_BYTES;
 }
 
 void
@@ -37,7 +23,7 @@ tar_add_zeros(struct buf *out, size_t count)
 void
 tar_add_end(struct buf *out)
 {
-	tar_add_zeros(out, 2 * BLOCK_BYTES);
+	tar_add_zeros(out, 2 * TAR_BLOCK_BYTES);
 }
 
 static size_t
@@ -99,7 +85,7 @@ put_metadata(const struct metadata *metadata, struct buf *records)
 	for (struct metadata_item item = {0}; metadata_next(metadata, &item);) {
 		struct buf keyword = {0};
 
-		buf_add_text(&keyword, METADATA_KEYWORD);
+		buf_add_text(&keyword, TAR_METADATA_KEYWORD);
 		for (const char *c = item.key; *c != '\0'; c++)
 			buf_printf(&keyword, *c == '=' || *c == '%' ? "%%%02X" : "%c", *c);
 		add_record(records, buf_text(&keyword), (struct span){item.value, item.value_len});
@@ -145,7 +131,7 @@ add_sealed(struct buf *out, struct tar_header *header)
 static void
 add_extended(struct buf *out, const struct buf *records)
 {
-	struct tar_header header = {.name = "PaxHeader", .mode = "0000644", .type = EXTENDED_TYPE};
+	struct tar_header header = {.name = "PaxHeader", .mode = "0000644", .type = TAR_EXTENDED};
 
 	put_octal(header.size, sizeof header.size, records->len);
 	add_sealed(out, &header);

@@ -1,0 +1,207 @@
+#include "cli/cli.h"
+
+#include "base/alloc.h"
+#include "cli/commands.h"
+#include "cli/print.h"
+
+#define STATUS_FAILURE 1
+#define STATUS_USAGE 2
+/* As ssh has it, since the lower ones are the command's. */
+#define STATUS_EXEC_FAILURE 255
+#define COMMON_FLAGS " addr token-file help h"
+
+enum cli_flag_kind {
+	CLI_SWITCH,
+	CLI_VALUE,
+	CLI_VARIABLE,
+};
+
+#define AT(member) offsetof(struct invocation, member)
+
+static const struct cli_flag {
+	char name[12];
+	enum cli_flag_kind kind;
+	size_t offset;
+} flags[] = {
+    {"addr", CLI_VALUE, AT(address)},
+    {"e", CLI_VARIABLE, 0},
+    {"f", CLI_SWITCH, AT(follows)},
+    {"h", CLI_SWITCH, AT(wants_help)},
+    {"help", CLI_SWITCH, AT(wants_help)},
+    {"json", CLI_SWITCH, AT(wants_json)},
+    {"s", CLI_VALUE, AT(signal)},
+    {"t", CLI_SWITCH, AT(has_terminal)},
+    {"token-file", CLI_VALUE, AT(token_file)},
+    {"u", CLI_VALUE, AT(remote.user)},
+    {"w", CLI_VALUE, AT(directory)},
+    {"wait", CLI_VALUE, AT(awaited_port)},
+};
+
+static const struct cli_command {
+	const char *name;
+	int (*run)(const struct invocation *, struct error *);
+	const char *flags;
+	size_t least_operands, most_operands;
+	const char *synopsis, *help;
+} commands[] = {
+    {"exec", exec_run, "e t u w" COMMON_FLAGS, 1, SIZE_MAX,
+	" [-t] [-u USER] [-w DIRECTORY] [-e NAME=VALUE]... -- COMMAND...",
+	"run a command, with a terminal if -t, and exit as it does"},
+    {"ps", processes_ps, "json" COMMON_FLAGS, 0, 0, " [--json]",
+	"list running and lately ended commands"},
+    {"kill", processes_kill, "s" COMMON_FLAGS, 1, 1, " [-s SIGNAL] PID",
+	"signal a command and its descendants (default TERM)"},
+    {"logs", processes_logs, "f" COMMON_FLAGS, 1, 1, " [-f] PID",
+	"print a command's kept output, and with -f what follows"},
+    {"cp", cp_run, "u" COMMON_FLAGS, 2, 2, " [-u USER] SOURCE DESTINATION",
+	"copy a file or directory; the path that begins with ':' is the sandbox's"},
+    {"ports", probes_ports, "json wait" COMMON_FLAGS, 0, 0, " [--json] [--wait PORT]",
+	"list the TCP listeners, or wait for one"},
+    {"health", probes_health, COMMON_FLAGS, 0, 0, "", "exit with 0 if the daemon answers"},
+};
+
+static const struct cli_command *
+find_command(const char *word)
+{
+	for (size_t i = 0; i < countof(commands); i++) {
+		if (strcmp(commands[i].name, word) == 0)
+			return &commands[i];
+	}
+	return NULL;
+}
+
+bool
+cli_has_command(const char *word)
+{
+	return find_command(word) != NULL;
+}
+
+static void
+print_usage(FILE *out, const struct cli_command *first, size_t count)
+{
+	for (const struct cli_command *command = first; command < first + count; command++)
+		fprintf(
+		    out, "  envd %s%s\n\t%s\n", command->name, command->synopsis, command->help);
+	fputs("flags of every subcommand:\n"
+	      "  -addr value\n"
+	      "\ttcp:HOST:PORT, unix:PATH or vsock:[CID:]PORT (default $ENVD_ADDR, or else\n"
+	      "\troot's socket, or else " REMOTE_DEFAULT_ADDRESS ")\n"
+	      "  -token-file value\n"
+	      "\ta file that holds the access token (default: the token is $ENVD_TOKEN)\n",
+	    out);
+}
+
+void
+cli_print_usage(FILE *out)
+{
+	fputs("\nas a client of a running daemon:\n", out);
+	print_usage(out, commands, countof(commands));
+}
+
+static const struct cli_flag *
+find_flag(const struct cli_command *command, struct span name)
+{
+	for (struct span rest = span_of(command->flags); rest.len > 0;) {
+		struct span allowed = span_cut(&rest, ' ');
+
+		for (size_t i = 0; i < countof(flags); i++) {
+			if (span_is(allowed, flags[i].name) && span_is(name, flags[i].name))
+				return &flags[i];
+		}
+	}
+	return NULL;
+}
+
+/* Leaves *argv at the last argument that the flag has used. */
+static int
+read_flag(const struct cli_command *command, struct invocation *invocation, char ***argv,
+    struct error *error)
+{
+	char *text = **argv + ((**argv)[1] == '-' ? 2 : 1);
+	struct span name = {text, strcspn(text, "=")};
+	const struct cli_flag *flag = find_flag(command, name);
+	char *value = text[name.len] == '=' ? text + name.len + 1 : NULL;
+
+	if (flag == NULL)
+		return error_set(error, ERROR_INVALID_ARGUMENT, "%s has no flag -%.*s",
+		    command->name, SPAN_ARG(name));
+	if (flag->kind == CLI_SWITCH ? value != NULL : value == NULL && (value = *++*argv) == NULL)
+		return error_set(error, ERROR_INVALID_ARGUMENT, "-%s %s value", flag->name,
+		    value != NULL ? "takes no" : "needs a");
+
+	void *member = (char *)invocation + flag->offset;
+	if (flag->kind == CLI_SWITCH)
+		*(bool *)member = true;
+	else if (flag->kind == CLI_VALUE)
+		*(const char **)member = value;
+	else
+		invocation->variables[invocation->variable_count++] = value;
+	return 0;
+}
+
+/* Flags may follow operands, but those that follow the command of exec are that command's. */
+static int
+read_arguments(const struct cli_command *command, struct invocation *invocation, char **argv,
+    struct error *error)
+{
+	bool has_flags = true;
+	size_t count = 1;
+
+	while (argv[count] != NULL)
+		count++;
+	invocation->variables = xcalloc(count, sizeof *argv);
+	invocation->operands = xcalloc(count, sizeof *argv);
+	while (*++argv != NULL) {
+		if (!has_flags || (*argv)[0] != '-' || (*argv)[1] == '\0') {
+			invocation->operands[invocation->operand_count++] = *argv;
+			has_flags = has_flags && command->run != exec_run;
+		} else if (strcmp(*argv, "--") == 0) {
+			has_flags = false;
+		} else if (read_flag(command, invocation, &argv, error) != 0) {
+			return -1;
+		}
+	}
+	if (invocation->operand_count > command->most_operands)
+		return error_set(error, ERROR_INVALID_ARGUMENT, "too many arguments");
+	if (invocation->operand_count < command->least_operands && !invocation->wants_help)
+		return error_set(error, ERROR_INVALID_ARGUMENT, "too few arguments");
+	return 0;
+}
+
+/* Otherwise a socket could take the number of a closed one, and be sent the command's output. */
+static void
+open_standard_descriptors(void)
+{
+	int fd;
+
+	while ((fd = open("/dev/null", O_RDWR)) >= 0 && fd <= STDERR_FILENO)
+		continue;
+	if (fd >= 0)
+		close(fd);
+}
+
+int
+cli_run(char **argv)
+{
+	static struct invocation invocation;
+	const struct cli_command *command = find_command(argv[0]);
+	struct error error;
+	int status = -1;
+
+	open_standard_descriptors();
+	bool is_misused = read_arguments(command, &invocation, argv, &error) != 0;
+	if (is_misused)
+		print_notice("%s", error.message);
+	if (is_misused || invocation.wants_help) {
+		fputs("usage:\n", stderr);
+		print_usage(stderr, command, 1);
+		return is_misused ? STATUS_USAGE : 0;
+	}
+	if (remote_locate(&invocation.remote, invocation.address, &error) == 0 &&
+	    remote_read_token(&invocation.remote, invocation.token_file, &error) == 0)
+		status = command->run(&invocation, &error);
+	if (status >= 0)
+		return status;
+	print_notice("%s%s", error.message, remote_advice(&error));
+	return command->run == exec_run ? STATUS_EXEC_FAILURE : STATUS_FAILURE;
+}

@@ -1,0 +1,265 @@
+/*
+ * envd exec. One poll waits for the process's output, for input, and for signals, which a handler
+ * notes in a pipe. Input and signals wait while the connection is being made again.
+ */
+#include <inttypes.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <termios.h>
+
+#include "base/alloc.h"
+#include "base/loop.h"
+#include "cli/commands.h"
+#include "cli/feeder.h"
+#include "cli/follower.h"
+#include "cli/remote_process.h"
+#include "spawn/child.h"
+
+/* How long a signal waits for a connection, before the client gives up. */
+#define SIGNAL_WAIT_MS 3000
+#define SIGNAL_STATUS(number) (128 + (number))
+
+enum {
+	FOR_OUTPUT,
+	FOR_INPUT,
+	FOR_SIGNALS,
+};
+
+struct exec {
+	const struct invocation *invocation;
+	struct follower follower;
+	struct feeder feeder;
+	Process__PTY pty;
+	Process__PTY__Size size;
+	bool is_resized;
+	uint8_t held_signal; /* or 0 */
+	uint64_t held_ms;
+};
+
+static int signal_pipe[2];
+
+static void
+on_signal(int number)
+{
+	int saved = errno;
+	UNUSED ssize_t len = write(signal_pipe[1], &(uint8_t){(uint8_t)number}, 1);
+
+	errno = saved;
+}
+
+/* Without SA_RESTART, so that a stdout that nobody reads cannot hold a signal back. */
+static int
+catch_signals(bool has_terminal, struct error *error)
+{
+	static const int passed[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH};
+	struct sigaction action = {.sa_handler = on_signal}, old;
+
+	if (pipe2(signal_pipe, O_NONBLOCK) != 0)
+		return error_sys(error, errno, "cannot make a pipe");
+	for (size_t i = 0; i < countof(passed) - !has_terminal; i++) {
+		/* What nohup has ignored stays so. */
+		if (sigaction(passed[i], &action, &old) == 0 && old.sa_handler == SIG_IGN)
+			sigaction(passed[i], &old, NULL);
+	}
+	signal(SIGPIPE, SIG_IGN);
+	return 0;
+}
+
+static Process__PTY *
+measure_terminal(struct exec *exec)
+{
+	struct winsize size = {0};
+
+	if (ioctl(STDIN_FILENO, TIOCGWINSZ, &size) != 0)
+		ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
+	exec->size = (Process__PTY__Size)PROCESS__PTY__SIZE__INIT;
+	exec->size.cols = size.ws_col > 0 ? size.ws_col : 80;
+	exec->size.rows = size.ws_row > 0 ? size.ws_row : 24;
+	exec->pty = (Process__PTY)PROCESS__PTY__INIT;
+	exec->pty.size = &exec->size;
+	return &exec->pty;
+}
+
+static bool
+stdin_is_null(void)
+{
+	struct stat status;
+
+	return fstat(STDIN_FILENO, &status) == 0 && S_ISCHR(status.st_mode) &&
+	    status.st_rdev == makedev(1, 3);
+}
+
+/* NAME=VALUE, or NAME for the value that it has here, if it has one. */
+static void
+add_variable(Process__ProcessConfig *config, const char *text, struct arena *arena)
+{
+	Process__ProcessConfig__EnvsEntry *entry = arena_alloc(arena, sizeof *entry);
+	size_t len = strcspn(text, "=");
+
+	*entry = (Process__ProcessConfig__EnvsEntry)PROCESS__PROCESS_CONFIG__ENVS_ENTRY__INIT;
+	entry->key = arena_copy(arena, text, len);
+	entry->value = text[len] == '=' ? arena_strdup(arena, text + len + 1) : getenv(text);
+	if (entry->value == NULL)
+		return;
+	config->envs = arena_grow_array(arena, config->envs, config->n_envs, sizeof(void *));
+	config->envs[config->n_envs++] = entry;
+}
+
+static int
+start(struct exec *exec, struct error *error)
+{
+	const struct invocation *invocation = exec->invocation;
+	Process__ProcessConfig config = PROCESS__PROCESS_CONFIG__INIT;
+	Process__StartRequest request = PROCESS__START_REQUEST__INIT;
+	struct arena arena = {0};
+
+	request.process = &config;
+	config.cmd = invocation->operands[0];
+	config.args = invocation->operands + 1;
+	config.n_args = invocation->operand_count - 1;
+	if (invocation->directory != NULL) {
+		config.has_cwd_case = PROCESS__PROCESS_CONFIG__HAS_CWD_CWD;
+		config.cwd = (char *)invocation->directory;
+	}
+	if (invocation->has_terminal) {
+		request.has_pty_case = PROCESS__START_REQUEST__HAS_PTY_PTY;
+		request.pty = measure_terminal(exec);
+		add_variable(&config, "TERM", &arena);
+	} else if (stdin_is_null()) {
+		request.has_stdin_case = PROCESS__START_REQUEST__HAS_STDIN_STDIN;
+		request.stdin = false;
+		exec->feeder.state = FEEDER_DONE;
+	}
+	for (size_t i = 0; i < invocation->variable_count; i++)
+		add_variable(&config, invocation->variables[i], &arena);
+	int result = follower_start(&exec->follower, &request, error);
+	arena_free(&arena);
+	return result;
+}
+
+/* A call that fails for any other reason than a lost connection would fail again. */
+static int
+pass_signals(struct exec *exec, bool is_ready, struct error *error)
+{
+	const struct follower *follower = &exec->follower;
+	uint8_t number;
+
+	if (is_ready && read(signal_pipe[0], &number, 1) == 1) {
+		exec->is_resized |= number == SIGWINCH;
+		exec->held_signal = number == SIGWINCH ? 0 : number;
+		exec->held_ms = clock_ms();
+	}
+	if (exec->is_resized && follower->is_attached)
+		exec->is_resized = remote_process_resize(follower->remote, follower->pid,
+				       measure_terminal(exec), error) != 0 &&
+		    remote_is_away(error);
+	if (exec->held_signal != 0 && follower->is_attached &&
+	    (remote_process_signal(follower->remote, follower->pid, exec->held_signal, error) ==
+		    0 ||
+		!remote_is_away(error)))
+		exec->held_signal = 0;
+	if (exec->held_signal != 0 && clock_ms() - exec->held_ms > SIGNAL_WAIT_MS)
+		return error_set(error, ERROR_UNAVAILABLE,
+		    "cannot pass on signal %d, as the daemon does not answer; the command may "
+		    "still run",
+		    exec->held_signal);
+	return 0;
+}
+
+static int
+relay(struct exec *exec, struct error *error)
+{
+	struct follower *follower = &exec->follower;
+	int result = 0;
+
+	while (result == 0) {
+		unsigned attachments = follower->attachments;
+		struct pollfd fds[] = {
+		    [FOR_INPUT] = follower->is_attached ? feeder_poll(&exec->feeder)
+							: (struct pollfd){.fd = -1},
+		    [FOR_SIGNALS] = {.fd = exec->held_signal == 0 ? signal_pipe[0] : -1,
+			.events = POLLIN},
+		};
+
+		if ((result = follower_turn(follower, fds, countof(fds), error)) != 0)
+			break;
+		if (follower->attachments != attachments)
+			feeder_reconnect(&exec->feeder);
+		if (follower->is_attached)
+			result = feeder_turn(
+			    &exec->feeder, follower->pid, fds[FOR_INPUT].revents != 0, error);
+		if (result == 0)
+			result = pass_signals(exec, fds[FOR_SIGNALS].revents != 0, error);
+	}
+	return result < 0 ? -1 : 0;
+}
+
+/* As a shell reports it. The end event has only words for a signal. */
+static int
+exit_status(const Process__ProcessEvent__EndEvent *end, struct error *error)
+{
+	for (int number = 1; !end->exited && number < NSIG; number++) {
+		char *words = child_describe_status(number);
+		bool is_match = strcmp(words, end->status) == 0;
+
+		free(words);
+		if (is_match)
+			return SIGNAL_STATUS(number);
+	}
+	if (end->exited && end->exit_code >= 0)
+		return end->exit_code;
+	return error_set(error, ERROR_UNKNOWN, "the command ended with: %s", end->status);
+}
+
+static int
+conclude(const struct exec *exec, int result, struct error *error)
+{
+	const struct follower *follower = &exec->follower;
+	struct error ignored;
+
+	if (result != 0) {
+		/* The command gets what it would from a local pipe or terminal that has gone. */
+		bool is_unread = error->errnum == EPIPE && error->code != ERROR_UNAVAILABLE;
+
+		if (follower->is_attached)
+			remote_process_signal(follower->remote, follower->pid,
+			    is_unread ? SIGPIPE : SIGHUP, &ignored);
+		return is_unread ? SIGNAL_STATUS(SIGPIPE) : -1;
+	}
+	if (follower->missing > 0 && !exec->invocation->has_terminal)
+		return error_set(error, ERROR_DATA_LOSS,
+		    "%" PRIu64 " bytes of output were lost while the connection was down; the "
+		    "command ended with: %s",
+		    follower->missing, follower->end->status);
+	return exit_status(follower->end, error);
+}
+
+int
+exec_run(const struct invocation *invocation, struct error *error)
+{
+	struct exec exec = {
+	    .invocation = invocation,
+	    .follower = {.remote = &invocation->remote},
+	    .feeder = {.remote = &invocation->remote, .is_terminal = invocation->has_terminal},
+	};
+	struct termios usual, raw;
+	bool is_raw = invocation->has_terminal && tcgetattr(STDIN_FILENO, &usual) == 0;
+	int result = catch_signals(invocation->has_terminal, error) != 0 ? -1 : start(&exec, error);
+
+	if (result == 0) {
+		if (is_raw) {
+			raw = usual;
+			cfmakeraw(&raw);
+			tcsetattr(STDIN_FILENO, TCSADRAIN, &raw);
+		}
+		result = relay(&exec, error);
+		if (is_raw)
+			tcsetattr(STDIN_FILENO, TCSADRAIN, &usual);
+	}
+	int status = conclude(&exec, result, error);
+	follower_close(&exec.follower);
+	feeder_close(&exec.feeder);
+	return status;
+}

@@ -1,0 +1,183 @@
+/* envd ps, kill and logs. */
+#include <inttypes.h>
+#include <signal.h>
+#include <time.h>
+
+#include "cli/commands.h"
+#include "cli/follower.h"
+#include "cli/print.h"
+#include "cli/remote_process.h"
+
+#define PS_COLUMNS 6
+
+static Process__ListResponse *
+list_processes(struct remote_call *call, const struct remote *remote, struct error *error)
+{
+	Process__ListRequest request = PROCESS__LIST_REQUEST__INIT;
+
+	request.details = true;
+	return remote_call_unary(call, remote, "/process.Process/List", &request.base,
+	    &process__list_response__descriptor, error);
+}
+
+static const char *
+cause_of(const Process__ProcessEvent__EndEvent *end)
+{
+	switch (end != NULL && end->details != NULL ? end->details->cause : 0) {
+	case PROCESS__END_CAUSE__END_CAUSE_CLIENT:
+		return " (by a client)";
+	case PROCESS__END_CAUSE__END_CAUSE_DEADLINE:
+		return " (timed out)";
+	case PROCESS__END_CAUSE__END_CAUSE_OUT_OF_MEMORY:
+		return " (out of memory)";
+	default:
+		return "";
+	}
+}
+
+/* How long it has run, or ran. */
+static void
+add_duration(struct buf *table, const Process__ProcessDetails *details)
+{
+	int64_t seconds = -1;
+
+	if (details->end != NULL && details->end->details != NULL)
+		seconds = (int64_t)(details->end->details->duration_ms / 1000);
+	else if (details->end == NULL && details->start_time != NULL &&
+	    details->start_time->seconds > 0)
+		seconds = time(NULL) - details->start_time->seconds;
+	if (seconds < 0)
+		print_add_cell(table, "-");
+	else
+		print_add_cell(table, "%" PRId64 ":%02d:%02d", seconds / 3600,
+		    (int)(seconds / 60 % 60), (int)(seconds % 60));
+}
+
+static void
+add_row(struct buf *table, const Process__ProcessInfo *process)
+{
+	static const Process__ProcessDetails none = PROCESS__PROCESS_DETAILS__INIT;
+	const Process__ProcessDetails *details =
+	    process->details != NULL ? process->details : &none;
+
+	print_add_cell(table, "%u", process->pid);
+	print_add_cell(table, "%s", details->user[0] != '\0' ? details->user : "-");
+	add_duration(table, details);
+	print_add_size(table, details->output_bytes);
+	buf_add_char(table, '\0');
+	print_add_cell(table, "%s%s", details->end != NULL ? details->end->status : "running",
+	    cause_of(details->end));
+	/* Where an earlier daemon started it, there is only the config. */
+	print_add_cell(table, "%s",
+	    details->command[0] != '\0'   ? details->command
+		: process->config != NULL ? process->config->cmd
+					  : "-");
+}
+
+int
+processes_ps(const struct invocation *invocation, struct error *error)
+{
+	static const char heading[] = "PID\0USER\0TIME\0OUTPUT\0STATE\0COMMAND";
+	struct remote_call call = {0};
+	const Process__ListResponse *list = list_processes(&call, &invocation->remote, error);
+	struct buf table = {0};
+	int result = -1;
+
+	if (list != NULL && invocation->wants_json) {
+		result = print_json(&list->base, error);
+	} else if (list != NULL) {
+		buf_add(&table, heading, sizeof heading);
+		for (size_t i = 0; i < list->n_processes; i++)
+			add_row(&table, list->processes[i]);
+		result = print_table(&table, PS_COLUMNS, error);
+	}
+	remote_call_close(&call);
+	return result;
+}
+
+/* 0 on failure. */
+static uint32_t
+read_pid(const char *text, struct error *error)
+{
+	uint64_t pid;
+
+	if (span_to_u64(span_of(text), &pid) && pid > 0 && pid <= INT32_MAX)
+		return (uint32_t)pid;
+	error_set(error, ERROR_INVALID_ARGUMENT, "'%s' is not a pid; envd ps lists them", text);
+	return 0;
+}
+
+/* A number, or a name in any case, with or without SIG. */
+static int
+read_signal(const char *text, struct error *error)
+{
+	const ProtobufCEnumDescriptor *signals = &process__signal__descriptor;
+	struct span name = span_of(text);
+	uint64_t number;
+
+	if (!span_to_u64(name, &number))
+		number = 0;
+	span_skip_prefix(&name, "SIG");
+	for (const ProtobufCEnumValue *each = signals->values + 1;
+	     each < signals->values + signals->n_values; each++) {
+		if ((uint64_t)each->value == number ||
+		    span_is_nocase(name, each->name + strlen("SIGNAL_SIG")))
+			return each->value;
+	}
+	return error_set(error, ERROR_INVALID_ARGUMENT,
+	    "there is no signal '%s': use a name such as INT, or a number from 1 to 31", text);
+}
+
+int
+processes_kill(const struct invocation *invocation, struct error *error)
+{
+	int number = invocation->signal != NULL ? read_signal(invocation->signal, error) : SIGTERM;
+	uint32_t pid;
+
+	if (number < 0 || (pid = read_pid(invocation->operands[0], error)) == 0)
+		return -1;
+	return remote_process_signal(&invocation->remote, pid, number, error);
+}
+
+/* Sets where to stop. Returns 1 if there is no output at all, 0 or -1. */
+static int
+find_end_of_output(struct follower *follower, struct error *error)
+{
+	struct remote_call call = {0};
+	const Process__ListResponse *list = list_processes(&call, follower->remote, error);
+	int result = list != NULL ? 0 : -1;
+
+	for (size_t i = 0; list != NULL && i < list->n_processes; i++) {
+		const Process__ProcessInfo *process = list->processes[i];
+
+		if (process->pid == follower->pid && process->details != NULL) {
+			follower->stop_at = process->details->output_bytes;
+			result = follower->stop_at == 0;
+			break;
+		}
+	}
+	remote_call_close(&call);
+	return result;
+}
+
+int
+processes_logs(const struct invocation *invocation, struct error *error)
+{
+	struct follower follower = {
+	    .remote = &invocation->remote, .pid = read_pid(invocation->operands[0], error)};
+	int result = follower.pid == 0 ? -1
+	    : invocation->follows      ? 0
+				       : find_end_of_output(&follower, error);
+
+	if (result == 0)
+		result = follower_connect(&follower, error);
+	while (result == 0) {
+		result = follower_turn(&follower, &(struct pollfd){0}, 1, error);
+		if (follower.missing > 0)
+			print_notice(
+			    "%" PRIu64 " bytes of output are no longer kept", follower.missing);
+		follower.missing = 0;
+	}
+	follower_close(&follower);
+	return result < 0 ? -1 : 0;
+}

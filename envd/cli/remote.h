@@ -1,0 +1,29 @@
+/* The daemon that a subcommand talks to: where it is, what each request carries, and its errors. */
+#pragma once
+
+#include "http/client/exchange.h"
+
+#define REMOTE_DEFAULT_ADDRESS "tcp:127.0.0.1:49983"
+#define REMOTE_RETRY_PAUSE_MS 100
+
+struct remote {
+	struct address address;
+	char *token;      /* or NULL */
+	const char *user; /* NULL for the daemon's default */
+};
+
+/* Each takes its flag's value, or NULL. */
+int remote_locate(struct remote *, const char *address, struct error *);
+int remote_read_token(struct remote *, const char *path, struct error *);
+
+/* Adds a request's line and the usual headers. The caller adds its own, and the empty line. */
+void remote_add_head(const struct remote *, struct buf *, const char *method, const char *target);
+/* Receives the head. For a status other than success it reads the body too, and fails with that. */
+int remote_receive_head(struct exchange *, struct error *);
+/* Fails with the error that a JSON body or the end of a stream holds, if it holds one. */
+int remote_read_error(struct buf *json, struct error *);
+
+/* Whether the failure is one that a broken connection or an upgrade gives for a while. */
+bool remote_is_away(const struct error *);
+/* What to do about it, to follow the message; or "". */
+const char *remote_advice(const struct error *);

@@ -1,0 +1,183 @@
+#include "fsutil/unpack_tree.h"
+
+#include <isa-l/crc.h>
+#include <limits.h>
+
+#include "base/file.h"
+#include "fsutil/metadata.h"
+#include "fsutil/walk.h"
+
+#define PARENT_MODE 0755
+
+bool
+unpack_tree_accepts(int result)
+{
+	return result == 0 || errno == EPERM || errno == ENOTSUP || errno == ENOSYS;
+}
+
+bool
+unpack_tree_accepts_owner(int result)
+{
+	return result == 0 || !metadata_owner_has_failed(errno);
+}
+
+static uint32_t
+mark_of(struct span name)
+{
+	return crc32_gzip_refl(0, (const uint8_t *)name.data, name.len) %
+	    (UNPACK_TREE_MARKS_BYTES * CHAR_BIT);
+}
+
+void
+unpack_tree_mark(struct unpack_tree *tree, struct span name)
+{
+	uint32_t mark = mark_of(name);
+
+	tree->marks[mark / CHAR_BIT] |= (uint8_t)(1U << mark % CHAR_BIT);
+}
+
+int
+unpack_tree_open_child(int parent, const char *name)
+{
+	int fd = walk_open_directory(parent, name);
+	char first;
+
+	if (fd < 0 && errno == ENOTDIR)
+		errno = readlinkat(parent, name, &first, 1) > 0 ? ELOOP : ENOTDIR;
+	return fd;
+}
+
+/* Opens as much of the name as exists, and leaves in *rest the part that does not. */
+static int
+open_existing(const struct unpack_tree *tree, struct span *rest)
+{
+	int fd = walk_open_directory(tree->top, ".");
+	struct buf component = {0};
+
+	while (fd >= 0 && rest->len > 0) {
+		struct span after = *rest, first = span_cut(&after, '/');
+
+		component.len = 0;
+		buf_add(&component, first.data, first.len);
+		int child = unpack_tree_open_child(fd, buf_text(&component));
+		if (child < 0 && errno == ENOENT)
+			break;
+		close(fd);
+		fd = child;
+		*rest = after;
+	}
+	buf_free(&component);
+	return fd;
+}
+
+int
+unpack_tree_open(const struct unpack_tree *tree, struct span name)
+{
+	int fd = open_existing(tree, &name);
+
+	if (fd >= 0 && name.len > 0) {
+		fd_close(&fd);
+		errno = ENOENT;
+	}
+	return fd;
+}
+
+void
+unpack_tree_leave(struct unpack_tree *tree)
+{
+	const struct stat *before = &tree->before;
+
+	if (tree->is_to_be_put_back) {
+		if ((before->st_mode & S_IWUSR) == 0)
+			fchmod(tree->current, before->st_mode & 07777);
+		futimens(
+		    tree->current, (struct timespec[]){{.tv_nsec = UTIME_OMIT}, before->st_mtim});
+	}
+	tree->is_to_be_put_back = false;
+	fd_close(&tree->current);
+}
+
+static void
+make_current(struct unpack_tree *tree, int fd, struct span name)
+{
+	uint32_t mark = mark_of(name);
+
+	unpack_tree_leave(tree);
+	tree->current = fd;
+	tree->current_name.len = 0;
+	buf_add(&tree->current_name, name.data, name.len);
+	tree->is_to_be_put_back = (tree->marks[mark / CHAR_BIT] >> mark % CHAR_BIT & 1) != 0 &&
+	    fstat(fd, &tree->before) == 0;
+	if (tree->is_to_be_put_back && (tree->before.st_mode & S_IWUSR) == 0)
+		fchmod(fd, (tree->before.st_mode & 07777) | S_IWUSR);
+}
+
+/* In the current directory. Losing a race to another maker is no failure. */
+static int
+make_parent(const struct unpack_tree *tree, struct span component)
+{
+	struct buf name = {0};
+
+	buf_add(&name, component.data, component.len);
+	bool is_made = mkdirat(tree->current, buf_text(&name), PARENT_MODE) == 0;
+	int fd = is_made || errno == EEXIST ? unpack_tree_open_child(tree->current, name.data) : -1;
+
+	if (fd >= 0 && is_made &&
+	    !(unpack_tree_accepts_owner(fchown(fd, tree->uid, tree->gid)) &&
+		unpack_tree_accepts(fchmod(fd, PARENT_MODE))))
+		fd_close(&fd);
+	buf_free(&name);
+	return fd;
+}
+
+static int
+enter(struct unpack_tree *tree, struct span name)
+{
+	struct span rest = name;
+
+	if (tree->current >= 0 && tree->current_name.len == name.len &&
+	    memcmp(buf_text(&tree->current_name), name.data, name.len) == 0)
+		return tree->current;
+	unpack_tree_leave(tree);
+	for (int fd = open_existing(tree, &rest); fd >= 0;
+	     fd = make_parent(tree, span_cut(&rest, '/'))) {
+		size_t reached = name.len - rest.len;
+
+		/* Without the slash that precedes the rest. */
+		make_current(
+		    tree, fd, (struct span){name.data, reached - (reached > 0 && rest.len > 0)});
+		if (rest.len == 0)
+			return fd;
+	}
+	return -1;
+}
+
+/* An NFS server can forget the handle of a directory that still exists, the top one included. */
+int
+unpack_tree_enter(struct unpack_tree *tree, struct span name)
+{
+	int fd = enter(tree, name);
+	struct stat status;
+
+	if (fd >= 0 || errno != ESTALE)
+		return fd;
+	unpack_tree_leave(tree);
+	fd_close(&tree->top);
+	tree->top = open(tree->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (tree->top >= 0 && fstat(tree->top, &status) == 0 &&
+	    status.st_dev == tree->top_status.st_dev && status.st_ino == tree->top_status.st_ino)
+		return enter(tree, name);
+	fd_close(&tree->top);
+	errno = ESTALE;
+	return -1;
+}
+
+int
+unpack_tree_open_top(struct unpack_tree *tree, struct error *error)
+{
+	if ((tree->top = walk_open_root(tree->path, error)) < 0)
+		return -1;
+	if (fstat(tree->top, &tree->top_status) != 0)
+		return error_sys(error, errno, "cannot open '%s'", tree->path);
+	return 0;
+}

@@ -1,0 +1,45 @@
+/*
+ * The directories that an archive is unpacked into. Each is reached from the top one name at a
+ * time, never through a link. Names are relative to the top, with no ".", ".." or surplus slash.
+ * Errors are -1 with errno, which is ELOOP for a link in the way.
+ *
+ * Adding to a directory changes its time, and a read-only one takes nothing from a user other than
+ * root. Archives can return to a directory at any point, so rather than keep a list for the end,
+ * a directory gets its mode and time at once, and gets them back whenever it is left.
+ */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "base/buf.h"
+
+#define UNPACK_TREE_MARKS_BYTES (64 * 1024)
+
+struct unpack_tree {
+	char *path;
+	uid_t uid;
+	gid_t gid;
+
+	int top, current; /* or -1 */
+	struct stat top_status;
+	struct buf current_name;
+	struct stat before; /* of the current directory, if it is to be put back */
+	bool is_to_be_put_back;
+	/* A bit for the hash of each marked name. A collision costs a directory its new time. */
+	uint8_t marks[UNPACK_TREE_MARKS_BYTES];
+};
+
+/* Comes first. The path may lead through links. */
+int unpack_tree_open_top(struct unpack_tree *, struct error *);
+/* Notes that the archive gives this directory its mode and time. */
+void unpack_tree_mark(struct unpack_tree *, struct span name);
+/* Opens a directory to add to, and makes it if need be. It stays open until another is entered. */
+int unpack_tree_enter(struct unpack_tree *, struct span name);
+void unpack_tree_leave(struct unpack_tree *);
+/* Opens a directory that exists, for the caller to close. */
+int unpack_tree_open(const struct unpack_tree *, struct span name);
+/* One step of that. */
+int unpack_tree_open_child(int parent, const char *name);
+/* For the result of a change of mode or time, or of owner: whether it was made, or never can be. */
+bool unpack_tree_accepts(int result);
+bool unpack_tree_accepts_owner(int result);
