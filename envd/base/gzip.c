@@ -109,6 +109,10 @@ gzip_read(
 
 	size = min_size(size, MOST_AT_ONCE);
 	do {
+		/* bsdtar fills its last block with zeros, and gzip itself ignores them. */
+		while (reader->place == BEFORE_MEMBER && reader->has_member && input->len > 0 &&
+		    input->data[0] == '\0')
+			span_advance(input, 1);
 		size_t offered = min_size(input->len, MOST_AT_ONCE);
 
 		if (reader->place == BEFORE_MEMBER) {

@@ -83,6 +83,8 @@
 /* For each user. Within the second, no variable is too long for a program to be run. */
 #define SESSIONS_MAX 128
 #define SESSION_BYTES (128 * KIB)
+/* What the details of a process show of its command line. */
+#define PROCESS_COMMAND_LINE_BYTES 200
 #define PROCESS_INPUT_BYTES (64 * MIB)
 #define PROCESS_OUTPUT_BYTES (1 * MIB)
 /* What a stalled client has not taken goes to a file, once its process has waited this long. */
@@ -142,6 +144,10 @@
 #define DOWNLOAD_GZIP_MIN_BYTES (4 * KIB)
 /* Names that a tar remembers for hard links. Past it, each further link is a copy. */
 #define ARCHIVE_LINKS_BYTES (1 * MIB)
+/* A tar that is unpacked: its entries, a name, and one entry's pax header or map of holes. */
+#define ARCHIVE_ENTRIES_MAX 1000000
+#define ARCHIVE_NAME_BYTES (16 * KIB)
+#define ARCHIVE_HEADER_BYTES (1 * MIB)
 
 /* Pauses between scans for listeners. Process activity brings on the first two. */
 #define PORTS_SCAN_HURRIED_MS 10

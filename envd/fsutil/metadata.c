@@ -22,8 +22,8 @@ struct attribute_source {
 };
 
 /* An item is its key, a NUL, the value's length, the value and another NUL. */
-static void
-append(struct metadata *set, const char *key, struct span value)
+void
+metadata_append(struct metadata *set, const char *key, struct span value)
 {
 	buf_add(&set->items, key, strlen(key) + 1);
 	buf_add(&set->items, &value.len, sizeof value.len);
@@ -90,7 +90,7 @@ metadata_add(struct metadata *set, const char *key, const char *value, struct er
 	if (total > METADATA_TOTAL_BYTES)
 		return error_set(error, ERROR_INVALID_ARGUMENT,
 		    "metadata is over the limit of %d bytes in all", METADATA_TOTAL_BYTES);
-	append(set, lower, span_of(value));
+	metadata_append(set, lower, span_of(value));
 	return 0;
 }
 
@@ -142,7 +142,7 @@ read_set(struct metadata *set, const struct attribute_source *file, bool text_on
 			continue;
 		struct span bytes = {buf_text(&value), value.len};
 		if (!text_only || (utf8_is_text(span_of(name)) && utf8_is_text(bytes)))
-			append(set, name + PREFIX_LEN, bytes);
+			metadata_append(set, name + PREFIX_LEN, bytes);
 	}
 	buf_free(&names);
 	buf_free(&value);

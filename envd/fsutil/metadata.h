@@ -31,6 +31,8 @@ bool metadata_next(const struct metadata *, struct metadata_item *);
  * with invalid_argument on an empty key, on a byte that is not printable ASCII, or past a limit.
  */
 int metadata_add(struct metadata *, const char *key, const char *value, struct error *);
+/* Adds an item as it is, with no check. */
+void metadata_append(struct metadata *, const char *key, struct span value);
 
 /* Both replace the set with what the file has, less whatever is unreadable or is not text. */
 void metadata_read(struct metadata *, int fd);

@@ -347,6 +347,23 @@ overwrite_target_new_temporary(const char *directory, int *fd)
 	return NULL;
 }
 
+struct overwrite_target *
+overwrite_target_adopt_temporary(int directory, const char *name, int fd)
+{
+	struct stat status;
+
+	if (fstat(fd, &status) != 0 || (directory = fcntl(directory, F_DUPFD_CLOEXEC, 0)) < 0)
+		return NULL;
+	struct overwrite_target *target = xmalloc(sizeof *target);
+	*target = (struct overwrite_target){
+	    .status = status, .created = xstrdup(name), .directory = directory};
+	identify(target);
+	pthread_mutex_lock(&mutex);
+	list_append(&unfinished, &target->unfinished);
+	pthread_mutex_unlock(&mutex);
+	return target;
+}
+
 void
 overwrite_target_free_temporary(struct overwrite_target **target, int *fd)
 {

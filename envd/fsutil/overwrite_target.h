@@ -56,6 +56,8 @@ void overwrite_target_end(struct overwrite_target *, bool is_to_stay, int *fd);
 
 /* An unfinished file of mode 0600 under a fresh name. Sets *fd, or returns NULL with errno. */
 struct overwrite_target *overwrite_target_new_temporary(const char *directory, int *fd);
+/* The same for a file that its maker has open, and that has such a name in that directory. */
+struct overwrite_target *overwrite_target_adopt_temporary(int directory, const char *name, int fd);
 /* Closes *fd, removes the file unless it has been renamed, and sets the pointer to NULL. */
 void overwrite_target_free_temporary(struct overwrite_target **, int *fd);
 

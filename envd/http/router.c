@@ -113,6 +113,12 @@ check_credential(struct http_request *request, enum http_credential needed, stru
 		    "the daemon has been upgraded, and waits for /init to give it the token");
 	if (token.len > 0)
 		return error_set(error, ERROR_UNAUTHENTICATED, "the access token is wrong");
+	/* A signature for one path must not allow writing a whole tree below it. */
+	if (needed == HTTP_NEEDS_TOKEN_OR_WRITE_SIGNATURE &&
+	    span_is(span_of(http_query(request, "format")), "tar"))
+		return error_set(error, ERROR_UNAUTHENTICATED,
+		    "an upload with format=tar needs an X-Access-Token header; a signature is not "
+		    "enough");
 	if (needed == HTTP_NEEDS_TOKEN)
 		return error_set(
 		    error, ERROR_UNAUTHENTICATED, "this sandbox needs an X-Access-Token header");

@@ -68,6 +68,7 @@ save_process(struct process *process, struct arena *arena)
 	saved->output = output_handover_save(output, arena);
 	saved->exit_is_enough = running->exit_is_enough;
 	saved->progress = save_progress(process, arena);
+	saved->input_position = running->input.position;
 	return saved;
 }
 
@@ -219,6 +220,7 @@ restore_process(const Handover__Process *saved)
 	process_run(process, child_new(pid, -1), &config, descriptors);
 	if (saved->progress != NULL)
 		restore_progress(process, saved->progress);
+	process->running->input.position = saved->input_position;
 	if (saved->exit_is_enough)
 		process->running->exit_is_enough = true;
 	if (saved->remaining_ms > 0)

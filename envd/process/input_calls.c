@@ -84,10 +84,13 @@ input_calls_send(struct rpc_call *call, const void *message)
 	struct error error;
 	struct process *process = messages_select_running(request->process, &error);
 
-	if (process == NULL)
+	if (process == NULL) {
 		rpc_fail(call, &error);
-	else
-		queue_input(input_call_new(call, on_only_entry_done), process, request->input);
+		return;
+	}
+	struct input_call *sender = input_call_new(call, on_only_entry_done);
+	sender->entry.end_position = request->end_position;
+	queue_input(sender, process, request->input);
 }
 
 void

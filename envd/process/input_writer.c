@@ -83,10 +83,14 @@ write_some(int fd, struct input_entry *entry)
 static bool
 settle_write(struct input_writer *input, bool has_reader)
 {
+	const struct input_entry *entry = first_entry(input);
+
 	activity_note_io();
+	if (entry->end_position != 0)
+		input->position = entry->end_position - entry->bytes.len;
 	if (!has_reader)
 		fail_all(input, "the process no longer reads it");
-	else if (first_entry(input)->bytes.len == 0)
+	else if (entry->bytes.len == 0)
 		return true;
 	poller_set(&input->poller, has_reader ? UV_WRITABLE : 0);
 	return false;
@@ -130,9 +134,19 @@ start_pipe_write(struct input_writer *input, struct input_entry *entry)
 }
 
 static void
+skip_written(const struct input_writer *input, struct input_entry *entry)
+{
+	uint64_t unwritten = entry->end_position - min_size(entry->end_position, input->position);
+
+	if (entry->end_position != 0 && unwritten < entry->bytes.len)
+		span_advance(&entry->bytes, entry->bytes.len - unwritten);
+}
+
+static void
 flush(struct input_writer *input)
 {
 	for (struct input_entry *entry; (entry = first_entry(input)) != NULL;) {
+		skip_written(input, entry);
 		if (entry->bytes.len > 0 && !input->is_terminal) {
 			start_pipe_write(input, entry);
 			break;

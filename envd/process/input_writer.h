@@ -11,7 +11,8 @@
 struct input_entry {
 	struct list link;
 	struct span bytes;
-	bool closes; /* no bytes: close the descriptor when its turn comes */
+	uint64_t end_position; /* unless 0, bytes before the writer's position are skipped */
+	bool closes;           /* no bytes: close the descriptor when its turn comes */
 	size_t weight;
 	/* May be called before input_writer_add returns. It must not call into the input. */
 	void (*done)(struct input_entry *, const struct error *failure);
@@ -24,6 +25,7 @@ struct input_writer {
 	struct poller poller;
 	struct pipe_write *away; /* of the first entry, while a worker has it */
 	struct list queue;
+	uint64_t position; /* reached by the entries that have one */
 	size_t weight;
 };
 

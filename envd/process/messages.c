@@ -1,5 +1,6 @@
 #include "process/messages.h"
 
+#include "base/limits.h"
 #include "process/registry.h"
 #include "rpc/codec.h"
 
@@ -41,6 +42,28 @@ messages_terminal_size(const Process__PTY *pty)
 	if (pty->size == NULL)
 		return (struct terminal_size){0};
 	return (struct terminal_size){.cols = pty->size->cols, .rows = pty->size->rows};
+}
+
+char *
+messages_command_line(const Process__ProcessConfig *config)
+{
+	char line[PROCESS_COMMAND_LINE_BYTES + 1];
+	size_t len = 0;
+
+	for (size_t i = 0; i <= config->n_args && len <= PROCESS_COMMAND_LINE_BYTES; i++) {
+		const char *word = i > 0 ? config->args[i - 1] : config->cmd;
+
+		if (i > 0)
+			line[len++] = ' ';
+		while (*word != '\0' && len <= PROCESS_COMMAND_LINE_BYTES)
+			line[len++] = *word++;
+	}
+	if (len <= PROCESS_COMMAND_LINE_BYTES)
+		return xstrndup(line, len);
+	/* Not within a character. */
+	while ((line[--len] & 0xc0) == 0x80)
+		continue;
+	return xasprintf("%.*s...", (int)len, line);
 }
 
 Process__ProcessConfig *
@@ -86,6 +109,7 @@ messages_details(const struct process *process, struct arena *arena)
 	details->output_bytes = process->output.backlog.end;
 	if (process->user != NULL) {
 		details->user = process->user;
+		details->command = process->command;
 		details->start_time = arena_alloc(arena, sizeof *details->start_time);
 		google__protobuf__timestamp__init(details->start_time);
 		details->start_time->seconds = process->start_time.tv_sec;
@@ -107,6 +131,7 @@ messages_restore_details(struct process *process, const Process__ProcessDetails 
 		return;
 	if (details->start_time != NULL) {
 		process->user = xstrdup(details->user);
+		process->command = xstrdup(details->command);
 		process->start_time =
 		    (struct timespec){details->start_time->seconds, details->start_time->nanos};
 	}

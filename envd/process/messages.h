@@ -23,3 +23,5 @@ Process__EndDetails messages_end_details(const struct ending *);
 Process__ProcessDetails *messages_details(const struct process *, struct arena *);
 /* The reverse, after an upgrade. Ignores NULL. */
 void messages_restore_details(struct process *, const Process__ProcessDetails *);
+/* The words, with spaces between, cut short. The caller frees it. */
+char *messages_command_line(const Process__ProcessConfig *);

@@ -254,6 +254,7 @@ dispose(struct task *task)
 	free(process->ending.words);
 	free(process->tag);
 	free(process->user);
+	free(process->command);
 	free(process);
 }
 

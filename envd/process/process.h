@@ -19,7 +19,7 @@ struct process {
 	pid_t pid;
 	char *tag; /* or NULL */
 	/* NULL and zero if an earlier image did not record them. */
-	char *user;
+	char *user, *command;
 	struct timespec start_time;
 	struct output output;
 	bool has_timed_out;

@@ -112,6 +112,7 @@ on_spawned(void *context, struct child *child, const struct error *failure)
 
 	struct process *process = process_new(child_pid(child), start->tag, has_terminal(start));
 	process->user = xstrdup(start->caller->user.name);
+	process->command = messages_command_line(start->request->process);
 	process->start_time = start->time;
 	process_run(process, child, &start->config, start->channels.ours);
 	process->running->started_ms = start->time_ms;

@@ -15,7 +15,7 @@ envelope_read(
 		span_advance(input, 1);
 	}
 	*flags = reader->head[0];
-	if ((*flags & ~ENVELOPE_COMPRESSED) != 0)
+	if ((*flags & ~(ENVELOPE_COMPRESSED | reader->more_flags)) != 0)
 		return error_set(error, ERROR_INVALID_ARGUMENT,
 		    "a message must come in an envelope whose first byte is 0 or 1, not 0x%02x",
 		    *flags);

@@ -14,6 +14,7 @@ enum envelope_flag {
 struct envelope_reader {
 	uint8_t head[ENVELOPE_HEAD_BYTES];
 	size_t head_len;
+	uint8_t more_flags; /* that are allowed beside ENVELOPE_COMPRESSED: a response's */
 	struct buf payload; /* its max is the limit on a message */
 };
 

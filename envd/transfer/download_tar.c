@@ -5,9 +5,9 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/table.h"
+#include "fsutil/tar.h"
 #include "fsutil/walk.h"
 #include "transfer/download_file.h"
-#include "transfer/tar.h"
 
 /* About what a table and malloc add to each name. */
 #define LINK_OVERHEAD_BYTES 100

@@ -12,6 +12,7 @@
 #include "transfer/media_type.h"
 #include "transfer/parameters.h"
 #include "transfer/transfer.h"
+#include "transfer/upload_tar.h"
 #include "transfer/upload_writer.h"
 
 #define METADATA_HEADER "x-metadata-"
@@ -21,7 +22,8 @@ struct upload {
 	struct http_request *request;
 	struct shutdown_hold hold;
 	struct caller *caller;
-	struct upload_reply *reply;
+	struct upload_reply *reply; /* NULL for an archive */
+	struct upload_tar tar;
 	struct upload_writer *writer; /* NULL once it has ended, well or badly */
 	struct span piece;
 	bool is_last;
@@ -35,13 +37,18 @@ finish(struct upload *upload)
 
 	if (upload->reply != NULL)
 		upload_reply_describe(upload->reply, &record);
+	else
+		upload_tar_describe(&upload->tar, &record);
 	transfer_log(upload->request, &record, &upload->error);
-	if (upload->error.code == ERROR_NONE) {
-		upload_reply_send(upload->reply, upload->request);
-	} else {
+	if (upload->error.code != ERROR_NONE) {
 		http_reply_failure(upload->request, &upload->error);
 		upload_reply_free(upload->reply);
+	} else if (upload->reply != NULL) {
+		upload_reply_send(upload->reply, upload->request);
+	} else {
+		upload_tar_reply(&upload->tar, upload->request);
 	}
+	free(upload->tar.path);
 	shutdown_release(&upload->hold);
 	caller_free(upload->caller);
 	free(upload);
@@ -163,6 +170,8 @@ read_format(const struct http_request *request, struct upload_writer_settings *s
 	if (http_named_coding(encoding) == 0)
 		return error_set(error, ERROR_INVALID_ARGUMENT,
 		    "unsupported Content-Encoding '%s': use gzip or none", encoding);
+	if (settings->tar->path != NULL)
+		return 0;
 	if (span_skip_prefix(&type, "multipart/"))
 		settings->multipart_type = content_type;
 	else if (!span_is_nocase(type, MEDIA_TYPE_BINARY))
@@ -178,13 +187,15 @@ read_format(const struct http_request *request, struct upload_writer_settings *s
 static int
 prepare(struct upload *upload, struct error *error)
 {
-	struct upload_writer_settings settings = {0};
+	struct upload_writer_settings settings = {.tar = &upload->tar};
 
 	if ((upload->caller = caller_new(http_query(upload->request, "username"), error)) == NULL ||
+	    upload_tar_read(&upload->tar, upload->request, upload->caller, error) != 0 ||
 	    read_format(upload->request, &settings, error) != 0 ||
 	    read_mode(http_header(upload->request, "x-file-mode"), &settings, error) != 0 ||
 	    shutdown_hold(&upload->hold, on_shutdown, error) != 0 ||
-	    (upload->reply = read_metadata(upload->request, error)) == NULL)
+	    (upload->tar.path == NULL &&
+		(upload->reply = read_metadata(upload->request, error)) == NULL))
 		return -1;
 	settings.caller = upload->caller;
 	settings.reply = upload->reply;

@@ -14,6 +14,7 @@ struct upload_writer {
 	struct gzip_reader *gzip;
 	char *inflated;
 	struct multipart *multipart;
+	struct unpack *archive;
 	struct overwrite *file; /* NULL between files, and in a part that is not one */
 	char *path;             /* of the latest file */
 	uint64_t unread;        /* of the declared length, at the start of this piece; or 0 */
@@ -97,6 +98,9 @@ upload_writer_new(const struct upload_writer_settings *settings, struct error *e
 			return NULL;
 		}
 	}
+	if (settings->tar->path != NULL)
+		writer->archive = unpack_new(settings->tar->path, settings->caller->user.uid,
+		    settings->caller->user.gid, &settings->tar->totals);
 	if (settings->is_compressed) {
 		writer->gzip = gzip_reader_new();
 		writer->inflated = xmalloc(INFLATED_BYTES);
@@ -109,6 +113,8 @@ upload_writer_new(const struct upload_writer_settings *settings, struct error *e
 static int
 add_plain(struct upload_writer *writer, struct span piece, struct error *error)
 {
+	if (writer->archive != NULL)
+		return unpack_add(writer->archive, piece, error);
 	return writer->multipart != NULL ? multipart_add(writer->multipart, piece, error)
 					 : add_content(writer, piece, error);
 }
@@ -133,7 +139,9 @@ upload_writer_add(struct upload_writer *writer, struct span piece, bool last, st
 {
 	if (writer->file != NULL && mount_limit_enter(writer->path, error) != 0)
 		return -1;
-	if (writer->multipart == NULL && writer->file == NULL &&
+	if (writer->archive != NULL && mount_limit_enter(writer->settings.tar->path, error) != 0)
+		return -1;
+	if (writer->multipart == NULL && writer->archive == NULL && writer->file == NULL &&
 	    begin_file(writer, writer->settings.path, error) != 0)
 		return -1;
 	if ((writer->gzip != NULL ? add_compressed(writer, piece, last, error)
@@ -142,6 +150,8 @@ upload_writer_add(struct upload_writer *writer, struct span piece, bool last, st
 	writer->unread -= min_size(writer->unread, piece.len);
 	if (!last)
 		return 0;
+	if (writer->archive != NULL)
+		return unpack_finish(writer->archive, error);
 	return writer->multipart != NULL ? multipart_finish(writer->multipart, error)
 					 : end_file(writer, error);
 }
@@ -152,6 +162,7 @@ upload_writer_free(struct upload_writer *writer)
 	if (writer == NULL)
 		return;
 	overwrite_abandon(writer->file);
+	unpack_free(writer->archive);
 	multipart_free(writer->multipart);
 	gzip_reader_free(writer->gzip);
 	free(writer->inflated);

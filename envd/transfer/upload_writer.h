@@ -3,6 +3,7 @@
 
 #include "sandbox/caller.h"
 #include "transfer/upload_reply.h"
+#include "transfer/upload_tar.h"
 
 /* What these point to must last as long as the writer. */
 struct upload_writer_settings {
@@ -14,6 +15,7 @@ struct upload_writer_settings {
 	mode_t mode;
 	int64_t length; /* of the body, or -1 */
 	struct upload_reply *reply;
+	struct upload_tar *tar; /* the body is an archive if this has a path */
 };
 
 /* Touches no file. */
