@@ -57,16 +57,30 @@ store_and_take_back(Handover__State *part, UNUSED void *context)
 }
 
 static void
+restore_watchers(const Handover__State *state)
+{
+	for (size_t i = 0; i < state->n_watchers; i++) {
+		char *bytes = xmalloc(handover__watcher__get_packed_size(state->watchers[i]) + 1);
+
+		watch_handover_restore((struct span){
+		    bytes, handover__watcher__pack(state->watchers[i], (void *)bytes)});
+		free(bytes);
+	}
+}
+
+static void
 save_again(size_t watchers_at_most)
 {
-	Handover__State saved = HANDOVER__STATE__INIT;
-	struct arena arena = {0};
+	uint8_t first[64];
+	ProtobufCBufferSimple saved = PROTOBUF_C_BUFFER_SIMPLE_INIT(first);
 
 	process_handover_save(store_and_take_back, NULL);
-	watch_handover_save(&saved, &arena);
-	require(saved.n_watchers <= watchers_at_most, "no watcher is invented");
-	handover__state__free_unpacked(write_and_read(&saved), NULL);
-	arena_free(&arena);
+	watch_handover_save(&saved.base);
+	Handover__State *read = handover__state__unpack(NULL, saved.len, saved.data);
+	require(read != NULL && read->n_watchers <= watchers_at_most, "no watcher is invented");
+	handover__state__free_unpacked(read, NULL);
+	if (saved.must_free_data)
+		free(saved.data);
 }
 
 int
@@ -81,7 +95,7 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		return 0;
 	disarm(state);
 	process_handover_restore(state);
-	watch_handover_restore(state);
+	restore_watchers(state);
 	size_t watcher_count = state->n_watchers;
 	handover__state__free_unpacked(state, NULL);
 

@@ -1,5 +1,6 @@
 #include "host/upgrade/handover.h"
 
+#include "base/arena.h"
 #include "base/file.h"
 #include "base/utf8.h"
 #include "base/version.h"
@@ -131,7 +132,7 @@ schema_needed(const Handover__State *state)
 	return state->n_guest_frozen > 0 ? 2 : 1;
 }
 
-/* Everything but the processes and exits. */
+/* Everything but the processes, exits and watchers. */
 static int
 store_rest(struct handover_file *file, const struct new_binary *binary, struct error *error)
 {
@@ -140,7 +141,6 @@ store_rest(struct handover_file *file, const struct new_binary *binary, struct e
 	Handover__State *state = &draft.state;
 	int result;
 
-	watch_handover_save(state, &arena);
 	volumes_save(save_mount, &draft);
 	cpus_save(save_cpu_writer, &draft);
 	save_record(state, &arena);
@@ -228,13 +228,15 @@ handover_exec(const struct new_binary *binary, const char **argv, struct error *
 	argv[0] = binary->path;
 	if (handover_file_create(&writer.file, error) == 0 &&
 	    store_rest(&writer.file, binary, error) == 0 &&
+	    handover_file_append_packed(&writer.file, watch_handover_save, error) == 0 &&
 	    process_handover_save(store_process, &writer) == 0) {
 		const struct new_image image = {
 		    binary->path, (char *const *)argv, writer.placed, writer.placed_count};
 
 		spawner_exec(&image, error);
 	}
-	handover_file_take_processes(&writer.file, take_back, NULL);
+	handover_file_take_parts(
+	    &writer.file, &(struct handover_file_takers){take_back, NULL}, NULL);
 	handover_file_remove(&writer.file);
 	free(writer.placed);
 }

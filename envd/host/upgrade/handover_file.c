@@ -11,6 +11,7 @@
 
 #define PROCESSES_FIELD 3
 #define EXITS_FIELD 4
+#define WATCHERS_FIELD 5
 #define GATHERED_BYTES (16 * KIB)
 
 static int
@@ -49,6 +50,7 @@ handover_file_remove(struct handover_file *file)
 struct appender {
 	ProtobufCBuffer base;
 	struct buf gathered;
+	size_t len;
 	int fd, errnum;
 };
 
@@ -57,6 +59,7 @@ write_out(struct appender *appender, struct span bytes)
 {
 	if (appender->errnum == 0 && fd_write_all(appender->fd, bytes.data, bytes.len) != 0)
 		appender->errnum = errno;
+	appender->len += bytes.len;
 }
 
 static void
@@ -73,18 +76,34 @@ append_bytes(ProtobufCBuffer *base, size_t len, const uint8_t *data)
 	appender->gathered.len = 0;
 }
 
+static int
+finish(struct appender *appender, struct handover_file *file, struct error *error)
+{
+	write_out(appender, buf_span(&appender->gathered));
+	buf_free(&appender->gathered);
+	if (appender->errnum != 0)
+		return error_sys(error, appender->errnum, "cannot write '%s'", RUN_HANDOVER_PATH);
+	file->len += appender->len;
+	return 0;
+}
+
 int
 handover_file_append(struct handover_file *file, const Handover__State *part, struct error *error)
 {
 	struct appender appender = {.base = {append_bytes}, .fd = file->fd};
-	size_t len = handover__state__pack_to_buffer(part, &appender.base);
 
-	write_out(&appender, buf_span(&appender.gathered));
-	buf_free(&appender.gathered);
-	if (appender.errnum != 0)
-		return error_sys(error, appender.errnum, "cannot write '%s'", RUN_HANDOVER_PATH);
-	file->len += len;
-	return 0;
+	handover__state__pack_to_buffer(part, &appender.base);
+	return finish(&appender, file, error);
+}
+
+int
+handover_file_append_packed(
+    struct handover_file *file, void (*pack)(ProtobufCBuffer *), struct error *error)
+{
+	struct appender appender = {.base = {append_bytes}, .fd = file->fd};
+
+	pack(&appender.base);
+	return finish(&appender, file, error);
 }
 
 /* The mapping is the file's own memory, and so takes no more. */
@@ -106,18 +125,20 @@ unmap(struct span contents)
 		munmap((void *)contents.data, contents.len);
 }
 
-/* Cuts off one whole field. False if it is malformed, or there is none. */
+/* Cuts off one field, which with its tag is a part. False if it is malformed, or there is none. */
 static bool
-cut_part(struct span *rest, struct span *part, bool *is_process)
+cut_part(struct span *rest, struct span *part, struct wire_field *field)
 {
-	struct wire_field field;
-
 	part->data = rest->data;
-	if (!wire_cut_field(rest, &field))
-		return false;
+	bool is_cut = wire_cut_field(rest, field);
 	part->len = (size_t)(rest->data - part->data);
-	*is_process = field.number == PROCESSES_FIELD || field.number == EXITS_FIELD;
-	return true;
+	return is_cut;
+}
+
+static bool
+is_process_or_exit(const struct wire_field *field)
+{
+	return field->number == PROCESSES_FIELD || field->number == EXITS_FIELD;
 }
 
 static Handover__State *
@@ -142,12 +163,13 @@ handover_file_read_rest(const struct handover_file *file, struct error *error)
 {
 	struct span contents = map(file), rest = contents, part;
 	struct buf others = {0};
-	bool is_whole = true, is_process;
+	struct wire_field field;
+	bool is_whole = true;
 
-	while (is_whole && rest.len > 0) {
-		is_whole =
-		    cut_part(&rest, &part, &is_process) && (!is_process || is_readable(part));
-		if (is_whole && !is_process)
+	while (is_whole && rest.len > 0 && (is_whole = cut_part(&rest, &part, &field))) {
+		if (is_process_or_exit(&field))
+			is_whole = is_readable(part);
+		else if (field.number != WATCHERS_FIELD)
 			buf_add(&others, part.data, part.len);
 	}
 	Handover__State *state = is_whole ? unpack(buf_span(&others)) : NULL;
@@ -158,23 +180,32 @@ handover_file_read_rest(const struct handover_file *file, struct error *error)
 	return state;
 }
 
+static void
+free_up_to(const struct handover_file *file, size_t end)
+{
+	fallocate(file->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, (off_t)end);
+}
+
 void
-handover_file_take_processes(
-    const struct handover_file *file, void (*take)(Handover__State *, void *), void *context)
+handover_file_take_parts(
+    const struct handover_file *file, const struct handover_file_takers *take, void *context)
 {
 	struct span contents = map(file), rest = contents, bytes;
-	bool is_process;
+	struct wire_field field;
 
-	while (cut_part(&rest, &bytes, &is_process)) {
-		if (!is_process)
-			continue;
-		Handover__State *part = unpack(bytes);
-		if (part == NULL)
-			fatal("out of memory");
-		fallocate(file->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
-		    rest.data - contents.data);
-		take(part, context);
-		handover__state__free_unpacked(part, NULL);
+	while (cut_part(&rest, &bytes, &field)) {
+		if (field.number == WATCHERS_FIELD && take->watcher != NULL) {
+			take->watcher(field.bytes, context);
+			free_up_to(file, contents.len - rest.len);
+		} else if (is_process_or_exit(&field)) {
+			Handover__State *part = unpack(bytes);
+
+			if (part == NULL)
+				fatal("out of memory");
+			free_up_to(file, contents.len - rest.len);
+			take->process_or_exit(part, context);
+			handover__state__free_unpacked(part, NULL);
+		}
 	}
 	unmap(contents);
 }

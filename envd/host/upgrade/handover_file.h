@@ -7,6 +7,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/span.h"
 #include "handover/handover.pb-c.h"
 
 struct handover_file {
@@ -20,9 +21,19 @@ int handover_file_open(struct handover_file *, struct error *);
 void handover_file_remove(struct handover_file *);
 
 int handover_file_append(struct handover_file *, const Handover__State *part, struct error *);
+/* For a part that packs itself. */
+int handover_file_append_packed(
+    struct handover_file *, void (*pack)(ProtobufCBuffer *), struct error *);
 
-/* Checks all of it, and returns everything but the processes and exits. The caller frees that. */
+/* Checks it, and returns everything but the processes, exits and watchers. The caller frees that.
+ */
 Handover__State *handover_file_read_rest(const struct handover_file *, struct error *);
-/* Passes on each process and exit as a part of its own. It destroys the file's contents. */
-void handover_file_take_processes(const struct handover_file *,
-    void (*take)(Handover__State *part, void *context), void *context);
+
+struct handover_file_takers {
+	void (*process_or_exit)(Handover__State *part, void *context);
+	void (*watcher)(struct span packed, void *context); /* may be NULL */
+};
+
+/* Passes on each of those as a part of its own, and destroys the file's contents as it goes. */
+void handover_file_take_parts(
+    const struct handover_file *, const struct handover_file_takers *, void *context);

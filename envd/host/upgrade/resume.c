@@ -32,7 +32,7 @@ struct outcome {
 
 static struct timer init_deadline;
 
-/* Everything but the processes and exits. */
+/* Everything but the processes, exits and watchers. */
 static Handover__State *
 read_state(struct handover_file *file, struct error *error)
 {
@@ -140,6 +140,15 @@ restore_process(Handover__State *part, void *context)
 	outcome->exits.lost += lost.exits;
 }
 
+static void
+restore_watcher(struct span packed, void *context)
+{
+	struct outcome *outcome = context;
+
+	outcome->watchers.carried++;
+	outcome->watchers.lost += !watch_handover_restore(packed);
+}
+
 /* It holds a port that the daemon now relays itself. */
 static void
 kill_bridge(pid_t pid)
@@ -167,8 +176,8 @@ restore(const struct handover_file *file, const Handover__State *state, struct o
 	freeze_state_adopt(state->guest_frozen, state->n_guest_frozen);
 	timer_start(&init_deadline, UPGRADE_INIT_MS, on_init_deadline);
 
-	handover_file_take_processes(file, restore_process, outcome);
-	outcome->watchers = (struct tally){state->n_watchers, watch_handover_restore(state)};
+	handover_file_take_parts(
+	    file, &(struct handover_file_takers){restore_process, restore_watcher}, outcome);
 
 	for (size_t i = 0; i < state->n_mounts; i++)
 		volumes_restore(state->mounts[i]->path, state->mounts[i]->lifecycle_id);

@@ -200,9 +200,11 @@ def test_a_failed_handover_leaves_forwarding_to_the_record(resume, sandbox, peer
 
 def test_nonsense_in_the_file_cannot_take_the_daemons_descriptors(resume):
     processes = [{}, {1: 1, 6: 3, 7: 4, 8: 5, 9: 6}, {1: 2**32 - 1, 4: "odd", 6: 200, 7: 200}]
-    client = resume({1: 1, 3: processes, 4: {}, 5: {}, 6: {}, 10: [0, -1]})
+    watchers = [{}, 7, b"\x0a\x7f", {1: "w", 2: "/tmp", 5: b"\x0a\x7f"}]
+    client = resume({1: 1, 3: processes, 4: {}, 5: watchers, 6: {}, 10: [0, -1]})
     outcome = init_after_upgrade(client)
     assert (outcome["failed"], outcome["procs"], outcome["procs_failed"]) == (False, 3, 3)
+    assert (outcome["watchers"], outcome["watchers_failed"]) == (4, 4)
     assert client.run("echo well").stdout == b"well\n"
 
 

@@ -63,6 +63,26 @@ def test_neither_image_holds_the_output_beside_the_file(client, daemon, sandbox)
     assert_output_is_kept(client, talkers)
 
 
+@pytest.mark.release_only
+def test_uncollected_events_are_never_all_unpacked(client, daemon, sandbox):
+    client.codec = "proto"
+    client.init()
+    sandbox.sh("mkdir /tmp/watched")
+    watcher = client.call("CreateWatcher", {"path": "/tmp/watched"})
+    names = [f"{number:020}" for number in range(80_000)]
+    for first in range(0, len(names), 8000):  # Fewer at a time than the kernel queues.
+        sandbox.sh(f"cd /tmp/watched; seq -f %020.0f {first} {first + 7999} | xargs mkdir")
+    held = daemon.memory("RssAnon")
+    daemon.reset_peak_memory()
+    assert post_upgrade(client, b'#!/bin/sh\nrm "$0"; exec envd -version\n').status == 500
+    assert daemon.memory("VmHWM") < held + 6 * MIB
+    upgrade(client)
+    assert init_after_upgrade(client) == NOTHING_CARRIED | {"watchers": 1}
+    assert daemon.memory("VmHWM") < held + 6 * MIB
+    events = client.call("GetWatcherEvents", watcher)["events"]
+    assert [event["name"] for event in events] == names
+
+
 @pytest.mark.parametrize("limit", [64, 256, pytest.param(4096, marks=pytest.mark.heavy)])
 def test_whatever_could_be_started_can_be_handed_over(start_daemon, limit):
     client = start_daemon(rlimits={"nofile": (min(limit, 1024), limit)}).client
