@@ -1,5 +1,5 @@
 /* The handover file: whatever is restored from it can be saved again. */
-#include "filesystem/service.h"
+#include "filesystem/watch/handover.h"
 #include "filesystem/watch/polling.h"
 #include "fuzz.h"
 #include "process/handover.h"

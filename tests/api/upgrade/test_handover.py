@@ -176,11 +176,11 @@ def test_forwarding_that_was_off_is_off_from_the_start(resume, sandbox, peer, se
 
 @pytest.mark.parametrize("record", [None, "off"])
 def test_a_handover_without_the_switch_forwards_with_no_hold(
-    start_hosted,
+    start_hosted,  # noqa: F811
     sandbox,
     peer,
-    server,
-    record,  # noqa: F811
+    server,  # noqa: F811
+    record,
 ):
     if record:
         sandbox.write(RECORD, record)
