@@ -8,6 +8,9 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
+/* This one takes a description, and replaces the daemon's. */
+#undef require
+
 static inline void
 require(bool condition, const char *what)
 {

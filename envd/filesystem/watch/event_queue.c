@@ -144,15 +144,24 @@ event_queue_drop_first(struct event_queue *queue)
 	}
 }
 
-Filesystem__FilesystemEvent *
-event_queue_read(const struct event_queue *queue, size_t *cursor, struct arena *arena)
+bool
+event_queue_read_packed(const struct event_queue *queue, size_t *cursor, struct span *packed)
 {
 	size_t offset = queue->first + *cursor;
 
 	if (offset == queue->records.len)
+		return false;
+	*packed = (struct span){bytes_at(queue, offset), header_at(queue, offset).len};
+	*cursor += sizeof(struct event_header) + packed->len;
+	return true;
+}
+
+Filesystem__FilesystemEvent *
+event_queue_read(const struct event_queue *queue, size_t *cursor, struct arena *arena)
+{
+	struct span packed;
+
+	if (!event_queue_read_packed(queue, cursor, &packed))
 		return NULL;
-	struct event_header header = header_at(queue, offset);
-	*cursor += sizeof header + header.len;
-	return codec_unpack_own(&filesystem__filesystem_event__descriptor,
-	    (struct span){bytes_at(queue, offset), header.len}, arena);
+	return codec_unpack_own(&filesystem__filesystem_event__descriptor, packed, arena);
 }

@@ -28,3 +28,5 @@ void event_queue_drop_first(struct event_queue *);
 /* Unpacks the event at a cursor, which starts as 0, and steps past it. NULL after the last. */
 Filesystem__FilesystemEvent *event_queue_read(
     const struct event_queue *, size_t *cursor, struct arena *);
+/* The same, without unpacking it. False after the last. */
+bool event_queue_read_packed(const struct event_queue *, size_t *cursor, struct span *packed);

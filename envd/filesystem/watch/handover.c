@@ -8,9 +8,12 @@
 #include "base/timestamp.h"
 #include "filesystem/entries/entry_info.h"
 #include "filesystem/watch/polling.h"
+#include "rpc/wire.h"
 
 /* Twice the longest tick of the kernel's clock. */
 #define MOST_TICK_WAIT_MS 20
+#define WATCHERS_FIELD 5
+#define UNCOLLECTED_FIELD 5
 
 static char *
 copy_text(const char *text, struct arena *arena)
@@ -18,6 +21,7 @@ copy_text(const char *text, struct arena *arena)
 	return entry_info_text(arena_strdup(arena, text), arena);
 }
 
+/* All but its events. */
 static Handover__Watcher *
 save_watcher(const struct polling_watcher *watcher, uint64_t now_ns, struct arena *arena)
 {
@@ -25,7 +29,6 @@ save_watcher(const struct polling_watcher *watcher, uint64_t now_ns, struct aren
 	struct watch *watch = watcher->watch;
 	bool is_up_to_date = watch_has_reached(watch, watch_mark(watch));
 	const struct watch_options *options = watch_options(watch);
-	const struct event_queue *queue = watch_queue(watch);
 	const struct error *failure = watch_error(watch);
 	struct error loss;
 
@@ -35,10 +38,6 @@ save_watcher(const struct polling_watcher *watcher, uint64_t now_ns, struct aren
 	saved->unwatched_since_ns = now_ns;
 	saved->recursive = options->recursive;
 	saved->include_entry = options->include_entry;
-	saved->uncollected = arena_alloc(arena, queue->count * sizeof *saved->uncollected);
-	for (size_t cursor = 0; saved->n_uncollected < queue->count;)
-		saved->uncollected[saved->n_uncollected++] =
-		    event_queue_read(queue, &cursor, arena);
 
 	if (!is_up_to_date) {
 		error_set(&loss, ERROR_RESOURCE_EXHAUSTED,
@@ -68,28 +67,86 @@ settled_time_ns(void)
 	return now;
 }
 
-void
-watch_handover_save(Handover__State *state, struct arena *arena)
+/* Returns the length of the tag and size that begin a field, and writes them unless out is NULL. */
+static size_t
+begin_field(ProtobufCBuffer *out, uint32_t number, size_t len)
 {
-	size_t count = 0;
+	struct buf head = {0};
 
-	list_each (link, polling_watchers())
-		count++;
-	state->watchers = arena_alloc(arena, count * sizeof *state->watchers);
-	state->n_watchers = 0;
-	uint64_t now = count > 0 ? settled_time_ns() : 0;
+	wire_begin_bytes(&head, number, len);
+	if (out != NULL)
+		out->append(out, head.len, (const uint8_t *)head.data);
+	len = head.len;
+	buf_free(&head);
+	return len;
+}
+
+static void
+write_watcher(ProtobufCBuffer *out, const Handover__Watcher *saved, const struct event_queue *queue)
+{
+	size_t len = protobuf_c_message_get_packed_size(&saved->base);
+	struct span event;
+
+	for (size_t cursor = 0; event_queue_read_packed(queue, &cursor, &event);)
+		len += begin_field(NULL, UNCOLLECTED_FIELD, event.len) + event.len;
+	begin_field(out, WATCHERS_FIELD, len);
+	protobuf_c_message_pack_to_buffer(&saved->base, out);
+	for (size_t cursor = 0; event_queue_read_packed(queue, &cursor, &event);) {
+		begin_field(out, UNCOLLECTED_FIELD, event.len);
+		out->append(out, event.len, (const uint8_t *)event.data);
+	}
+}
+
+void
+watch_handover_save(ProtobufCBuffer *out)
+{
+	uint64_t now = list_is_empty(polling_watchers()) ? 0 : settled_time_ns();
+	struct arena arena = {0};
+
 	list_each (link, polling_watchers()) {
 		const struct polling_watcher *watcher =
 		    container_of(link, struct polling_watcher, link);
 
 		if (watcher->creator == NULL)
-			state->watchers[state->n_watchers++] = save_watcher(watcher, now, arena);
+			write_watcher(
+			    out, save_watcher(watcher, now, &arena), watch_queue(watcher->watch));
+		arena_free(&arena);
 	}
+}
+
+/* Queues the events of a packed watcher, and unpacks the rest of it. NULL if that is malformed. */
+static Handover__Watcher *
+read_watcher(struct span packed, struct event_queue *events, struct error *loss)
+{
+	struct buf others = {0};
+	struct wire_field field;
+
+	for (struct span before = packed; wire_cut_field(&packed, &field); before = packed) {
+		if (field.number != UNCOLLECTED_FIELD) {
+			buf_add(&others, before.data, before.len - packed.len);
+		} else if (loss->code == ERROR_NONE) {
+			Filesystem__FilesystemEvent *event = filesystem__filesystem_event__unpack(
+			    NULL, field.bytes.len, (const uint8_t *)field.bytes.data);
+
+			if (event == NULL)
+				error_set(
+				    loss, ERROR_DATA_LOSS, "events were damaged in an upgrade");
+			else
+				event_queue_add(events, event, loss);
+			protobuf_c_message_free_unpacked((ProtobufCMessage *)event, NULL);
+		}
+	}
+	Handover__Watcher *saved = packed.len > 0
+	    ? NULL
+	    : handover__watcher__unpack(NULL, others.len, (const uint8_t *)buf_span(&others).data);
+	buf_free(&others);
+	return saved;
 }
 
 /* False if it is lost. One that has an id then stays, to tell its client why. */
 static bool
-restore_watcher(const Handover__Watcher *saved)
+restore_watcher(
+    const Handover__Watcher *saved, struct event_queue *events, const struct error *loss)
 {
 	/* If it is on a network mount, that was allowed when it was made. */
 	const struct watch_options options = {
@@ -103,17 +160,13 @@ restore_watcher(const Handover__Watcher *saved)
 	};
 	struct polling_watcher *watcher =
 	    saved->path[0] == '/' ? polling_watcher_new(saved->id) : NULL;
-	struct event_queue events = {0};
+	bool is_whole = loss->code == ERROR_NONE;
 	struct error error;
-	bool is_whole = true;
 
 	if (watcher == NULL)
 		return false;
-	for (size_t i = 0; is_whole && i < saved->n_uncollected; i++)
-		is_whole = event_queue_add(&events, saved->uncollected[i], &error) == 0;
-
 	if (!is_whole) {
-		watcher->watch = watch_finished(&options, WATCH_FAILED, &error);
+		watcher->watch = watch_finished(&options, WATCH_FAILED, loss);
 	} else if (saved->failure_code != 0) {
 		bool is_known = saved->failure_code <= ERROR_UNAUTHENTICATED;
 
@@ -125,18 +178,21 @@ restore_watcher(const Handover__Watcher *saved)
 	} else {
 		watcher->watch = watch_start(&options, polling_on_change, watcher);
 	}
-	watch_put_back(watcher->watch, &events);
+	watch_put_back(watcher->watch, events);
 	return is_whole;
 }
 
-size_t
-watch_handover_restore(const Handover__State *state)
+bool
+watch_handover_restore(struct span packed)
 {
-	size_t lost = 0;
+	struct event_queue events = {0};
+	struct error loss = {0};
+	Handover__Watcher *saved = read_watcher(packed, &events, &loss);
+	bool is_restored = saved != NULL && restore_watcher(saved, &events, &loss);
 
-	for (size_t i = 0; i < state->n_watchers; i++)
-		lost += !restore_watcher(state->watchers[i]);
-	return lost;
+	protobuf_c_message_free_unpacked((ProtobufCMessage *)saved, NULL);
+	event_queue_free(&events);
+	return is_restored;
 }
 
 static void
