@@ -7,6 +7,7 @@ test-clients: guest
 test-guest: guest build/rootfs/debian.ext4 build/rootfs/openrc.ext4
 	scripts/setup-clients python
 	ENVD_TEST_IMAGES='busybox debian' scripts/pytest -q tests/guest/test_sdk.py \
+		tests/guest/test_boot.py \
 		tests/guest/slow_test_*.py $(PYTEST_FLAGS)
 
 include tests/guest/nfs/rules.mk

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from api.upgrade.helpers import answers
+from support import paths
 from support.client import Client
 from support.waiting import wait_until
 
@@ -82,3 +83,9 @@ def test_a_daemon_that_cannot_start_ends_the_container(
     assert container.wait() == status
     assert cause in container.output
     assert container.output.endswith("the daemon cannot start; giving up\n")
+
+
+def test_openrcs_script_reads_a_defaults_file_from_windows(sandbox):
+    sandbox.write("/etc/default/envd", '\ufeffENVD_FLAGS="-isnotfc"\r\n')
+    sandbox.install(paths.REPOSITORY / "rootfs/envd.openrc", "/tmp/script")
+    assert sandbox.sh(["sh", "-c", '. /tmp/script; echo "$command_args"']) == "-isnotfc\n"
