@@ -2,6 +2,7 @@
 
 #include "base/address.h"
 #include "base/alloc.h"
+#include "base/utf8.h"
 #include "sandbox/caller.h"
 #include "sandbox/defaults.h"
 #include "sandbox/presets.h"
@@ -14,7 +15,7 @@ enum flag_kind {
 	FLAG_LEVEL,
 	FLAG_TEXT,
 	/* These may be repeated. */
-	FLAG_LIST,
+	FLAG_COMMANDS,
 	FLAG_ADDRESSES,
 	FLAG_VARIABLES,
 };
@@ -23,7 +24,7 @@ static const char *const expectations[] = {
     [FLAG_BOOL] = "true or false",
     [FLAG_PORT] = "a number from 0 to 65535",
     [FLAG_LEVEL] = "debug, info, warn, error or off",
-    [FLAG_LIST] = "a value",
+    [FLAG_COMMANDS] = "a command, in UTF-8",
     [FLAG_ADDRESSES] = "tcp:HOST:PORT, unix:PATH or vsock:PORT",
     [FLAG_VARIABLES] = "NAME=VALUE",
 };
@@ -64,6 +65,8 @@ static const struct flag flags[] = {
     {"resume-handover", FLAG_BOOL, AT(resume_handover), NULL, "started by a live upgrade"},
     {"seccomp-trap", FLAG_BOOL, AT(seccomp_trap), NULL,
 	"for tests: a system call that the filter refuses ends the daemon"},
+    {"start", FLAG_COMMANDS, AT(services), NULL,
+	"a command to run as a service, and again when it fails; may be repeated"},
     {"timeout-kills-group", FLAG_BOOL, AT(timeout_kills_group), NULL,
 	"a command's deadline kills its whole process group"},
     {"token-file", FLAG_TEXT, AT(token_file), NULL, "a file that holds the access token"},
@@ -119,9 +122,9 @@ set_flag(struct options *options, const struct flag *flag, const char *value)
 	case FLAG_LEVEL:
 		options->has_log_level = true;
 		return log_parse_level(value, member);
-	case FLAG_LIST:
+	case FLAG_COMMANDS:
 		words_add(member, (char *)value);
-		return value[0] != '\0';
+		return value[0] != '\0' && utf8_is_text(span_of(value));
 	case FLAG_ADDRESSES:
 		words_add(member, (char *)value);
 		return address_parse(

@@ -17,7 +17,7 @@ struct options {
 	bool isnotfc, no_cgroups, no_seccomp, seccomp_trap;
 	bool verbose, resume_handover, timeout_kills_group;
 	const char *token_file, *user, *workdir; /* each may be NULL */
-	struct words listeners, variables;
+	struct words listeners, services, variables;
 	bool inherit_env, has_log_level;
 	enum log_level log_level;
 	struct words strays;                     /* the words that were ignored */

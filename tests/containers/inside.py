@@ -38,7 +38,7 @@ def token(_sbx, _e2b):
 
 
 def identity(sbx, _e2b):
-    return sbx.commands.run("echo $(id -u) $PWD $FROM_IMAGE $PATH").stdout
+    return sbx.commands.run("echo $(id -u) $PWD $FROM_IMAGE ${PATH%%:*}").stdout
 
 
 def another_user(sbx, e2b):
@@ -114,18 +114,31 @@ def metrics(_sbx, _e2b):
     return 0 < figures["mem_used"] <= figures["mem_total"] and figures["cpu_count"] > 0
 
 
-def unfiltered_threads(sbx, _e2b):
-    """gVisor lists no filter in /proc, and runc has one of its own, so ask what goes with ours."""
-    pid = sbx.commands.run("echo $PPID").stdout.strip()
-    return [
-        re.findall("Seccomp.*|NoNew.*", s.read_text())
-        for s in Path(f"/proc/{pid}/task").glob("*/status")
-    ]
+def filters(sbx, _e2b):
+    """Whether the first thread is as confined as a command, and whether the loop is more so."""
+
+    def confinement(status):
+        return re.findall("Seccomp.*", status)
+
+    pid = int(sbx.commands.run("echo $PPID").stdout)
+    command = confinement(sbx.commands.run("cat /proc/self/status").stdout)
+    threads = sorted(Path(f"/proc/{pid}/task").iterdir(), key=lambda each: int(each.name))
+    first, loop = (confinement((each / "status").read_text()) for each in threads[:2])
+    return [first == command, loop > command]
+
+
+def services(sbx, _e2b):
+    def pids():
+        return [each.pid for each in sbx.commands.list() if each.tag == "service-1"]
+
+    (first,) = wait_until(pids)
+    sbx.commands.run(f"kill {first}")
+    return bool(wait_until(lambda: set(pids()) - {first}))
 
 
 FEATURES = [
     *(token, identity, another_user, commands, terminal, files, metadata, watches, ports),
-    *(metrics, unfiltered_threads),
+    *(metrics, filters, services),
 ]
 
 

@@ -127,7 +127,7 @@ def _write_root(root, setup):
 
 def _configuration(setup):
     daemon = ["/envd", "-isnotfc", "-seccomp-trap", *setup.flags]
-    shell = ["/bin/sh", "-c", 'trap exit TERM; "$@" & wait', "sh"]
+    shell = ["/bin/sh", "-c", 'trap "exit 0" TERM; "$@" & wait', "sh"]
     capabilities = DOCKERS_CAPABILITIES if setup.has_capabilities else []
     sets = ["bounding"] if setup.uid else ["bounding", "effective", "permitted"]
     mounts = [

@@ -84,6 +84,7 @@ static char *const refusals[][2] = {
     {"-verbose=yes", "-verbose needs true or false, not 'yes'"},
     {"-verbose=", "-verbose needs true or false, not ''"},
     {"-port", "-port needs a value"},
+    {"-start=", "-start needs a command, in UTF-8, not ''"},
     {"-env=PATH", "-env needs NAME=VALUE, not 'PATH'"},
     {"-env==x", "-env needs NAME=VALUE, not '=x'"},
     {"-listen=80", "-listen needs tcp:HOST:PORT, unix:PATH or vsock:PORT, not '80'"},
