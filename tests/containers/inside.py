@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import signal
 import socket
 import traceback
 import urllib.error
@@ -136,9 +137,21 @@ def services(sbx, _e2b):
     return bool(wait_until(lambda: set(pids()) - {first}))
 
 
+def restart(sbx, _e2b):
+    """How many copies of the service run after a crash, where init mode can keep state."""
+    if Path("/proc/1/comm").read_text() != "init\n" or not Path("/run/e2b").exists():
+        return None
+    pid = int(sbx.commands.run("echo $PPID").stdout)
+    os.kill(pid, signal.SIGKILL)
+    wait_until(lambda: not Path(f"/proc/{pid}").exists(), "the daemon to end")
+    wait_until(lambda: connect("127.0.0.1", 49983), "the next daemon").close()
+    sbx.commands.run("true")
+    return int(sbx.commands.run("cat /proc/*/cmdline | grep -zcx '[7]777'").stdout)
+
+
 FEATURES = [
     *(token, identity, another_user, commands, terminal, files, metadata, watches, ports),
-    *(metrics, filters, services),
+    *(metrics, filters, services, restart),
 ]
 
 

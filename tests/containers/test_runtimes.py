@@ -11,7 +11,7 @@ from containers.runtime import COMMANDS, Container, Setup
 
 pytestmark = pytest.mark.heavy
 
-FLAGS = ("-inherit-env", "-token-file=/etc/token", "-forward-addr=127.0.0.2", "-start=sleep 1000")
+FLAGS = ("-inherit-env", "-token-file=/etc/token", "-forward-addr=127.0.0.2", "-start=sleep 7777")
 USERS = {
     "root": {},
     "no capabilities": {"has_capabilities": False},
@@ -47,7 +47,10 @@ def test_every_feature_works(runtime, user, is_first_process, is_read_only):
 
     another_user = seen.pop("another_user")
     assert another_user == "user\n" if user == "root" else "PERMISSION_DENIED" in another_user
-    assert seen == EXPECTED | {"identity": f"{setup.uid} /app yes /app/bin\n"}
+    assert seen == EXPECTED | {
+        "identity": f"{setup.uid} /app yes /app/bin\n",
+        "restart": 1 if is_first_process and not is_read_only and setup.uid == 0 else None,
+    }
     assert status == 0
 
 
