@@ -101,13 +101,15 @@ def watches(sbx, _e2b):
 
 
 def ports(sbx, _e2b):
-    perl = """$s = IO::Socket::INET->new(LocalAddr => "127.0.0.1:3000", Listen => 1);
-        print {$s->accept} "hello"; sleep"""
+    """The server numbers its clients, so that a connection which nobody made would show."""
+    perl = """$s = IO::Socket::INET->new(LocalAddr => "127.0.0.1:3000", Listen => 5);
+        print {$s->accept} ++$n while 1"""
     sbx.commands.run(f"perl -MIO::Socket::INET -e '{perl}'", background=True)
-    with wait_until(lambda: connect("127.0.0.2", 3000), "the port to be forwarded") as relay:
-        greeting = relay.recv(5).decode()
+    for _ in range(100):
+        with wait_until(lambda: connect("127.0.0.2", 3000), "the port to be forwarded") as relay:
+            number = int(relay.recv(9))
     (port,) = (p for p in call("/ports.Ports/List", b"{}")["ports"] if p["port"] == 3000)
-    return [greeting, port["process"]["name"]]
+    return [number, port["process"]["name"]]
 
 
 def metrics(_sbx, _e2b):

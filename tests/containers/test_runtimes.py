@@ -29,7 +29,7 @@ EXPECTED = {
     "files": ["/tmp/f/d", "/tmp/f/d/b", "second", 3_000_000, False],
     "metadata": {"colour": "red"},
     "watches": ["d", "d/f"],
-    "ports": ["hello", "perl"],
+    "ports": [100, "perl"],
     "metrics": True,
     "filters": [True, True],
     "services": True,
