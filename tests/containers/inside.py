@@ -44,7 +44,7 @@ def identity(sbx, _e2b):
 
 def another_user(sbx, e2b):
     try:
-        return sbx.commands.run("id -un >/dev/stdout", user="user").stdout
+        return sbx.commands.run("id -un", user="user").stdout
     except e2b.SandboxException as refusal:
         return str(refusal)
 

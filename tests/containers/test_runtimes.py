@@ -43,7 +43,7 @@ def test_every_feature_works(runtime, user, is_first_process, is_read_only):
     with contextlib.closing(Container(runtime, setup)) as container:
         seen = json.loads(container.run_client("containers.inside"))
         status = container.stop()
-        print(container.output)
+        print(container.output, *seen.values(), sep="\n")
 
     another_user = seen.pop("another_user")
     assert another_user == "user\n" if user == "root" else "PERMISSION_DENIED" in another_user
