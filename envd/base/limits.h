@@ -188,5 +188,9 @@
 #define PID1_FAILED_STARTS 3
 #define PID1_FAILED_START_MS 10000
 
+/* Before a service that has failed starts again. A run as long as the second resets the pause. */
+#define SERVICE_FIRST_PAUSE_MS 100
+#define SERVICE_LONGEST_PAUSE_MS 30000
+
 #define FLAG_FILE_BYTES MIB
 #define TOKEN_FILE_BYTES (4 * KIB)

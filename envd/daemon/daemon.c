@@ -15,6 +15,7 @@
 #include "host/upgrade/upgrade.h"
 #include "ports/ports.h"
 #include "process/process.h"
+#include "process/supervisor.h"
 #include "sandbox/restart_state.h"
 #include "sandbox/run_directory.h"
 #include "spawn/cgroup.h"
@@ -157,5 +158,6 @@ daemon_serve(const struct options *options)
 	if (options->resume_handover)
 		resume_from_handover();
 	start_listening(options);
+	supervisor_start(options->services.items, options->services.count);
 	uv_run(uv_default_loop(), UV_RUN_DEFAULT);
 }

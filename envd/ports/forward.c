@@ -67,14 +67,28 @@ settle_attempt(struct forward *forward)
 	return true;
 }
 
+/* Under gVisor an attempt may merely be slow, and to drop it would show the server a false client.
+ */
+static bool
+is_attempt_ignored(int attempt)
+{
+	struct tcp_info info = {0};
+
+	return getsockopt(attempt, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}) != 0 ||
+	    info.tcpi_unacked > 0;
+}
+
 static void
 dial(struct forward *forward)
 {
 	uint64_t pause_ms = min_size(1 + forward->waited_ms / 4, LONGEST_DIAL_PAUSE_MS);
 
-	fd_close(&forward->attempt);
-	if (forward->waited_ms < PORTS_DIAL_TIMEOUT_MS)
+	if (forward->waited_ms >= PORTS_DIAL_TIMEOUT_MS) {
+		fd_close(&forward->attempt);
+	} else if (forward->attempt < 0 || is_attempt_ignored(forward->attempt)) {
+		fd_close(&forward->attempt);
 		forward->attempt = listener_dial(&forward->server);
+	}
 	if (forward->attempt < 0) {
 		drop_client(forward);
 	} else if (!settle_attempt(forward)) {

@@ -19,30 +19,37 @@ machine_boot(struct buf *text, struct error *error)
 	return span_cut(&rest, '\n');
 }
 
-/* Empty if hidepid keeps process 1 from view. */
-static struct span
-first_process_start(struct buf *stat)
+char *
+boot_identify_process(pid_t pid)
 {
+	char *path = xasprintf("/proc/%d/stat", pid), *identity = NULL;
+	struct buf stat = {0};
 	struct error hidden;
 	struct span field = {0};
 
-	file_read("/proc/1/stat", stat, &hidden);
-	struct span rest = span_of(strrchr(buf_text(stat), ')'));
+	file_read(path, &stat, &hidden);
+	struct span rest = span_of(strrchr(buf_text(&stat), ')'));
+	bool is_alive = rest.len > 2 && rest.data[2] != 'Z';
 	for (int i = 0; i <= START_TIME_FIELD; i++)
 		field = span_cut(&rest, ' ');
-	return field;
+	if (is_alive)
+		identity = xasprintf("%d %.*s", pid, SPAN_ARG(field));
+	buf_free(&stat);
+	free(path);
+	return identity;
 }
 
 /* A container shares the machine's boot id, so the start of its first process counts too. */
 char *
 boot_identify(struct error *error)
 {
-	struct buf id = {0}, stat = {0};
-	struct span machine = machine_boot(&id, error), start = first_process_start(&stat);
+	struct buf id = {0};
+	struct span machine = machine_boot(&id, error);
+	char *first = boot_identify_process(1); /* NULL under hidepid */
 	char *identity =
-	    machine.len > 0 ? xasprintf("%.*s %.*s", SPAN_ARG(machine), SPAN_ARG(start)) : NULL;
+	    machine.len > 0 ? xasprintf("%.*s %s", SPAN_ARG(machine), span_of(first).data) : NULL;
 
 	buf_free(&id);
-	buf_free(&stat);
+	free(first);
 	return identity;
 }

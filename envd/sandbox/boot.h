@@ -1,7 +1,12 @@
 /* Tells this boot of the machine or container from every other. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "base/error.h"
 
 /* A text that the caller frees, or NULL if /proc does not say. */
 char *boot_identify(struct error *);
+/* The pid and its start time, which tell it from a later use of the number. NULL if it has ended.
+ */
+char *boot_identify_process(pid_t);

@@ -20,6 +20,7 @@
 #define RUN_CPU_TARGET_PATH RUN_DIRECTORY "/cpu-target"
 #define RUN_FORWARDING_PATH RUN_DIRECTORY "/localhost-forwarding"
 #define RUN_RESTART_PREFIX RUN_DIRECTORY "/envd-" /* and then the port */
+#define RUN_SERVICES_PATH RUN_DIRECTORY "/envd-services.json"
 #define RUN_HANDOVER_PATH RUN_DIRECTORY "/envd-handover.pb"
 
 /* Makes the directory if it is missing. A failure shows at the first write. */

@@ -331,15 +331,45 @@ run_launcher(void *context)
 	leave(0);
 }
 
+/* Makes a child as a launcher does. Its pid stays in *child only if it has become the daemon's. */
+static int
+run_trial(void *child)
+{
+	long pid = CALL(SYS_clone, CLONE_PARENT | CLONE_VM | CLONE_VFORK | SIGCHLD);
+
+	if (pid != 0)
+		*(long *)child = pid > 0 && CALL(SYS_wait4, pid) == pid ? 0 : pid;
+	leave(0);
+}
+
+/* Older gVisor ignores CLONE_PARENT, and qemu-user shares memory only among threads. */
+static bool
+can_use_launcher(struct setup *setup)
+{
+	static long child = -1; /* negative until a trial has had a result */
+
+	if (child < 0) {
+		pid_t trial = clone(run_trial, setup->stack + sizeof setup->stack,
+		    CLONE_VM | CLONE_VFORK | SIGCHLD, &child);
+
+		if (trial > 0)
+			CALL(SYS_wait4, trial);
+		if (child > 0)
+			CALL(SYS_wait4, child);
+	}
+	return child > 0;
+}
+
 int
 spawn_setup_launch(struct setup *setup)
 {
-	setup->launcher =
-	    clone(run_launcher, setup->stack + sizeof setup->stack, CLONE_VM | SIGCHLD, setup);
-	if (setup->launcher > 0 || errno != EINVAL)
+	if (can_use_launcher(setup)) {
+		setup->launcher = clone(
+		    run_launcher, setup->stack + sizeof setup->stack, CLONE_VM | SIGCHLD, setup);
 		return setup->launcher > 0 ? 0 : errno;
+	}
 
-	/* qemu-user shares memory only among threads. There the child is a copy, and leads. */
+	/* The child is then a copy, and leads its session. */
 	long pid = CALL(SYS_clone, SIGCHLD);
 	if (pid == 0) {
 		begin_session(setup);
