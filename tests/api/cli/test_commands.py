@@ -1,6 +1,7 @@
 """envd ps, kill, logs, ports and health, and what all the subcommands share."""
 
 import json
+import os
 import re
 import signal
 import socket
@@ -173,6 +174,17 @@ def test_mistakes_are_named(daemon, sandbox):
     ]:
         status, _, errors = run(sandbox, *arguments)
         assert (status, problem in errors, "secret" in errors) == (expected, True, False), errors
+
+
+@pytest.mark.release_only  # LeakSanitizer cannot inspect a first process.
+def test_as_process_1_no_word_is_a_subcommand(start_daemon, sandbox):
+    container = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"]
+    word_first = ["sh", "-c", 'exec "$0" health "$@"']
+    sandbox.write("/etc/envd/flags", "-isnotfc -no-cgroups")
+    daemon = start_daemon("-env=A=1", wrapper=[*container, *word_first])
+    assert daemon.client.run("cat /proc/1/comm; echo $A").stdout == b"init\n1\n"
+    os.kill(daemon.children()[0], signal.SIGTERM)
+    assert daemon.wait() == 0
 
 
 def test_the_help_shows_each_subcommand(daemon, sandbox):

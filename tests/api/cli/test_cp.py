@@ -84,6 +84,16 @@ def test_a_broken_connection_keeps_the_old_file(daemon, sandbox, paths):
     assert sandbox.sh("cd /tmp/d; ls -A; cat f") == "f\nold"
 
 
+@pytest.mark.release_only  # LeakSanitizer cannot work under strace.
+def test_a_stale_handle_of_the_destination_is_opened_again(daemon, sandbox):
+    sandbox.write("/tmp/s/d/f", "x")
+    stale = "strace -o /tmp/trace -P /tmp/out -e trace=openat -e inject=openat:error=ESTALE:when=3"
+    assert (
+        sandbox.sh(f"mkdir /tmp/out; {stale} envd cp :/tmp/s/. /tmp/out && cat /tmp/out/d/f") == "x"
+    )
+    assert b"(INJECTED)" in sandbox.read("/tmp/trace")
+
+
 def test_progress_shows_on_a_terminal(daemon, sandbox):
     sandbox.write("/tmp/f", bytes(3 * MIB))
     for paths in ("/tmp/f", ":/tmp/in"), (":/tmp/f", "/tmp/out"):

@@ -9,7 +9,8 @@ import tarfile
 
 import pytest
 
-from api.files.helpers import GZIPPED, KIB, MIB, attributes, failure, small_disk
+from api.files.helpers import GZIPPED, KIB, MIB, attributes, failure, noise, small_disk
+from api.files.test_filesystems import volume  # noqa: F401 (a fixture)
 from api.files.trees import (
     archive,
     describe,
@@ -20,6 +21,8 @@ from api.files.trees import (
     member,
     symlink,
 )
+from api.files.volumes import VOLUME
+from api.filesystem.helpers import Watcher
 from api.upgrade.helpers import upgrade
 from support.waiting import wait_until
 
@@ -337,6 +340,27 @@ def test_an_empty_archive_and_a_content_encoding(client, sandbox):
     assert post_tar(client, archive()).json()["entries"] == 0
     assert names(sandbox) == []
     assert post_tar(client, gzip.compress(GOOD), headers=GZIPPED).json()["entries"] == 2
+
+
+def test_each_kind_of_filesystem_takes_an_archive(client, volume):  # noqa: F811
+    for small, large in (b"colour=yellow", noise(2 * MIB)), (b"colour=red", noise(MIB)):
+        members = [directory("d"), member("d/small", small, mode=0o750), member("d/e/large", large)]
+        members += [symlink("d/link", "missing")] * volume.has_symbolic_links
+        members += [hard_link("d/twin", "d/small")] * volume.has_hard_links
+        response = post_tar(client, archive(*members), f"{VOLUME}/top", username="user")
+        assert response.status == 200, response.body
+        assert (volume.stored("top/d/small"), volume.stored("top/d/e/large")) == (small, large)
+    found = client.run(f"cd {VOLUME}/top; find . ! -type d -printf '%P\\n'").stdout.decode().split()
+    assert sorted(found) == sorted(info.name for info, _ in members[1:])
+    if volume.has_owners_and_modes:
+        assert client.run(f"stat -c '%U %a %Y' {VOLUME}/top/d/small").stdout == b"user 750 0\n"
+
+
+def test_a_watcher_sees_each_file_and_no_temporary_name(client, sandbox):
+    sandbox.write(f"{TOP}/old", "old")
+    watcher = Watcher(client, TOP)
+    post_tar(client, archive(member("old", NEW), member("large", bytes(2 * MIB))))
+    assert set(watcher.poll()) == {"CREATE old", "CREATE large"}
 
 
 def test_a_full_disk_keeps_the_old_file(client, sandbox):
