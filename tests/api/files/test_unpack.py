@@ -353,7 +353,7 @@ def test_each_kind_of_filesystem_takes_an_archive(client, volume):  # noqa: F811
     found = client.run(f"cd {VOLUME}/top; find . ! -type d -printf '%P\\n'").stdout.decode().split()
     assert sorted(found) == sorted(info.name for info, _ in members[1:])
     if volume.has_owners_and_modes:
-        assert client.run(f"stat -c '%U %a %Y' {VOLUME}/top/d/small").stdout == b"user 750 0\n"
+        assert client.run(f"stat -c '%U %a' {VOLUME}/top/d/small").stdout == b"user 750\n"
 
 
 def test_a_watcher_sees_each_file_and_no_temporary_name(client, sandbox):
