@@ -100,9 +100,10 @@ daemon_command_line(struct pid1 *init)
 	words_add(&words, init->program);
 	if (flag_file_read_defaults(FLAG_FILE_DEFAULTS_PATH, &words, &error) != 0)
 		errx(2, "%s", error.message);
-	/* The daemon is not process 1, and would take a first word for a subcommand. */
+	/* The daemon is not process 1, and would take a first word for a subcommand. Any flag stops
+	 * that. */
 	if (init->argv[1] != NULL && init->argv[1][0] != '-')
-		words_add(&words, "--");
+		words_add(&words, "-help=false");
 	for (char **flag = init->argv + 1; *flag != NULL; flag++)
 		words_add(&words, *flag);
 	return words.items;
