@@ -11,7 +11,7 @@ for round in new again; do /envd cp . :/tmp/in; /envd cp :/tmp/in/. /tmp/out; do
 diff -r --no-dereference . /tmp/out
 echo input | /envd exec -- sh -c 'cat; find /tmp/out/twin -printf "%m %n\\n"'
 mkdir /tmp/trap; ln -s /app /tmp/trap/d
-/envd cp . :/tmp/trap 2>&1 || ls /app
+/envd cp . :/tmp/trap 2>&1 || find /app -mindepth 1
 """
 
 
