@@ -224,6 +224,18 @@ def test_a_filesystem_that_cannot_keep_an_owner(sandbox, start_daemon, errnum):
         assert sandbox.read("/tmp/d/f") == content
 
 
+def test_a_move_onto_a_volume_that_cannot_set_a_links_times(sandbox, start_daemon):
+    """E2B's volume server follows the link, and its target has not been copied yet."""
+
+    def fail_on_the_link(call):
+        return errno.EIO if call.file().endswith("/bin") else 0
+
+    sandbox.sh("mkdir -p /home/t/{bin,lib}; cd /home/t; echo x >lib/x; ln -s ../lib/x bin/x")
+    client = refusing(sandbox, start_daemon, ["utimensat"], fail_on_the_link).client
+    client.call("Move", {"source": "/home/t", "destination": "/tmp/t"})
+    assert sandbox.read("/tmp/t/bin/x") == b"x\n"
+
+
 @pytest.mark.release_only
 def test_ext4_near_its_last_block(client, sandbox):
     """It counts blocks as free that not even root may have."""
