@@ -37,3 +37,12 @@ keyed_lock_release(struct keyed_lock *lock)
 	pthread_cond_broadcast(&given);
 	pthread_mutex_unlock(&mutex);
 }
+
+bool
+keyed_lock_is_taken(const void *key, size_t len)
+{
+	pthread_mutex_lock(&mutex);
+	bool result = is_taken(key, len);
+	pthread_mutex_unlock(&mutex);
+	return result;
+}

@@ -13,7 +13,7 @@
 #include "fsutil/stage.h"
 
 /* For a file that is replaced while the overwrite waits its turn, or whose handle goes stale. */
-#define MOST_ATTEMPTS 4
+#define MOST_ATTEMPTS 8
 
 enum overwrite_method {
 	NEW_FILE,
@@ -30,7 +30,8 @@ struct overwrite {
 	struct stage stage;
 	/* Until there is too much, content is held in memory, so that a small file is one write. */
 	bool is_flowing;
-	bool has_metadata;
+	int attempts; /* at the last copy */
+	bool was_emptied, has_metadata;
 	char path[];
 };
 
@@ -114,7 +115,9 @@ open_existing(struct overwrite *file, int flags)
 {
 	/* Without O_NONBLOCK, a pipe put in the file's place would hold the thread for ever. */
 	file->fd = open(file->path, O_WRONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK | flags);
-	return file->fd < 0 ? -1 : fcntl(file->fd, F_SETFL, 0);
+	if (file->fd >= 0 && fcntl(file->fd, F_SETFL, 0) != 0)
+		fd_close(&file->fd);
+	return file->fd < 0 ? -1 : 0;
 }
 
 /* Where a network filesystem or a bucket says whether the writes worked. */
@@ -321,42 +324,59 @@ replace_program(struct overwrite *file, struct error *error)
 	return result;
 }
 
+/*
+ * The path is looked up afresh, since its file may have been replaced or removed during any wait.
+ * If that happens again before it is open, the failure is ESTALE; but not at the last attempt, in
+ * case the filesystem has no steady inode numbers.
+ */
+static int
+open_in_turn(struct overwrite *file, struct error *error)
+{
+	struct stat *old = &file->target.status;
+
+	if (overwrite_target_find(&file->target, true, &file->fd, error) != 0)
+		return -1;
+	if (file->fd >= 0)
+		return 0;
+	const struct stat locked = *old;
+	file->target.lock = content_lock_acquire(&locked, CONTENT_COPY);
+
+	/* Some buckets open an existing file for writing only with O_TRUNC. */
+	if (open_existing(file, 0) != 0 && (errno == EPERM || errno == ENOTSUP))
+		file->was_emptied = open_existing(file, O_TRUNC) == 0;
+	if (file->fd < 0)
+		errno = errno == ENOENT ? ESTALE : errno;
+	else if (fstat(file->fd, old) != 0)
+		return cannot_write(file, error);
+	else if (file->attempts < MOST_ATTEMPTS &&
+	    (old->st_ino != locked.st_ino || old->st_dev != locked.st_dev))
+		errno = ESTALE;
+	else
+		return 0;
+	return cannot_write(file, error);
+}
+
 /* Whatever can fail for want of space comes before the old content is given up. */
 static int
 replace_content(struct overwrite *file, struct error *error)
 {
-	struct stat *old = &file->target.status;
+	const struct stat *old = &file->target.status;
 
-	/* Some buckets open an existing file for writing only with O_TRUNC. */
-	if (file->fd < 0 && open_existing(file, 0) != 0 &&
-	    ((errno != EPERM && errno != ENOTSUP) || open_existing(file, O_TRUNC) != 0))
-		return errno == ETXTBSY ? replace_program(file, error) : cannot_write(file, error);
-	if (fstat(file->fd, old) != 0)
-		return cannot_write(file, error);
+	if (open_in_turn(file, error) != 0)
+		return error->errnum == ETXTBSY ? replace_program(file, error) : -1;
+	/* The wait for the turn may have used up the time that the copy needs. */
+	if (!file->was_emptied && shutdown_check(error) != 0)
+		return -1;
 	if ((stage_prepare(&file->stage, file->fd, old) != 0
 		    ? cannot_write(file, error)
 		    : replace_attributes(file, error)) != 0) {
 		stage_unprepare(&file->stage, file->fd, old);
 		return -1;
 	}
+	file->was_emptied = true;
 	if (ftruncate(file->fd, 0) != 0 || stage_copy(&file->stage, file->fd) != 0)
 		return cannot_write(file, error);
 	return close_written(file, error);
-}
-
-/* The path is looked up afresh: its file may have been replaced or removed during any wait. */
-static int
-take_turn(struct overwrite *file, struct error *error)
-{
-	for (int attempt = 1;; attempt++) {
-		unlock(file);
-		if (overwrite_target_find(&file->target, true, &file->fd, error) != 0)
-			return -1;
-		file->target.lock = content_lock_acquire(&file->target.status, CONTENT_COPY);
-		if (file->fd >= 0 || attempt == MOST_ATTEMPTS ||
-		    overwrite_target_is_current(&file->target))
-			return 0;
-	}
 }
 
 static int
@@ -364,12 +384,13 @@ commit_staged(struct overwrite *file, struct error *error)
 {
 	struct error failure;
 
-	for (int attempt = 1;; attempt++) {
-		if (take_turn(file, error) != 0 || (attempt == 1 && shutdown_check(error) != 0))
-			return -1;
+	for (;;) {
+		file->attempts++;
+		unlock(file);
 		if (replace_content(file, &failure) == 0)
 			return 0;
-		if (failure.errnum != ESTALE || file->stage.is_spent || attempt == MOST_ATTEMPTS) {
+		if (failure.errnum != ESTALE || file->stage.is_spent ||
+		    file->attempts == MOST_ATTEMPTS) {
 			*error = failure;
 			return -1;
 		}

@@ -238,8 +238,9 @@ adopt(struct overwrite_target *target, char *path, bool is_final, int *fd)
 	identify(target);
 	target->created = path;
 	target->is_displaced = false;
-	if (!is_final && target->fd != NULL) {
-		target->lock = content_lock_acquire(&target->status, CONTENT_STREAM);
+	if (target->fd != NULL) {
+		target->lock =
+		    content_lock_acquire(&target->status, is_final ? CONTENT_COPY : CONTENT_STREAM);
 		content_lock_pin(target->lock, &(struct error){0});
 	}
 	pthread_mutex_lock(&mutex);
@@ -255,7 +256,7 @@ overwrite_target_find(struct overwrite_target *target, bool is_final, int *fd, s
 	char *path = xstrdup(target->path);
 	struct keyed_lock lock;
 
-	/* So that nobody finds a new file before it is listed as unfinished. */
+	/* So that nobody finds a new file before it is locked, and listed as unfinished. */
 	keyed_lock_acquire(&lock, target->path, strlen(target->path));
 	target->fd = fd;
 	int result = find_or_create(target, &path, fd, error);
@@ -268,11 +269,18 @@ overwrite_target_find(struct overwrite_target *target, bool is_final, int *fd, s
 }
 
 bool
-overwrite_target_is_current(const struct overwrite_target *target)
+overwrite_target_may_be_new(const char *path)
 {
-	struct stat status;
+	return keyed_lock_is_taken(path, strlen(path));
+}
 
-	return stat(target->path, &status) == 0 && is_same(target, &status);
+void
+overwrite_target_await(const char *path)
+{
+	struct keyed_lock lock;
+
+	keyed_lock_acquire(&lock, path, strlen(path));
+	keyed_lock_release(&lock);
 }
 
 bool

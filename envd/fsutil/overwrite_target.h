@@ -42,11 +42,15 @@ struct overwrite_target {
 /*
  * Sets *fd to a new, empty file open for reading and writing, or to -1 if there is a file already.
  * A directory, pipe or socket is invalid_argument. A new file is kept from the start if is_final.
- * Otherwise it comes with a pinned lock, and *fd may be used only while that is pinned.
+ * It comes with a pinned lock, and *fd may be used only while that is pinned.
  */
 int overwrite_target_find(struct overwrite_target *, bool is_final, int *fd, struct error *);
-/* Whether the path still leads to the file that was found. */
-bool overwrite_target_is_current(const struct overwrite_target *);
+/*
+ * A new file exists for a moment before it is locked. The first of these tells a reader that this
+ * may be that moment, and the second, which it must call without a lock, waits for its end.
+ */
+bool overwrite_target_may_be_new(const char *path);
+void overwrite_target_await(const char *path);
 /* Ends a new file's time as unfinished. False if another writer has taken its name. */
 bool overwrite_target_keep(struct overwrite_target *);
 /* Fails with aborted if the file, or a directory above it, has been moved or removed. */

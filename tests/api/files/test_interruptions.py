@@ -241,3 +241,23 @@ def test_a_stale_handle_gives_everything_or_an_error(sandbox, start_daemon):
         listing(supervisor.daemon.client, "/tmp/w")
     with pytest.raises((ConnectionError, http.client.HTTPException)):
         tar(supervisor.daemon.client)
+
+
+def test_a_file_that_is_made_again_and_again_is_never_served_empty(client):
+    def make_and_remove():
+        for _ in range(300):
+            assert client.upload(FILE, b"whole").status == 200
+            client.call("Remove", {"path": FILE})
+
+    def download():
+        seen = set()
+        while not maker.done():
+            response = client.download(FILE)
+            seen.add(response.body if response.status == 200 else response.status)
+        return seen
+
+    with ThreadPoolExecutor(4) as pool:
+        maker = pool.submit(make_and_remove)
+        readers = [pool.submit(download) for _ in range(3)]
+    maker.result()
+    assert set().union(*(each.result() for each in readers)) == {b"whole", 404}
