@@ -7,6 +7,8 @@ import subprocess
 
 import pytest
 
+from api.files import volumes
+
 TEXT = "héllo, wörld\r\n" * 20_000
 NOISE = random.Random(1).randbytes(700_000)
 EVERY_SDK = pytest.mark.sdks(
@@ -90,3 +92,16 @@ def test_a_running_program_is_overwritten(sbx):
     sbx.commands.run(f"until readlink /proc/{running.pid}/exe | grep -q program; do :; done")
     sbx.files.write("program", "#!/bin/sh\necho new\n")
     assert sbx.commands.run("./program").stdout == "new\n"
+
+
+@pytest.fixture(params=[volumes.s3fs, volumes.rclone])
+def bucket(request, sandbox):
+    with volumes.mounted(sandbox, request.param):
+        yield volumes.VOLUME
+
+
+@pytest.mark.sdks("latest-sync")
+def test_an_overwrite_on_a_bucket(sbx, bucket):
+    for text in "colour=yellow", "colour=red":
+        sbx.files.write(f"{bucket}/settings", text)
+        assert sbx.files.read(f"{bucket}/settings") == text
