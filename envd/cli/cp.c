@@ -307,6 +307,8 @@ copy_out(struct cp *cp, const char *path, struct error *error)
 
 	if (entry == NULL)
 		return -1;
+	if (strcmp(cp->source, "~") == 0)
+		cp->source = entry->path;
 	cp->status.st_mode = (entry->mode & PERMISSION_BITS) |
 	    (entry->type == FILESYSTEM__FILE_TYPE__FILE_TYPE_DIRECTORY ? S_IFDIR : S_IFREG);
 	cp->status.st_mtime = entry->modified_time != NULL ? entry->modified_time->seconds : 0;

@@ -21,7 +21,7 @@ void remote_add_head(const struct remote *, struct buf *, const char *method, co
 /* Receives the head. For a status other than success it reads the body too, and fails with that. */
 int remote_receive_head(struct exchange *, struct error *);
 /* Fails with the error that a JSON body or the end of a stream holds, if it holds one. */
-int remote_read_error(struct buf *json, struct error *);
+int remote_read_error(struct buf *text, struct error *);
 
 /* Whether the failure is one that a broken connection or an upgrade gives for a while. */
 bool remote_is_away(const struct error *);

@@ -51,7 +51,7 @@ unpack_tree_open_child(int parent, const char *name)
 static int
 open_existing(const struct unpack_tree *tree, struct span *rest)
 {
-	int fd = walk_open_directory(tree->top, ".");
+	int fd = openat(tree->top, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	struct buf component = {0};
 
 	while (fd >= 0 && rest->len > 0) {

@@ -55,6 +55,11 @@ def test_the_destination_is_chosen_as_cp_does(daemon, sandbox, form):
         assert found == f"{expected} 751"
 
 
+def test_a_home_directory_comes_out_under_its_name(daemon, sandbox):
+    sandbox.write("/home/user/f", "x")
+    assert sandbox.sh("envd cp -u user :'~' /tmp; cat /tmp/user/f") == "x"
+
+
 def test_failures_and_devices_are_named(daemon, sandbox):
     small_disk(sandbox, "1m")
     sandbox.write("/tmp/s/big", bytes(20 * MIB))
