@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/path.h"
 #include "fsutil/metadata.h"
+#include "fsutil/walk.h"
 
 #define DIRECTORY_MODE 0755
 
@@ -32,7 +33,7 @@ parents_undo(struct parents *made)
 static int
 hand_over(int parent, const char *name, uid_t uid, gid_t gid)
 {
-	int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	int fd = walk_open_directory(parent, name);
 	struct stat status;
 	int errnum = 0;
 

@@ -62,7 +62,13 @@ current_record(const struct walk *walk, const struct level *level)
 int
 walk_open_directory(int parent, const char *name)
 {
-	return openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	/* In two steps, because with O_DIRECTORY gVisor follows a link despite O_NOFOLLOW. */
+	int place = openat(parent, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+	int fd = place >= 0 ? openat(place, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+
+	if (place >= 0)
+		close(place);
+	return fd;
 }
 
 bool
