@@ -97,17 +97,9 @@ read_variables(struct saved *saved, struct json_reader *json, bool is_system)
 }
 
 static void
-read_member(struct saved *saved, const char *key, struct json_reader *json)
+read_versioned_member(struct saved *saved, const char *key, struct json_reader *json)
 {
-	if (strcmp(key, "version") == 0)
-		json_read_uint(json, UINT32_MAX, &saved->version);
-	else if (strcmp(key, "boot") == 0)
-		saved->boot = json_read_string(json);
-	else if (strcmp(key, "tokenHash") == 0)
-		saved->token_hash = json_read_string(json);
-	else if (saved->version != VERSION)
-		json_skip(json);
-	else if (strcmp(key, "pid") == 0)
+	if (strcmp(key, "pid") == 0)
 		json_read_uint(json, UINT32_MAX, &saved->pid);
 	else if (strcmp(key, "restarts") == 0)
 		json_read_uint(json, UINT32_MAX, &saved->restarts);
@@ -121,6 +113,21 @@ read_member(struct saved *saved, const char *key, struct json_reader *json)
 		saved->workdir = json_read_string(json);
 	else if (strcmp(key, "variables") == 0 || strcmp(key, "systemVariables") == 0)
 		read_variables(saved, json, key[0] == 's');
+	else
+		json_skip(json);
+}
+
+static void
+read_member(struct saved *saved, const char *key, struct json_reader *json)
+{
+	if (strcmp(key, "version") == 0)
+		json_read_uint(json, UINT32_MAX, &saved->version);
+	else if (strcmp(key, "boot") == 0)
+		saved->boot = json_read_string(json);
+	else if (strcmp(key, "tokenHash") == 0)
+		saved->token_hash = json_read_string(json);
+	else if (saved->version == VERSION)
+		read_versioned_member(saved, key, json);
 	else
 		json_skip(json);
 }

@@ -9,7 +9,7 @@ struct token_hash {
 	char digits[129];
 };
 
-struct token_hash token_hash_of(struct span token);
+struct token_hash token_hash_of(struct span);
 
 /* An empty token clears the stored one. */
 void token_set(struct span);

@@ -124,7 +124,11 @@ def test_boot_work_pause_resume_and_upgrade_twice(boot_guest):
         upgrade(client, binary)
         assert client.post("/init", json={"accessToken": first_token}).status == 401
         outcome = init_after_upgrade(client, timestamp=now())
-        assert outcome | {"retained": 0} == NOTHING_CARRIED | {"procs": 2, "watchers": 1}
+        assert outcome | {"retained": 0} == NOTHING_CARRIED | {
+            "procs": 2,
+            "watchers": 1,
+            "env_vars": 1,
+        }
         echo(client, b"after an upgrade")
     assert requested(guest) == set()
 

@@ -113,7 +113,7 @@ add_kept_text(struct buf *out, struct span text, const struct ca_ids *removable)
 			add_line(out,
 			    (struct span){
 				block.before.data, (size_t)(text.data - block.before.data)});
-		else if (span_trim(block.before).len > 0)
+		else
 			add_line(out, block.before);
 	}
 	add_line(out, text);

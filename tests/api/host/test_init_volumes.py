@@ -27,7 +27,9 @@ def stand_in(sandbox):
 
 
 def body(volumes, lifecycle):
-    mounts = [{"nfs_target": f"127.0.0.1:/{name}", "path": path} for name, path in volumes.items()]
+    mounts = [
+        {"nfs_target": f"127.0.0.1:/7f3a/{name}", "path": path} for name, path in volumes.items()
+    ]
     return {"volumeMounts": mounts, "lifecycleID": lifecycle}
 
 
@@ -49,7 +51,7 @@ def test_the_command_line(client, sandbox):
     assert sandbox.read("/tmp/mounts").decode() == (
         "-v -t nfs -o fg,hard,sync,rsize=1048576,wsize=1048576,mountproto=tcp,mountport=2049,"
         "proto=tcp,port=2049,nfsvers=3,noacl,noac,lookupcache=none,retry=0 "
-        "127.0.0.1:/a /mnt/new dir/a\n"
+        "127.0.0.1:/7f3a/a /mnt/new dir/a\n"
     )
 
 

@@ -1,5 +1,7 @@
 """/init's exposeLocalhostPorts: while it is off, no loopback port is reachable at any moment."""
 
+# ruff: noqa: F811 (imported fixtures are arguments too)
+
 import contextlib
 import itertools
 import threading
@@ -122,7 +124,7 @@ def test_off_holds_although_a_later_field_fails(client, server):
 
 def test_a_hosted_daemon_forwards_nothing_before_init(
     peer, metadata, start_hosted, sandbox, server
-):  # noqa: F811
+):
     metadata.publish(token="t")
     sandbox.write(RECORD, "on or off")
     with never_reachable(peer):
@@ -137,7 +139,7 @@ def test_a_hosted_daemon_forwards_nothing_before_init(
 
 
 @pytest.mark.parametrize("is_hosted", [True, False])
-def test_the_setting_outlasts_restarts(peer, start_daemon, start_hosted, server, is_hosted):  # noqa: F811
+def test_the_setting_outlasts_restarts(peer, start_daemon, start_hosted, server, is_hosted):
     daemon = start_hosted() if is_hosted else start_daemon()
     daemon.client.init(exposeLocalhostPorts=False)
     with never_reachable(peer):
