@@ -12,9 +12,9 @@ from support.waiting import wait_until
 MOUNT = """#!/bin/sh
 echo "$*" >>/tmp/mounts
 case $6 in
-*:/idle) exit 0 ;;
-*:/late) [ "$(grep -c :/late /tmp/mounts)" -gt 1 ] || exit 32 ;;
-*:/slow) cat /tmp/gate ;;
+*/idle) exit 0 ;;
+*/late) [ "$(grep -c 7f3a/late /tmp/mounts)" -gt 1 ] || exit 32 ;;
+*/slow) cat /tmp/gate ;;
 esac
 exec /usr/bin/mount -t tmpfs "$6" "$7"
 """
