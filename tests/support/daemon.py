@@ -115,7 +115,7 @@ class Daemon:
             raise AssertionError(f"the daemon ended {when} with {status}:\n{self.output}")
 
     def restart(self):
-        """Stops the daemon and starts it again among the same files. It forgets its token."""
+        """Stops the daemon and starts it again among the same files. The client drops its token."""
         self.stop()
         self.client.token = None
         self.start()
