@@ -238,7 +238,7 @@ exchange(struct error *error)
 
 	if (pipeline->unsent.len > 0 || may_send()) {
 		poller_set(&pipeline->poller, UV_READABLE | UV_WRITABLE);
-	} else if (has_moved && pipeline->unanswered > 1 && exporter.waiting.bytes == 0 &&
+	} else if (has_moved && pipeline->unanswered > 0 && exporter.waiting.bytes == 0 &&
 	    may_gather()) {
 		poller_set(&pipeline->poller, 0);
 		schedule_step();
