@@ -6,7 +6,8 @@ from containers.runtime import Container, Setup
 
 SCRIPT = """set -e
 until /envd health 2>/dev/null; do sleep 0.05; done
-mkdir -p /tmp/tree/d; cd /tmp/tree; seq 200000 >d/large; ln d/large twin; ln -s d link; chmod 750 twin
+mkdir -p /tmp/tree/d; cd /tmp/tree; seq 200000 >d/large
+ln d/large twin; ln -s d link; chmod 750 twin
 for round in new again; do /envd cp . :/tmp/in; /envd cp :/tmp/in/. /tmp/out; done
 diff -r --no-dereference . /tmp/out
 echo input | /envd exec -- sh -c 'cat; find /tmp/out/twin -printf "%m %n\\n"'

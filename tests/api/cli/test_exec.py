@@ -104,7 +104,7 @@ def test_input_with_a_position_is_written_once(client):
 def test_input_that_is_half_written_survives_an_upgrade(client, sandbox):
     client.init(accessToken="key")
     sandbox.write("/tmp/data", DATA)
-    script = "dd bs=5000 count=1 iflag=fullblock status=none; until [ -e /tmp/go ]; do sleep 0.01; done; cat"
+    script = "head -c 5000; until [ -e /tmp/go ]; do sleep 0.01; done; cat"
     with sandbox.path("/tmp/data").open("rb") as data:
         child = spawn(
             sandbox,

@@ -28,7 +28,8 @@ from support.waiting import wait_until
 
 SOURCE, TOP = "/home/source", "/home/top"
 PYTHON = """python3 -c 'import sys, tarfile
-with tarfile.open(fileobj=sys.stdout.buffer, mode="w|{}", format=tarfile.{}_FORMAT) as t: t.add(".")'"""
+with tarfile.open(fileobj=sys.stdout.buffer, mode="w|{}", format=tarfile.{}_FORMAT) as opened:
+    opened.add(".")'"""
 
 
 def post_tar(client, body, path=TOP, headers=None, **query):
@@ -83,8 +84,8 @@ def test_what_each_writer_makes_is_unpacked(daemon, sandbox, producer):
 
 
 def test_times_keep_their_precision_and_range(daemon, sandbox):
-    sandbox.sh(f"""mkdir {SOURCE}; cd {SOURCE}; touch -d @1.000000789 fine; touch -d @-86400.25 early
-        touch -d @9000000000 late""")
+    sandbox.sh(f"""mkdir {SOURCE}; cd {SOURCE}; touch -d @1.000000789 fine
+        touch -d @-86400.25 early; touch -d @9000000000 late""")
     curl(sandbox, f"tar c --format=posix -C {SOURCE} .")
     assert describe(sandbox, TOP, "%T@") == describe(sandbox, SOURCE, "%T@")
     curl(sandbox, f"tar c --format=gnu -C {SOURCE} .")
@@ -106,8 +107,8 @@ def test_a_sparse_file_keeps_its_holes(daemon, sandbox, writer):
 def test_a_repository_goes_up_and_comes_back_by_curl(daemon, sandbox):
     make_repository(sandbox, SOURCE)
     curl(sandbox, f"tar cz -C {SOURCE} .")
-    sandbox.sh(f"""set -o pipefail; mkdir /home/back
-        curl -sS --compressed 'localhost:49983/files?path={TOP}&format=tar' | tar xp -C /home/back""")
+    sandbox.sh(f"""set -o pipefail; mkdir /home/back; cd /home/back
+        curl -sS --compressed 'localhost:49983/files?path={TOP}&format=tar' | tar xp""")
     assert describe(sandbox, "/home/back") == describe(sandbox, SOURCE)
 
     curl(sandbox, f"git -C {SOURCE} archive HEAD", "/home/export")

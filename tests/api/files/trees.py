@@ -29,7 +29,8 @@ def make_sample(sandbox, top, long_names=True):
         sandbox.write(f"{top}/{LONG}/{LONG}/{'n' * 255}", "deeper")
         sandbox.call(os.symlink, "t" * 300, f"{top}/long-link")
     sandbox.sh(f"""set -e; cd {top}
-        mkdir empty; mkfifo -m 640 pipe; ln bin/run hard; ln -s ../sizes/1 bin/link; ln -s /none dead
+        mkdir empty; mkfifo -m 640 pipe; ln bin/run hard
+        ln -s ../sizes/1 bin/link; ln -s /none dead
         chmod 700 private; chmod 555 sealed sealed/inner; chmod 1777 empty
         find . -exec touch -h -d @1500000000.123456789 {{}} +; touch -d @1600000000 bin""")
 
