@@ -52,8 +52,8 @@ $1.flags = -O2 -fPIE -static-pie -fstack-protector-strong -fstack-clash-protecti
 	-nostdinc -isystem $$($1.sysroot)/include -iwithprefix include -B$$($1.sysroot)/lib \
 	-ffile-prefix-map=$(CURDIR)=. -ffile-prefix-map=$$($1.sysroot)=sysroot $(EXTRA_CFLAGS)
 $$(eval $$(call flavour,$1))
-build/$1/envd: build/gen/hot.ld
-build/$1/envd: private LDFLAGS += -Wl,-T,build/gen/hot.ld
+build/$1/envd: build/gen/hot.ld build/gen/cold.ld
+build/$1/envd: private LDFLAGS += -Wl,-T,build/gen/hot.ld,-T,build/gen/cold.ld
 endef
 
 # Puts the code that a resumed sandbox runs first on few pages. A stale name is harmless.
@@ -61,6 +61,16 @@ build/gen/hot.ld: scripts/make/hot-functions
 	$(call say,GEN)
 	{ echo 'SECTIONS { .text.hot : {'; sed '/^#/d; s/.*/*(.text.&)/' $<; \
 		echo '} } INSERT BEFORE .text;'; } >$@
+
+# A page fault also maps its neighbours, but not across segments. So code that an idle daemon never
+# runs gets a segment of its own: the client but for its dispatch, tar, and gzip.
+COLD_SOURCES := $(filter-out %/cli.c,$(filter envd/cli/% envd/fsutil/tar% envd/fsutil/unpack% \
+	%/exchange.c,$(SOURCES)))
+build/gen/cold.ld: $(COLD_SOURCES) scripts/make/flavours.mk
+	$(call say,GEN)
+	{ echo 'SECTIONS { . = ALIGN(4096); .text.cold : { *libisal.a:*(.text .text.*)'; \
+		printf '*libenvd.a:%s(.text .text.*)\n' $(notdir $(COLD_SOURCES:.c=.o)); \
+		echo '} . = ALIGN(4096); } INSERT AFTER .eh_frame;'; } >$@
 
 $(eval $(call record,build/commit,COMMIT))
 $(eval $(call musl_flavour,release,$(ARCH)))
