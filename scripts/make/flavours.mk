@@ -41,6 +41,9 @@ $(call program,$1,build/$1/envd,envd/main.c)
 -include $(shell find build/$1/obj -name '*.d' 2>/dev/null)
 endef
 
+# Their time goes on system calls, so they are compiled for size.
+SMALL_FOLDERS := cli daemon fsutil host pid1 ports sandbox spawn
+
 # $(eval $(call musl_flavour,NAME,ARCH)): the daemon as it is released. -B makes the compiler take
 # musl's start files; the musl-gcc wrapper would link a dynamic executable instead.
 define musl_flavour
@@ -52,6 +55,7 @@ $1.flags = -O2 -fPIE -static-pie -fstack-protector-strong -fstack-clash-protecti
 	-nostdinc -isystem $$($1.sysroot)/include -iwithprefix include -B$$($1.sysroot)/lib \
 	-ffile-prefix-map=$(CURDIR)=. -ffile-prefix-map=$$($1.sysroot)=sysroot $(EXTRA_CFLAGS)
 $$(eval $$(call flavour,$1))
+$(foreach folder,$(SMALL_FOLDERS),build/$1/obj/envd/$(folder)/%.o): private $1.flags += -Os
 build/$1/envd: build/gen/hot.ld build/gen/cold.ld
 build/$1/envd: private LDFLAGS += -Wl,-T,build/gen/hot.ld,-T,build/gen/cold.ld
 endef
@@ -63,12 +67,13 @@ build/gen/hot.ld: scripts/make/hot-functions
 		echo '} } INSERT BEFORE .text;'; } >$@
 
 # A page fault also maps its neighbours, but not across segments. So code that an idle daemon never
-# runs gets a segment of its own: the client but for its dispatch, tar, and gzip.
+# runs gets a segment of its own: the client but for its dispatch, tar, gzip and HTTP/2.
 COLD_SOURCES := $(filter-out %/cli.c,$(filter envd/cli/% envd/fsutil/tar% envd/fsutil/unpack% \
-	%/exchange.c,$(SOURCES)))
+	%/exchange.c %/http2.c,$(SOURCES)))
 build/gen/cold.ld: $(COLD_SOURCES) scripts/make/flavours.mk
 	$(call say,GEN)
 	{ echo 'SECTIONS { . = ALIGN(4096); .text.cold : { *libisal.a:*(.text .text.*)'; \
+		echo '*libnghttp2.a:*(.text .text.*)'; \
 		printf '*libenvd.a:%s(.text .text.*)\n' $(notdir $(COLD_SOURCES:.c=.o)); \
 		echo '} . = ALIGN(4096); } INSERT AFTER .eh_frame;'; } >$@
 
