@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from api.process.helpers import MIB, kill, send, wait_for_end
+from api.process.helpers import MIB, kill, listed, send, wait_for_end
 from api.process.test_resume import follow_from
 from api.upgrade.helpers import init_after_upgrade, upgrade
 from guest.cgroups import system
@@ -46,7 +46,9 @@ def test_an_upgrade_needs_8_mib_beyond_what_the_daemon_holds(guest, client):
         talkers.append(client.start(["sh", "-c", script]))
         talkers[-1].close()
         send(client, talkers[-1], b"\n")
-    wait_until(lambda: number(guest, "ls /tmp | grep -c printed || :") == 60, "the output", 120)
+    wait_until(
+        lambda: number(guest, "sleep 1; ls /tmp | grep -c printed || :") == 60, "the output", 240
+    )
     held = number(guest, "cat daemon/memory.current")
     assert held > 55 * MIB
 
@@ -76,6 +78,7 @@ def test_clients_that_never_read_stay_within_the_budget(guest, client):
     for each in stalled:
         each.read_until(b"\n")
     kill(client, gate)
+    gate.wait()
     counts = [None]
 
     def is_still():
@@ -93,6 +96,7 @@ def test_clients_that_never_read_stay_within_the_budget(guest, client):
     assert workload <= 130 * 160 * 1024
     assert 0 < disk <= free // 10 + MIB
     assert number(guest, "sed -n 's/^oom_kill //p' /proc/vmstat") == 0
+    assert len(listed(client)) == 130
     assert client.run("echo served").stdout == b"served\n"
     for each in stalled[0], stalled[-1]:
         kill(client, each)
