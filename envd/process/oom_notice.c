@@ -63,7 +63,7 @@ is_at_start_of_line(const struct output *output)
 {
 	const struct backlog *backlog = &output->backlog;
 
-	if (!output->is_terminal && output->stderr_total == 0)
+	if ((output->is_terminal ? backlog->end : output->stderr_total) == 0)
 		return true;
 	if (backlog->end == backlog->start)
 		return false;

@@ -107,3 +107,59 @@ def test_freeing_a_port(sbx, e2b, killer):
     with pytest.raises(e2b.CommandExitException, match="code -1"):
         server.wait()
     assert sbx.commands.run("echo alive").stdout == "alive\n"
+
+
+@pytest.mark.sdks("latest-sync", "latest-async")
+def test_a_kill_reaches_descendants_and_setsid_works(sbx, e2b):
+    with pytest.raises(e2b.CommandExitException, match="code 7"):
+        sbx.commands.run("setsid sh -c 'exit 7'")
+
+    def sleepers():
+        return sbx.commands.run("pgrep -cx sleep || true").stdout
+
+    for script in "cd /tmp; timeout 100 sleep 99; echo done", "setsid sleep 99":
+        handle = sbx.commands.run(script, background=True)
+        wait_until(lambda: sleepers() == "1\n")
+        assert handle.kill()
+        wait_until(lambda: sleepers() == "0\n")
+
+
+@pytest.mark.sdks("latest-sync", "latest-async")
+def test_a_long_script(sbx):
+    content = "a line with 'quotes' and $dollars\n" * 30_000
+    sbx.commands.run(f"cat >big.txt <<'END'\n{content}END")
+    assert sbx.files.read("big.txt") == content
+
+
+@pytest.mark.sdks("latest-sync", "latest-async")
+def test_a_virtual_environment_by_session_and_by_path(sbx):
+    session = {"ENVD_SESSION": "build"}
+    sbx.commands.run("mkdir app && cd app && python3 -m venv --without-pip venv", envs=session)
+    sbx.commands.run(". venv/bin/activate", envs=session)
+    python = "/home/user/app/venv/bin/python3\n"
+    assert (
+        sbx.commands.run("pwd; which python3", envs=session).stdout == f"/home/user/app\n{python}"
+    )
+    assert sbx.commands.run("which python3").stdout != python
+    path = {"PATH": "/home/user/app/venv/bin:/usr/bin"}
+    assert sbx.commands.run("which python3", envs=path).stdout == python
+
+
+@pytest.mark.sdks("latest-sync")
+def test_vim_repaints_after_a_reconnect(sbx, e2b):
+    def read_until(terminal, text):
+        screen = b""
+        for _, _, data in terminal:
+            if text in (screen := screen + data):
+                return
+        raise AssertionError(screen)
+
+    size = e2b.PtySize(rows=24, cols=80)
+    sbx.files.write("note", "words on the screen\n")
+    first = sbx.pty.create(size)
+    sbx.pty.send_stdin(first.pid, b"vim.tiny note\n")
+    read_until(first, b"words on the screen")
+    first.disconnect()
+    second = sbx.pty.connect(first.pid)
+    sbx.pty.resize(first.pid, size)
+    read_until(second, b"words on the screen")

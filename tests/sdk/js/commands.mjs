@@ -45,3 +45,37 @@ export async function terminal({ sbx }) {
   assert.equal(await sbx.pty.kill(first.pid), true);
   await assert.rejects(second.wait(), { error: "signal: killed" });
 }
+
+export async function killsAndSetsid({ sbx }) {
+  const count = async (command) => Number((await sbx.commands.run(`${command} || true`)).stdout);
+  await assert.rejects(sbx.commands.run("setsid sh -c 'exit 7'"), { exitCode: 7 });
+  const job = await sbx.commands.run("cd /tmp; timeout 100 sleep 99; echo done", {
+    background: true,
+  });
+  await waitUntil(async () => (await count("pgrep -cx sleep")) === 1);
+  await job.kill();
+  await waitUntil(async () => (await count("pgrep -cx sleep")) === 0);
+}
+
+export async function longScriptsAndSessions({ sbx }) {
+  const envs = { ENVD_SESSION: "build" };
+  const content = "a line with 'quotes' and $dollars\n".repeat(30000);
+  await sbx.commands.run(`cd /tmp; export NAME=big; cat >big <<'END'\n${content}END`, { envs });
+  assert.equal((await sbx.commands.run("cat $NAME", { envs })).stdout, content);
+}
+
+export async function repaintAfterReconnecting({ sbx }) {
+  let screen = "";
+  const onData = (data) => (screen += Buffer.from(data));
+  await sbx.files.write("note", "words on the screen\n");
+  const first = await sbx.pty.create({ cols: 80, rows: 24, onData });
+  await sbx.pty.sendInput(first.pid, Buffer.from("vim.tiny note\r"));
+  await waitUntil(() => screen.includes("words on the screen"));
+  await first.disconnect();
+
+  screen = "";
+  const second = await sbx.pty.connect(first.pid, { onData });
+  await sbx.pty.resize(first.pid, { cols: 80, rows: 24 });
+  await waitUntil(() => screen.includes("words on the screen"));
+  await second.disconnect();
+}
