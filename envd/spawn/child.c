@@ -142,12 +142,12 @@ on_pidfd(struct poller *poller, UNUSED int events)
 }
 
 struct child *
-child_new(pid_t pid, int pidfd)
+child_new(pid_t pid)
 {
 	struct child *child = xmalloc(sizeof *child);
 
-	*child = (struct child){.pid = pid, .pidfd = pidfd};
-	if (pidfd < 0 && !look(child))
+	*child = (struct child){.pid = pid, .pidfd = -1};
+	if (!look(child))
 		child->pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
 	return child;
 }

@@ -19,8 +19,7 @@ struct child_usage {
 /* The status is as from waitpid, or this if the pid turned out not to be the daemon's child. */
 #define CHILD_STATUS_UNKNOWN (-1)
 
-/* Takes the pidfd; -1 means that it is yet to be opened. */
-struct child *child_new(pid_t, int pidfd);
+struct child *child_new(pid_t);
 pid_t child_pid(const struct child *);
 /* Once it has exited. */
 struct child_usage child_usage(const struct child *);

@@ -252,7 +252,7 @@ command_adopt(pid_t pid, command_fn *done, void *context)
 {
 	struct command *command = command_new("an inherited child", done, context);
 
-	command->child = child_new(pid, -1);
+	command->child = child_new(pid);
 	child_on_exit(command->child, on_exited, command);
 	return command;
 }

@@ -1,8 +1,8 @@
 /*
  * A child is born into a new session, so its descendants are that session's members, orphans too.
  * The session's id cannot be reused while the child, or its zombie, is in it. Parents have to be
- * traced only if the child has called setsid itself, or was left in the daemon's session by an
- * earlier image.
+ * traced only if the child has called setsid itself, or is in the daemon's session: because an
+ * earlier image started it, or because of the kernel (spawn_setup.c).
  *
  * Signals go to whole groups, each once, since the kernel lets no fork escape such a signal. The
  * walk is repeated until it finds no new group.
@@ -130,12 +130,20 @@ list_candidates(struct walk *walk, size_t *count)
 }
 
 static bool
+is_in_childs_group(const struct walk *walk, pid_t pid)
+{
+	pid_t group = getpgid(pid);
+
+	return group == walk->child || (group != walk->own_group && group == getpgid(walk->child));
+}
+
+static bool
 is_descendant(const struct walk *walk, const struct candidate *each)
 {
 	if (each->pid == walk->child || has(&walk->sessions, each->session))
 		return true;
 	if (each->session == walk->own_session)
-		return has(&walk->members, each->parent) || getpgid(each->pid) == walk->child;
+		return has(&walk->members, each->parent) || is_in_childs_group(walk, each->pid);
 	/* It was started before the child called setsid, and has stayed behind. */
 	return each->parent == walk->child && each->session != each->pid;
 }

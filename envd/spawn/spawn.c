@@ -19,7 +19,6 @@
 
 struct spawn {
 	struct spawner_job job;
-	bool is_launched;
 	struct setup_failure failure;
 	int report;
 	struct poller poller;
@@ -31,6 +30,8 @@ struct spawn {
 };
 
 static size_t pending;
+/* One is kept, since malloc would map and unmap it at each start. */
+static struct setup *spare_setup;
 
 /* Resetting all 64 would slow each start by 4%. Only SIGCHLD changes once the loop runs. */
 static uint64_t
@@ -51,7 +52,7 @@ altered_signals(void)
 	return altered;
 }
 
-static int
+static void
 launch(struct spawner_job *job, const int *descriptors)
 {
 	struct setup *setup = container_of(job, struct spawn, job)->setup;
@@ -59,7 +60,6 @@ launch(struct spawner_job *job, const int *descriptors)
 	memcpy(setup->descriptors, descriptors, sizeof setup->descriptors);
 	setup->altered_signals = altered_signals();
 	job->errnum = spawn_setup_launch(setup);
-	return -1;
 }
 
 static void
@@ -99,16 +99,18 @@ static void
 finish(struct spawn *spawn)
 {
 	struct setup *setup = spawn->setup;
-	struct child *child = setup->pid > 0 ? child_new(setup->pid, -1) : NULL;
+	/* The spawner has closed its end of the pipe too, so this takes no time. */
+	int errnum = spawner_wait(&spawn->job);
+	struct child *child = setup->pid > 0 ? child_new(setup->pid) : NULL;
 	struct error error;
 
 	poller_close(&spawn->poller);
 	fd_close(&spawn->report);
 	timer_stop(&spawn->kill_retry);
 	pending--;
-	/* Somebody has killed the launcher. */
+	/* With no errno at all, somebody has killed the launcher. */
 	if (child == NULL && spawn->failure.errnum == 0)
-		spawn->failure = (struct setup_failure){SETUP_CREATE, EINTR};
+		spawn->failure = (struct setup_failure){SETUP_CREATE, errnum != 0 ? errnum : EINTR};
 	if (spawn->failure.errnum == 0) {
 		spawn->done(spawn->context, child, NULL);
 	} else {
@@ -117,14 +119,15 @@ finish(struct spawn *spawn)
 		spawn->done(spawn->context, NULL, &error);
 	}
 	if (setup->launcher > 0) {
-		struct child *launcher = child_new(setup->launcher, -1);
+		struct child *launcher = child_new(setup->launcher);
 
 		/* An upgrade would leave it a zombie. */
 		pending++;
 		child_on_exit(launcher, on_launcher_exit, launcher);
 	}
 	free(setup->shell_argv);
-	free(setup);
+	free(spare_setup);
+	spare_setup = setup;
 	free(spawn);
 }
 
@@ -138,31 +141,28 @@ on_report(struct poller *poller, UNUSED int events)
 }
 
 static void
-on_launched(struct spawner_job *job, UNUSED int descriptor)
+on_sent(struct spawner_job *job)
 {
-	struct spawn *spawn = container_of(job, struct spawn, job);
-
 	fd_close(&job->descriptors[SETUP_REPORT_SLOT]);
-	spawn->is_launched = true;
-	spawn->failure = (struct setup_failure){SETUP_CREATE, job->errnum};
-	if (job->errnum != 0)
-		finish(spawn);
-	else
-		poller_set(&spawn->poller, UV_READABLE);
+	poller_set(&container_of(job, struct spawn, job)->poller, UV_READABLE);
 }
 
 static void
 on_early_failure(struct task *task)
 {
-	on_launched(&container_of(task, struct spawn, early_failure)->job, -1);
+	struct spawn *spawn = container_of(task, struct spawn, early_failure);
+
+	fd_close(&spawn->job.descriptors[SETUP_REPORT_SLOT]);
+	finish(spawn);
 }
 
 static struct setup *
 setup_new(const struct spawn_plan *plan)
 {
-	struct setup *setup = xmalloc(sizeof *setup);
+	struct setup *setup = spare_setup != NULL ? spare_setup : xmalloc(sizeof *setup);
 	size_t count = 1;
 
+	spare_setup = NULL;
 	/* The stack is left untouched. */
 	memset(setup, 0, offsetof(struct setup, stack));
 	setup->plan = *plan;
@@ -184,8 +184,9 @@ spawn_start(const struct spawn_plan *plan, spawn_fn *done, void *context)
 	    .job.descriptors = {plan->stdio[0], plan->stdio[1], plan->stdio[2], plan->script,
 		plan->cgroup, report[1]},
 	    .job.run = launch,
-	    .job.done = on_launched,
+	    .job.sent = on_sent,
 	    .report = report[0],
+	    .setup = setup_new(plan),
 	    .done = done,
 	    .context = context,
 	};
@@ -196,7 +197,6 @@ spawn_start(const struct spawn_plan *plan, spawn_fn *done, void *context)
 		spawn->job.errnum = errno;
 		task_schedule(&spawn->early_failure, on_early_failure);
 	}
-	spawn->setup = setup_new(plan);
 	return spawn;
 }
 
@@ -216,7 +216,7 @@ spawn_kill(struct spawn *spawn)
 	else
 		timer_start(&spawn->kill_retry, KILL_RETRY_MS, on_kill_retry);
 	/* The launcher must outlive the child's use of our memory, but it may have been stopped. */
-	if (spawn->is_launched && setup->launcher > 0)
+	if (setup->launcher > 0)
 		kill(setup->launcher, SIGCONT);
 }
 

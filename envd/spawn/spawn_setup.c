@@ -8,6 +8,9 @@
  *   memory, only a child of vfork has an OOM score of its own, and is passed over by the OOM
  * killer.
  *
+ * Where that does not work, the child is a plain copy of the daemon, in a group of its own within
+ * the daemon's session.
+ *
  * libc knows nothing of either process, and their errno is the spawner's. So they make raw system
  * calls, which return a negative errno, and allocate nothing.
  */
@@ -30,6 +33,7 @@
 #define IOPRIO_BEST_EFFORT_4 (2 << 13 | 4)
 #define EXIT_NOT_EXECUTABLE 126
 #define EXIT_NOT_FOUND 127
+#define VFORK (CLONE_VM | CLONE_VFORK | SIGCHLD)
 
 #define CALL_WITH(number, a, b, c, d, ...) \
 	system_call(number, (long)(a), (long)(b), (long)(c), (long)(d))
@@ -296,13 +300,11 @@ run_child(struct setup *setup, int cgroup)
 	explain_and_leave(plan->argv[0], errnum);
 }
 
+/* Only the daemon may be called "envd", and a child can be stuck before its exec. */
 static void
-begin_session(const struct setup *setup)
+change_name(void)
 {
-	/* Only the daemon may be called "envd", and a child can be stuck before its exec. */
 	CALL(SYS_prctl, PR_SET_NAME, "starting");
-	if (!setup->plan.has_terminal)
-		check(setup, SETUP_SESSION, CALL(SYS_setsid));
 }
 
 static int
@@ -319,7 +321,9 @@ run_launcher(void *context)
 	    .cgroup = (unsigned)cgroup,
 	};
 
-	begin_session(setup);
+	change_name();
+	if (!setup->plan.has_terminal)
+		check(setup, SETUP_SESSION, CALL(SYS_setsid));
 	long pid = cgroup >= 0 ? CALL(SYS_clone3, &args, sizeof args) : -ENOSYS;
 	if (pid == 0)
 		run_child(setup, -1);
@@ -331,50 +335,71 @@ run_launcher(void *context)
 	leave(0);
 }
 
-/* Makes a child as a launcher does. Its pid stays in *child only if it has become the daemon's. */
-static int
-run_trial(void *child)
+/*
+ * Returns 1 if CLONE_PARENT works, 0 if not, or a negative errno if it could not be tried.
+ * qemu-user refuses it, and gVisor can ignore it.
+ */
+static long
+try_clone_parent(void)
 {
-	long pid = CALL(SYS_clone, CLONE_PARENT | CLONE_VM | CLONE_VFORK | SIGCHLD);
+	static volatile long sibling;
+	long first = CALL(SYS_clone, VFORK);
 
-	if (pid != 0)
-		*(long *)child = pid > 0 && CALL(SYS_wait4, pid) == pid ? 0 : pid;
-	leave(0);
+	if (first == 0) {
+		long second = CALL(SYS_clone, VFORK | CLONE_PARENT);
+
+		if (second != 0)
+			sibling = second > 0 && CALL(SYS_wait4, second) == second ? 0 : second;
+		leave(0);
+	}
+	if (first < 0)
+		return first;
+	CALL(SYS_wait4, first);
+	if (sibling > 0)
+		return CALL(SYS_wait4, sibling) == sibling;
+	return sibling == -EAGAIN || sibling == -ENOMEM ? sibling : 0;
 }
 
-/* Older gVisor ignores CLONE_PARENT, and qemu-user shares memory only among threads. */
-static bool
-can_use_launcher(struct setup *setup)
+/* Here the launcher only begins a group, which lasts until it is reaped, for the child to join. */
+static long
+launch_copy(struct setup *setup)
 {
-	static long child = -1; /* negative until a trial has had a result */
+	long group = CALL(SYS_clone, VFORK);
 
-	if (child < 0) {
-		pid_t trial = clone(run_trial, setup->stack + sizeof setup->stack,
-		    CLONE_VM | CLONE_VFORK | SIGCHLD, &child);
-
-		if (trial > 0)
-			CALL(SYS_wait4, trial);
-		if (child > 0)
-			CALL(SYS_wait4, child);
+	if (group == 0) {
+		CALL(SYS_setpgid);
+		leave(0);
 	}
-	return child > 0;
+	if (group < 0)
+		return group;
+	setup->launcher = (pid_t)group;
+	/* qemu-user does not wait in vfork. */
+	CALL(SYS_setpgid, group, group);
+
+	long pid = CALL(SYS_clone, SIGCHLD);
+	if (pid == 0) {
+		change_name();
+		if (!setup->plan.has_terminal)
+			check(setup, SETUP_SESSION, CALL(SYS_setpgid, 0, group));
+		run_child(setup, setup->descriptors[SETUP_CGROUP_SLOT]);
+	}
+	setup->pid = (pid_t)pid;
+	return pid;
 }
 
 int
 spawn_setup_launch(struct setup *setup)
 {
-	if (can_use_launcher(setup)) {
-		setup->launcher = clone(
-		    run_launcher, setup->stack + sizeof setup->stack, CLONE_VM | SIGCHLD, setup);
-		return setup->launcher > 0 ? 0 : errno;
-	}
+	static long has_clone_parent = -1;
 
-	/* The child is then a copy, and leads its session. */
-	long pid = CALL(SYS_clone, SIGCHLD);
-	if (pid == 0) {
-		begin_session(setup);
-		run_child(setup, setup->descriptors[SETUP_CGROUP_SLOT]);
+	if (has_clone_parent < 0 && (has_clone_parent = try_clone_parent()) < 0)
+		return (int)-has_clone_parent;
+	if (!has_clone_parent) {
+		long pid = launch_copy(setup);
+
+		return pid < 0 ? (int)-pid : 0;
 	}
-	setup->pid = (pid_t)pid;
-	return pid > 0 ? 0 : (int)-pid;
+	setup->launcher =
+	    clone(run_launcher, setup->stack + sizeof setup->stack, CLONE_VM | SIGCHLD, setup);
+	return setup->launcher < 0 ? errno : 0;
 }

@@ -33,10 +33,9 @@ enum {
 struct setup {
 	struct spawn_plan plan;
 	int descriptors[SPAWNER_JOB_DESCRIPTORS]; /* under the spawner's numbers */
-	uint64_t altered_signals; /* bit N - 1 is set if signal N may be ignored or handled */
-	const char **shell_argv;  /* the plan's arguments, from index 1 on */
-	pid_t launcher;
-	_Atomic pid_t pid; /* 0 until the child exists */
+	uint64_t altered_signals;    /* bit N - 1 is set if signal N may be ignored or handled */
+	const char **shell_argv;     /* the plan's arguments, from index 1 on */
+	_Atomic pid_t launcher, pid; /* each is positive once that process exists */
 	_Alignas(16) char stack[12 * 1024];
 };
 

@@ -1,6 +1,6 @@
 /*
- * The loop and the thread share a socket pair. A message says no more than "the current job",
- * and carries the descriptors that go with it: the job's on the way in, its result on the way out.
+ * The loop and the thread share a socket pair. A message says no more than "the current job":
+ * on the way in it carries the job's descriptors, and on the way out it means that the job is done.
  */
 #include "spawn/spawner.h"
 
@@ -128,7 +128,6 @@ serve_one_job(void)
 {
 	int descriptors[SPAWNER_JOB_DESCRIPTORS];
 	int lost = receive_descriptors(thread_end, descriptors, countof(descriptors));
-	int result = -1;
 
 	if (lost < 0)
 		return;
@@ -136,49 +135,43 @@ serve_one_job(void)
 	if (lost > 0)
 		job->errnum = EMFILE;
 	else
-		result = job->run(job, descriptors);
+		job->run(job, descriptors);
 	for (size_t i = 0; i < countof(descriptors); i++)
 		fd_close(&descriptors[i]);
-	/* The loop waits for this reply, so it must go, if need be without the descriptor. */
-	while (send_descriptors(thread_end, &result, 1) != 0)
-		fd_close(&result);
-	fd_close(&result);
+	/* The loop waits for this reply, so it must go. */
+	while (send_descriptors(thread_end, NULL, 0) != 0)
+		continue;
 }
 
-static bool
+static void
 hand_over(struct spawner_job *job)
 {
 	job->errnum = 0;
 	current = job;
 	if (send_descriptors(loop_end, job->descriptors, countof(job->descriptors)) == 0)
-		return true;
+		return;
 	job->errnum = errno;
 	current = NULL;
-	return false;
 }
 
 static void
 run_next(UNUSED struct task *task)
 {
+	if (current != NULL && receive_descriptors(loop_end, NULL, 0) >= 0)
+		current = NULL;
 	while (current == NULL && !list_is_empty(&waiting)) {
 		struct spawner_job *job =
 		    container_of(list_shift(&waiting), struct spawner_job, link);
 
-		if (!hand_over(job))
-			job->done(job, -1);
+		hand_over(job);
+		job->sent(job);
 	}
+	poller_set(&replies, list_is_empty(&waiting) ? 0 : UV_READABLE);
 }
 
 static void
 on_reply(UNUSED struct poller *poller, UNUSED int events)
 {
-	int result;
-
-	if (receive_descriptors(loop_end, &result, 1) < 0)
-		return;
-	struct spawner_job *job = current;
-	current = NULL;
-	job->done(job, result);
 	run_next(NULL);
 }
 
@@ -190,18 +183,26 @@ spawner_submit(struct spawner_job *job)
 }
 
 int
-spawner_call(struct spawner_job *job)
+spawner_wait(struct spawner_job *job)
 {
 	struct pollfd reply = {.fd = loop_end, .events = POLLIN};
 
-	if (current != NULL || !list_is_empty(&waiting))
-		return EBUSY;
-	if (hand_over(job)) {
+	if (current == job) {
 		while (receive_descriptors(loop_end, NULL, 0) < 0)
 			poll(&reply, 1, -1);
 		current = NULL;
+		task_schedule(&next_turn, run_next);
 	}
 	return job->errnum;
+}
+
+int
+spawner_call(struct spawner_job *job)
+{
+	if (current != NULL || !list_is_empty(&waiting))
+		return EBUSY;
+	hand_over(job);
+	return spawner_wait(job);
 }
 
 const struct rlimit *
@@ -226,7 +227,6 @@ spawner_serve(void *(*loop)(void *), void *context)
 		fatal("cannot create the spawner's socket: %s", strerror(errno));
 	loop_end = ends[0];
 	thread_end = ends[1];
-	poller_set(&replies, UV_READABLE);
 
 	pthread_attr_init(&attributes);
 	pthread_attr_setstacksize(&attributes, LOOP_STACK_BYTES);

@@ -24,21 +24,26 @@ const struct rlimit *spawner_file_limit(void);
 
 #define SPAWNER_JOB_DESCRIPTORS 6
 
-/* Something to do on the thread. The loop leaves it alone until it is done. */
+/* Something to do on the thread. The loop leaves it alone until spawner_wait has returned. */
 struct spawner_job {
 	struct list link;
-	/* The loop's own, or -1. They must stay open until the job is done. */
+	/* The loop's own, or -1. They must stay open until the job is sent. */
 	int descriptors[SPAWNER_JOB_DESCRIPTORS];
-	/* On the thread, with copies of them. Returns a descriptor to hand to the loop, or -1. */
-	int (*run)(struct spawner_job *, const int *descriptors);
-	/* Gets what run returned; -1 also if the loop had no room for it. */
-	void (*done)(struct spawner_job *, int descriptor);
+	/* On the thread, with copies of them, which are closed when it returns. */
+	void (*run)(struct spawner_job *, const int *descriptors);
+	/* On the loop, once the job is on its way or has failed to leave. */
+	void (*sent)(struct spawner_job *);
 	int errnum; /* set if the job could not be run; run may set it too */
 };
 
-/* Jobs run one at a time, in order. Done is never called before this returns. */
+/*
+ * Jobs run one at a time, in order. Sent is never called before this returns. Nothing announces a
+ * job's end, which would wake the loop once more for each start: lend it a pipe, and watch that.
+ */
 void spawner_submit(struct spawner_job *);
-/* Waits for a job that hands nothing back, and returns its errnum: EBUSY if others are waiting. */
+/* Waits for a job that has been sent, and returns its errnum. */
+int spawner_wait(struct spawner_job *);
+/* Sends a job and waits for it. The errnum is EBUSY if others are under way. */
 int spawner_call(struct spawner_job *);
 
 struct placed_descriptor {

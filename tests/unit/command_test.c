@@ -158,7 +158,7 @@ END_TEST
 
 START_TEST(a_stranger_is_neither_signalled_nor_awaited)
 {
-	struct child *stranger = child_new(getpid(), -1);
+	struct child *stranger = child_new(getpid());
 	struct outcome outcome = {0};
 
 	ck_assert_int_eq(child_signal_group(stranger, 0), -1);
