@@ -5,7 +5,7 @@
 #include "process/process.h"
 
 /* Names the function that reports, at once, any kills that are not reported yet. */
-void oom_notice_set_source(void (*catch_up)(void));
+void oom_notice_set_source(void (*source)(void));
 /* Call it at once: a victim that is gone, or is -1, cannot be traced to its command. */
 void oom_notice_report_kill(pid_t victim, const char *name);
 

@@ -17,4 +17,4 @@ typedef void start_fn(
 void start_process(const Process__StartRequest *, const struct caller *, uint64_t timeout_ms,
     start_fn *done, void *context);
 
-void start_serve(struct rpc_call *, const void *message);
+void start_serve(struct rpc_call *, const void *request);

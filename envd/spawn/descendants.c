@@ -192,7 +192,7 @@ run(struct work *work)
 				continue;
 			if (walk->reach == REACH_DESCENDANTS)
 				has_found_more |= signal_group_of(walk, each->pid);
-			if (is_terminal_stop(walk->signal))
+			if (is_terminal_stop(walk->signal) && each->session != walk->own_session)
 				stop_unless_handled(each->pid, walk->signal);
 		}
 		free(all);

@@ -1,4 +1,4 @@
-"""LangChain's standard tests of a sandbox, on langchain-e2b. It runs under LangChain's own pytest."""
+"""LangChain's standard tests of a sandbox, on langchain-e2b. It has a pytest of its own."""
 
 import e2b
 import pytest
