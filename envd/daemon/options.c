@@ -68,7 +68,7 @@ static const struct flag flags[] = {
     {"start", FLAG_COMMANDS, AT(services), NULL,
 	"a command to run as a service, and again when it fails; may be repeated"},
     {"timeout-kills-group", FLAG_BOOL, AT(timeout_kills_group), NULL,
-	"a command's deadline kills its whole process group"},
+	"a command's deadline kills its descendants too"},
     {"token-file", FLAG_TEXT, AT(token_file), NULL, "a file that holds the access token"},
     {"user", FLAG_TEXT, AT(user), NULL, "the default user, until /init names one"},
     {"verbose", FLAG_BOOL, AT(verbose), NULL, "copy log records to stdout"},

@@ -217,7 +217,7 @@ restore_process(const Handover__Process *saved)
 	if (saved->config != NULL)
 		codec_encode(CODEC_PROTO, &saved->config->base, &config);
 	output_handover_restore(&process->output, saved->output);
-	process_run(process, child_new(pid, -1), &config, descriptors);
+	process_run(process, child_new(pid), &config, descriptors);
 	if (saved->progress != NULL)
 		restore_progress(process, saved->progress);
 	process->running->input.position = saved->input_position;

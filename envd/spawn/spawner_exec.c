@@ -13,7 +13,7 @@ struct replacement {
 	size_t placed;
 };
 
-static int
+static void
 place(struct spawner_job *job, const int *descriptors)
 {
 	struct replacement *replacement = container_of(job, struct replacement, job);
@@ -31,20 +31,18 @@ place(struct spawner_job *job, const int *descriptors)
 		else
 			replacement->placed++;
 	}
-	return -1;
 }
 
-static int
+static void
 take_back(struct spawner_job *job, UNUSED const int *descriptors)
 {
 	struct replacement *replacement = container_of(job, struct replacement, job);
 
 	while (replacement->placed > 0)
 		close(replacement->image->descriptors[--replacement->placed].number);
-	return -1;
 }
 
-static int
+static void
 execute(struct spawner_job *job, UNUSED const int *descriptors)
 {
 	const struct new_image *image = container_of(job, struct replacement, job)->image;
@@ -67,13 +65,12 @@ execute(struct spawner_job *job, UNUSED const int *descriptors)
 	pthread_sigmask(SIG_SETMASK, &blocked, NULL);
 	for (int number = 1; number < NSIG; number++)
 		sigaction(number, &actions[number], NULL);
-	return -1;
 }
 
 /* Runs one step, and lends it the next count of the image's descriptors, or as many as fit. */
 static int
 run_step(
-    struct replacement *replacement, int (*step)(struct spawner_job *, const int *), size_t count)
+    struct replacement *replacement, void (*step)(struct spawner_job *, const int *), size_t count)
 {
 	for (size_t i = 0; i < SPAWNER_JOB_DESCRIPTORS; i++) {
 		replacement->job.descriptors[i] =

@@ -6,7 +6,7 @@ RELEASED_COMMIT = 827c280
 .PHONY: test-released
 test-released: build/envd build/asan/envd build/released/envd
 	scripts/setup-clients python
-	scripts/pytest -q tests/released/slow_test_upgrade.py $(PYTEST_FLAGS)
+	scripts/pytest -q tests/released/slow_test_*.py $(PYTEST_FLAGS)
 
 # With none of this build's variables.
 build/released/envd: tests/released/rules.mk

@@ -155,7 +155,7 @@ kill_bridge(pid_t pid)
 {
 	if (!is_child(pid))
 		return;
-	struct child *socat = child_new(pid, -1);
+	struct child *socat = child_new(pid);
 	child_signal_group(socat, SIGKILL);
 	child_release(socat);
 }
