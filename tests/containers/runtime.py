@@ -1,4 +1,4 @@
-"""A container under runc or gVisor, with the machine's /usr, and no network but its own loopback."""
+"""A container under runc or gVisor, with the machine's /usr and no network but loopback."""
 
 import json
 import shutil
@@ -15,13 +15,9 @@ COMMANDS = {
     "runc": ["runc"],
     "runsc": ["runsc", "--network=none", "--ignore-cgroups", "--platform=ptrace"],
 }
-DOCKERS_CAPABILITIES = [
-    f"CAP_{name}"
-    for name in (
-        "AUDIT_WRITE CHOWN DAC_OVERRIDE FOWNER FSETID KILL MKNOD NET_BIND_SERVICE NET_RAW SETFCAP "
-        "SETGID SETPCAP SETUID SYS_CHROOT"
-    ).split()
-]
+_CAPABILITIES = """AUDIT_WRITE CHOWN DAC_OVERRIDE FOWNER FSETID KILL MKNOD NET_BIND_SERVICE NET_RAW
+    SETFCAP SETGID SETPCAP SETUID SYS_CHROOT"""
+DOCKERS_CAPABILITIES = [f"CAP_{name}" for name in _CAPABILITIES.split()]
 # What Docker's profile does to the calls that the daemon might make. gVisor ignores it.
 DOCKERS_FILTER = {
     "defaultAction": "SCMP_ACT_ALLOW",
@@ -69,7 +65,7 @@ class Container:
         return (self._bundle / "output").read_text(errors="replace")
 
     def run_client(self, module):
-        """Runs a module of tests/ inside, as root and with the latest SDK, and returns its output."""
+        """Runs a module of tests/ inside, as root with the latest SDK. Returns its output."""
         wait_until(self._is_running, "the container")
         variables = f"PYTHONPATH={paths.PYTHON_SDKS / 'latest'}:{paths.TESTS}:{paths.REPOSITORY}"
         command = ["/usr/bin/env", variables, sys.executable, "-m", module]

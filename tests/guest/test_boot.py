@@ -55,28 +55,36 @@ def serving_pid():
         return int(response.read())
 
 
-def test_an_oci_image_is_baked_booted_and_used(network, tmp_path, image):
-    disk = bake(tmp_path, image)
-    written = disk.stat().st_mtime_ns
-    command = [paths.REPOSITORY / "rootfs/boot", disk, "--publish=8000", "--memory=256"]
+@contextlib.contextmanager
+def booted(disk, *options):
+    """Gives the variables that rootfs/boot prints."""
+    command = [paths.REPOSITORY / "rootfs/boot", disk, "--memory=256", *options]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as boot:
         try:
-            exports = [shlex.split(boot.stdout.readline())[1] for _ in range(4)]
-            variables = dict(each.split("=") for each in exports)
-            first = wait_until(serving_pid, "the service", 120)
-
-            sdk = {"PATH": os.environ["PATH"], "PYTHONPATH": str(paths.PYTHON_SDKS / "latest")}
-            output = subprocess.check_output([sys.executable, "-c", PROGRAM], env=sdk | variables)
-            assert output.decode() == f"/opt/venv/bin/tool user /app yes\nservice-1 {first}\n"
-            wait_until(lambda: serving_pid() not in (None, first), "the service to return", 120)
-
-            stranger = Client(port=int(variables["E2B_SANDBOX_URL"].rpartition(":")[2]))
-            assert stranger.get("/envs").status == 401
-            with pytest.raises(urllib.error.HTTPError, match="401"):
-                urllib.request.urlopen(variables["E2B_API_URL"] + "/sandboxes", b"{}")
+            yield dict(shlex.split(boot.stdout.readline())[1].split("=") for _ in range(4))
         finally:
             boot.terminate()
     assert boot.returncode == 0
+
+
+def run_with_sdk(program, variables):
+    sdk = {"PATH": os.environ["PATH"], "PYTHONPATH": str(paths.PYTHON_SDKS / "latest")}
+    return subprocess.check_output([sys.executable, "-c", program], env=sdk | variables, text=True)
+
+
+def test_an_oci_image_is_baked_booted_and_used(network, tmp_path, image):
+    disk = bake(tmp_path, image)
+    written = disk.stat().st_mtime_ns
+    with booted(disk, "--publish=8000") as variables:
+        first = wait_until(serving_pid, "the service", 120)
+        output = run_with_sdk(PROGRAM, variables)
+        assert output == f"/opt/venv/bin/tool user /app yes\nservice-1 {first}\n"
+        wait_until(lambda: serving_pid() not in (None, first), "the service to return", 120)
+
+        stranger = Client(port=int(variables["E2B_SANDBOX_URL"].rpartition(":")[2]))
+        assert stranger.get("/envs").status == 401
+        with pytest.raises(urllib.error.HTTPError, match="401"):
+            urllib.request.urlopen(variables["E2B_API_URL"] + "/sandboxes", b"{}")
     assert serving_pid() is None
     assert disk.stat().st_mtime_ns == written
 

@@ -37,7 +37,7 @@ def test_a_service_is_an_ordinary_process_with_the_images_settings(start_daemon,
 
     sandbox.sh(f"kill {wait_for_start(sandbox, client, 1)}")
     pid = wait_for_start(sandbox, client, 2)
-    report = f"echo $(stat -c %U /proc/{pid}) $(readlink /proc/{pid}/cwd); grep -z ^A= /proc/{pid}/environ"
+    report = f"cd /proc/{pid}; echo $(stat -c %U .) $(readlink cwd); grep -z ^A= environ"
     assert sandbox.sh(report) == "user /opt\nA=1\0"
 
 
