@@ -13,12 +13,13 @@
 static struct group {
 	const char *name, *cpu_weight, *io_weight;
 	int fd;
+	int events, freeze; /* two of its files, which every start reads */
 } groups[] = {
-    [CGROUP_USER] = {"user", "50", "default 10", -1},
-    [CGROUP_PTYS] = {"ptys", "200", "default 50", -1},
+    [CGROUP_USER] = {"user", "50", "default 10", -1, -1, -1},
+    [CGROUP_PTYS] = {"ptys", "200", "default 50", -1, -1, -1},
 };
 
-static int root_fd = -1;
+static int root_fd = -1, root_freeze = -1;
 
 static int
 write_property(const char *path, const char *property, const char *value, struct error *error)
@@ -64,6 +65,17 @@ create_groups(struct error *error)
 	return 0;
 }
 
+/* In a cgroup namespace even the root has a switch. A missing file counts as not frozen. */
+static void
+open_freeze_states(void)
+{
+	root_freeze = openat(root_fd, "cgroup.freeze", O_RDONLY | O_CLOEXEC);
+	for (struct group *group = groups; group < groups + countof(groups); group++) {
+		group->events = openat(group->fd, "cgroup.events", O_RDONLY | O_CLOEXEC);
+		group->freeze = openat(group->fd, "cgroup.freeze", O_RDONLY | O_CLOEXEC);
+	}
+}
+
 int
 cgroups_start(const char *root, struct error *error)
 {
@@ -78,6 +90,7 @@ cgroups_start(const char *root, struct error *error)
 	} else if (create_groups(error) == 0) {
 		/* E2B's daemon leaves its port bridges running, and nothing else would end them. */
 		write_property("socats", "cgroup.kill", "1", &ignored);
+		open_freeze_states();
 		return 0;
 	}
 
@@ -127,19 +140,23 @@ cgroup_descriptor(enum cgroup_kind kind)
 	return kind == CGROUP_DAEMON ? -1 : groups[kind].fd;
 }
 
+static bool
+says(int fd, const char *words)
+{
+	char text[128] = "";
+
+	return fd >= 0 && pread(fd, text, sizeof text - 1, 0) > 0 && strstr(text, words) != NULL;
+}
+
 int
 cgroup_check_start(enum cgroup_kind kind, struct error *error)
 {
-	struct error unreadable;
-
 	if (cgroup_descriptor(kind) < 0)
 		return 0;
-	/* In a cgroup namespace even the root has a switch. */
-	const char *name = cgroup_name(kind);
-	if (cgroup_is_settled(name, &unreadable) > 0 ||
-	    cgroup_is_requested(name, &unreadable) > 0 || cgroup_is_requested(".", &unreadable) > 0)
+	const struct group *group = &groups[kind];
+	if (says(group->events, "frozen 1") || says(group->freeze, "1") || says(root_freeze, "1"))
 		return error_set(error, ERROR_UNAVAILABLE,
-		    "cannot start a process: cgroup '%s' is frozen", name);
+		    "cannot start a process: cgroup '%s' is frozen", group->name);
 	return 0;
 }
 
