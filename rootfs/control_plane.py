@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, cast
 
 # The SDKs gate their features on the version that the control plane reports.
-ENVD_VERSION = "0.10.2"
+ENVD_VERSION = "0.12.0"
 DOMAIN = "sandbox.test"
 BODY_BYTES = 16 * 1024 * 1024
 

@@ -12,8 +12,8 @@
 #include "base/alloc.h"
 #include "base/loop.h"
 #include "cli/commands.h"
-#include "cli/feeder.h"
-#include "cli/follower.h"
+#include "cli/input_sender.h"
+#include "cli/output_receiver.h"
 #include "cli/remote_process.h"
 #include "spawn/child.h"
 
@@ -29,8 +29,8 @@ enum {
 
 struct exec {
 	const struct invocation *invocation;
-	struct follower follower;
-	struct feeder feeder;
+	struct output_receiver receiver;
+	struct input_sender sender;
 	Process__PTY pty;
 	Process__PTY__Size size;
 	bool is_resized;
@@ -130,11 +130,11 @@ start(struct exec *exec, struct error *error)
 	} else if (stdin_is_null()) {
 		request.has_stdin_case = PROCESS__START_REQUEST__HAS_STDIN_STDIN;
 		request.stdin = false;
-		exec->feeder.state = FEEDER_DONE;
+		exec->sender.state = INPUT_SENDER_DONE;
 	}
 	for (size_t i = 0; i < invocation->variable_count; i++)
 		add_variable(&config, invocation->variables[i], &arena);
-	int result = follower_start(&exec->follower, &request, error);
+	int result = output_receiver_start(&exec->receiver, &request, error);
 	arena_free(&arena);
 	return result;
 }
@@ -143,7 +143,7 @@ start(struct exec *exec, struct error *error)
 static int
 pass_signals(struct exec *exec, bool is_ready, struct error *error)
 {
-	const struct follower *follower = &exec->follower;
+	const struct output_receiver *receiver = &exec->receiver;
 	uint8_t number;
 
 	if (is_ready && read(signal_pipe[0], &number, 1) == 1) {
@@ -151,12 +151,12 @@ pass_signals(struct exec *exec, bool is_ready, struct error *error)
 		exec->held_signal = number == SIGWINCH ? 0 : number;
 		exec->held_ms = clock_ms();
 	}
-	if (exec->is_resized && follower->is_attached)
-		exec->is_resized = remote_process_resize(follower->remote, follower->pid,
+	if (exec->is_resized && receiver->is_attached)
+		exec->is_resized = remote_process_resize(receiver->remote, receiver->pid,
 				       measure_terminal(exec), error) != 0 &&
 		    remote_is_away(error);
-	if (exec->held_signal != 0 && follower->is_attached &&
-	    (remote_process_signal(follower->remote, follower->pid, exec->held_signal, error) ==
+	if (exec->held_signal != 0 && receiver->is_attached &&
+	    (remote_process_signal(receiver->remote, receiver->pid, exec->held_signal, error) ==
 		    0 ||
 		!remote_is_away(error)))
 		exec->held_signal = 0;
@@ -171,25 +171,25 @@ pass_signals(struct exec *exec, bool is_ready, struct error *error)
 static int
 relay(struct exec *exec, struct error *error)
 {
-	struct follower *follower = &exec->follower;
+	struct output_receiver *receiver = &exec->receiver;
 	int result = 0;
 
 	while (result == 0) {
-		unsigned attachments = follower->attachments;
+		unsigned attachments = receiver->attachments;
 		struct pollfd fds[] = {
-		    [FOR_INPUT] = follower->is_attached ? feeder_poll(&exec->feeder)
+		    [FOR_INPUT] = receiver->is_attached ? input_sender_poll(&exec->sender)
 							: (struct pollfd){.fd = -1},
 		    [FOR_SIGNALS] = {.fd = exec->held_signal == 0 ? signal_pipe[0] : -1,
 			.events = POLLIN},
 		};
 
-		if ((result = follower_turn(follower, fds, countof(fds), error)) != 0)
+		if ((result = output_receiver_advance(receiver, fds, countof(fds), error)) != 0)
 			break;
-		if (follower->attachments != attachments)
-			feeder_reconnect(&exec->feeder);
-		if (follower->is_attached)
-			result = feeder_turn(
-			    &exec->feeder, follower->pid, fds[FOR_INPUT].revents != 0, error);
+		if (receiver->attachments != attachments)
+			input_sender_reconnect(&exec->sender);
+		if (receiver->is_attached)
+			result = input_sender_advance(
+			    &exec->sender, receiver->pid, fds[FOR_INPUT].revents != 0, error);
 		if (result == 0)
 			result = pass_signals(exec, fds[FOR_SIGNALS].revents != 0, error);
 	}
@@ -216,24 +216,24 @@ exit_status(const Process__ProcessEvent__EndEvent *end, struct error *error)
 static int
 conclude(const struct exec *exec, int result, struct error *error)
 {
-	const struct follower *follower = &exec->follower;
+	const struct output_receiver *receiver = &exec->receiver;
 	struct error ignored;
 
 	if (result != 0) {
 		/* The command gets what it would from a local pipe or terminal that has gone. */
 		bool is_unread = error->errnum == EPIPE && error->code != ERROR_UNAVAILABLE;
 
-		if (follower->is_attached)
-			remote_process_signal(follower->remote, follower->pid,
+		if (receiver->is_attached)
+			remote_process_signal(receiver->remote, receiver->pid,
 			    is_unread ? SIGPIPE : SIGHUP, &ignored);
 		return is_unread ? SIGNAL_STATUS(SIGPIPE) : -1;
 	}
-	if (follower->missing > 0 && !exec->invocation->has_terminal)
+	if (receiver->missing > 0 && !exec->invocation->has_terminal)
 		return error_set(error, ERROR_DATA_LOSS,
 		    "%" PRIu64 " bytes of output were lost while the connection was down; the "
 		    "command ended with: %s",
-		    follower->missing, follower->end->status);
-	return exit_status(follower->end, error);
+		    receiver->missing, receiver->end->status);
+	return exit_status(receiver->end, error);
 }
 
 int
@@ -241,8 +241,8 @@ exec_run(const struct invocation *invocation, struct error *error)
 {
 	struct exec exec = {
 	    .invocation = invocation,
-	    .follower = {.remote = &invocation->remote},
-	    .feeder = {.remote = &invocation->remote, .is_terminal = invocation->has_terminal},
+	    .receiver = {.remote = &invocation->remote},
+	    .sender = {.remote = &invocation->remote, .is_terminal = invocation->has_terminal},
 	};
 	struct termios usual, raw;
 	bool is_raw = invocation->has_terminal && tcgetattr(STDIN_FILENO, &usual) == 0;
@@ -259,7 +259,7 @@ exec_run(const struct invocation *invocation, struct error *error)
 			tcsetattr(STDIN_FILENO, TCSADRAIN, &usual);
 	}
 	int status = conclude(&exec, result, error);
-	follower_close(&exec.follower);
-	feeder_close(&exec.feeder);
+	output_receiver_close(&exec.receiver);
+	input_sender_close(&exec.sender);
 	return status;
 }

@@ -4,7 +4,7 @@
 #include <time.h>
 
 #include "cli/commands.h"
-#include "cli/follower.h"
+#include "cli/output_receiver.h"
 #include "cli/print.h"
 #include "cli/remote_process.h"
 
@@ -141,18 +141,18 @@ processes_kill(const struct invocation *invocation, struct error *error)
 
 /* Sets where to stop. Returns 1 if there is no output at all, 0 or -1. */
 static int
-find_end_of_output(struct follower *follower, struct error *error)
+find_end_of_output(struct output_receiver *receiver, struct error *error)
 {
 	struct remote_call call = {0};
-	const Process__ListResponse *list = list_processes(&call, follower->remote, error);
+	const Process__ListResponse *list = list_processes(&call, receiver->remote, error);
 	int result = list != NULL ? 0 : -1;
 
 	for (size_t i = 0; list != NULL && i < list->n_processes; i++) {
 		const Process__ProcessInfo *process = list->processes[i];
 
-		if (process->pid == follower->pid && process->details != NULL) {
-			follower->stop_at = process->details->output_bytes;
-			result = follower->stop_at == 0;
+		if (process->pid == receiver->pid && process->details != NULL) {
+			receiver->stop_at = process->details->output_bytes;
+			result = receiver->stop_at == 0;
 			break;
 		}
 	}
@@ -163,21 +163,21 @@ find_end_of_output(struct follower *follower, struct error *error)
 int
 processes_logs(const struct invocation *invocation, struct error *error)
 {
-	struct follower follower = {
+	struct output_receiver receiver = {
 	    .remote = &invocation->remote, .pid = read_pid(invocation->operands[0], error)};
-	int result = follower.pid == 0 ? -1
+	int result = receiver.pid == 0 ? -1
 	    : invocation->follows      ? 0
-				       : find_end_of_output(&follower, error);
+				       : find_end_of_output(&receiver, error);
 
 	if (result == 0)
-		result = follower_connect(&follower, error);
+		result = output_receiver_connect(&receiver, error);
 	while (result == 0) {
-		result = follower_turn(&follower, &(struct pollfd){0}, 1, error);
-		if (follower.missing > 0)
+		result = output_receiver_advance(&receiver, &(struct pollfd){0}, 1, error);
+		if (receiver.missing > 0)
 			print_notice(
-			    "%" PRIu64 " bytes of output are no longer kept", follower.missing);
-		follower.missing = 0;
+			    "%" PRIu64 " bytes of output are no longer kept", receiver.missing);
+		receiver.missing = 0;
 	}
-	follower_close(&follower);
+	output_receiver_close(&receiver);
 	return result < 0 ? -1 : 0;
 }

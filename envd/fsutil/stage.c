@@ -1,5 +1,6 @@
 #include "fsutil/stage.h"
 
+#include <linux/magic.h>
 #include <sys/vfs.h>
 
 #include "base/alloc.h"
@@ -197,6 +198,30 @@ can_give_way(const struct stage *stage, const struct stat *file)
 	    give_up(stage, (off_t)stage->size, 1) == 0;
 }
 
+/*
+ * An NFS server may report room that it lacks, so the bytes by which the file will grow are first
+ * written to a temporary file. A bucket is not asked: that would be an upload of its own.
+ */
+static bool
+growth_fits(const struct stage *stage, uint64_t growth)
+{
+	struct stage trial = {.fd = -1};
+	struct statfs filesystem;
+	bool fits = true;
+
+	if (growth > stage_room(stage->path))
+		return false;
+	if (statfs(stage->path, &filesystem) == 0 && filesystem.f_type == FUSE_SUPER_MAGIC)
+		return true;
+	char *directory = directory_of(&(struct place){NAMED, .is_top = true}, stage->path);
+	if (open_temporary(&trial, NAMED, directory) != 0 ||
+	    copy_rest(stage, trial.fd, stage->size - growth) != 0 || reopen_named(&trial) != 0)
+		fits = errno != ENOSPC && errno != EDQUOT;
+	stage_free(&trial);
+	free(directory);
+	return fits;
+}
+
 int
 stage_prepare(struct stage *stage, int fd, const struct stat *old)
 {
@@ -215,9 +240,9 @@ stage_prepare(struct stage *stage, int fd, const struct stat *old)
 	if (errnum == ENOSPC && can_give_way(stage, old))
 		return 0;
 	if (errnum != ENOSPC && errnum != EDQUOT && errnum != EFBIG) {
-		/* Without fallocate, there is only the filesystem's word. */
+		/* It has no fallocate. */
 		stage->has_reserved = false;
-		if (stage->size - freed <= stage_room(stage->path))
+		if (growth_fits(stage, stage->size - freed))
 			return 0;
 		errnum = ENOSPC;
 	}

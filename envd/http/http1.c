@@ -24,7 +24,7 @@ _Static_assert(H2O_MAX_HEADERS == HTTP_MAX_HEADERS && H2O_MAX_REQLEN == HTTP_HEA
 /* h2o reads at least this much when it can. A read that large means that more is waiting. */
 #define FULL_READ_BYTES (4 * KIB)
 
-struct exchange {
+struct http1_exchange {
 	h2o_generator_t generator;
 	h2o_req_t *h2o;
 	struct connection *connection;
@@ -40,7 +40,7 @@ struct exchange {
 };
 
 static bool
-wants_body(const struct exchange *exchange)
+wants_body(const struct http1_exchange *exchange)
 {
 	const struct request_body *body = &exchange->request->body;
 
@@ -48,7 +48,7 @@ wants_body(const struct exchange *exchange)
 }
 
 static size_t
-body_room(struct exchange *exchange)
+body_room(struct http1_exchange *exchange)
 {
 	struct http_request *request = exchange->request;
 
@@ -59,7 +59,7 @@ body_room(struct exchange *exchange)
 
 /* Takes the raw bytes that were put in the body's space. Returns how many belong to the body. */
 static size_t
-accept_bytes(struct exchange *exchange, char *bytes, size_t len)
+accept_bytes(struct http1_exchange *exchange, char *bytes, size_t len)
 {
 	struct http_request *request = exchange->request;
 	size_t used = len;
@@ -82,7 +82,7 @@ accept_bytes(struct exchange *exchange, char *bytes, size_t len)
 }
 
 static void
-take_buffered_input(struct exchange *exchange)
+take_buffered_input(struct http1_exchange *exchange)
 {
 	h2o_socket_t *socket = exchange->connection->socket;
 
@@ -100,7 +100,7 @@ take_buffered_input(struct exchange *exchange)
 
 /* The bulk of a large body skips h2o's small buffer. Errors are left for its next read. */
 static void
-read_directly(struct exchange *exchange)
+read_directly(struct http1_exchange *exchange)
 {
 	size_t room = body_room(exchange);
 
@@ -121,13 +121,13 @@ static void on_read(h2o_socket_t *, const char *failure);
 static void
 on_hangup(struct connection *connection)
 {
-	request_note_leaving(((struct exchange *)connection->protocol)->request);
+	request_note_leaving(((struct http1_exchange *)connection->protocol)->request);
 }
 
 static void
 receive(struct http_request *request)
 {
-	struct exchange *exchange = request->stream;
+	struct http1_exchange *exchange = request->stream;
 	h2o_socket_t *socket = exchange->connection->socket;
 
 	take_buffered_input(exchange);
@@ -148,7 +148,7 @@ static void
 on_read(h2o_socket_t *socket, const char *failure)
 {
 	struct connection *connection = connection_of(socket);
-	struct exchange *exchange = connection->protocol;
+	struct http1_exchange *exchange = connection->protocol;
 
 	/* After an error, unlike the end of input, libuv takes no more writes. */
 	if (failure != NULL && !uv_is_writable((uv_stream_t *)&connection->tcp)) {
@@ -166,7 +166,7 @@ on_read(h2o_socket_t *socket, const char *failure)
 }
 
 static void
-on_written(struct exchange *exchange, enum response_state state)
+on_written(struct http1_exchange *exchange, enum response_state state)
 {
 	response_set_state(&exchange->request->response, state);
 	request_schedule(exchange->request);
@@ -175,7 +175,7 @@ on_written(struct exchange *exchange, enum response_state state)
 static void
 on_proceed(h2o_generator_t *generator, UNUSED h2o_req_t *h2o)
 {
-	on_written(container_of(generator, struct exchange, generator), RESPONSE_IDLE);
+	on_written(container_of(generator, struct http1_exchange, generator), RESPONSE_IDLE);
 }
 
 static void
@@ -189,7 +189,7 @@ on_continue_written(h2o_socket_t *socket, const char *failure)
 
 /* The connection survives an unread body only if the rest of it is already here. */
 static void
-settle_unread_body(struct exchange *exchange)
+settle_unread_body(struct http1_exchange *exchange)
 {
 	h2o_socket_t *socket = exchange->connection->socket;
 
@@ -212,7 +212,7 @@ add_header(h2o_req_t *h2o, const char *name, const char *value)
 }
 
 static void
-start_response(struct exchange *exchange)
+start_response(struct http1_exchange *exchange)
 {
 	struct request_response *response = &exchange->request->response;
 	h2o_req_t *h2o = exchange->h2o;
@@ -239,7 +239,7 @@ start_response(struct exchange *exchange)
 
 /* Returns the line that goes before the chunk, and adds what goes after it. */
 static h2o_iovec_t
-frame_chunk(struct exchange *exchange)
+frame_chunk(struct http1_exchange *exchange)
 {
 	struct request_response *response = &exchange->request->response;
 	struct buf *chunk = &response->sending;
@@ -261,7 +261,7 @@ frame_chunk(struct exchange *exchange)
 }
 
 static void
-send_output(struct exchange *exchange)
+send_output(struct http1_exchange *exchange)
 {
 	struct http_request *request = exchange->request;
 	struct request_response *response = &request->response;
@@ -293,7 +293,7 @@ abort_response(struct http_request *request)
 static void
 send_response(struct http_request *request)
 {
-	struct exchange *exchange = request->stream;
+	struct http1_exchange *exchange = request->stream;
 	struct request_response *response = &request->response;
 
 	if (request->state == REQUEST_ABORTED) {
@@ -341,7 +341,7 @@ static const struct http_transport transport = {
 static void
 on_exchange_over(void *pointer)
 {
-	struct exchange *exchange = pointer;
+	struct http1_exchange *exchange = pointer;
 
 	connection_stop_awaiting_hangup(exchange->connection);
 	exchange->connection->protocol = NULL;
@@ -359,11 +359,11 @@ void
 h2o_http1_on_request(h2o_socket_t *socket, h2o_req_t *h2o, const h2o_http1_head_t *head)
 {
 	struct connection *connection = connection_of(socket);
-	struct exchange *exchange =
+	struct http1_exchange *exchange =
 	    h2o_mem_alloc_shared(&h2o->pool, sizeof *exchange, on_exchange_over);
 	struct http_request *request = request_new(&transport, exchange, connection);
 
-	*exchange = (struct exchange){
+	*exchange = (struct http1_exchange){
 	    .generator = {.proceed = on_proceed},
 	    .h2o = h2o,
 	    .connection = connection,

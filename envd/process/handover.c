@@ -32,7 +32,7 @@ save_progress(const struct process *process, struct arena *arena)
 	handover__progress__init(saved);
 	saved->details = messages_details(process, arena);
 	if (running->started_ms != 0)
-		saved->age_ms = max_size(clock_ms() - running->started_ms, 1);
+		saved->started_ms = uv_hrtime() / 1000000 - (clock_ms() - running->started_ms);
 	saved->client_signals = running->client_signals;
 	saved->timeout_kills_group = running->timeout_kills_group;
 	saved->has_timed_out = process->has_timed_out;
@@ -183,7 +183,7 @@ restore_progress(struct process *process, const Handover__Progress *saved)
 	struct running *running = process->running;
 
 	messages_restore_details(process, saved->details);
-	running->started_ms = saved->age_ms != 0 ? clock_ms() - saved->age_ms : 0;
+	running->started_ms = min_size(saved->started_ms, clock_ms());
 	running->client_signals = saved->client_signals;
 	running->timeout_kills_group = saved->timeout_kills_group;
 	process->has_timed_out = saved->has_timed_out;

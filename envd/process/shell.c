@@ -37,7 +37,7 @@ static const char restore_path[] =
     "}\n"
     "envd_path ";
 
-struct invocation {
+struct shell_invocation {
 	bool is_bash, is_login, is_interactive;
 	char **script; /* the argument of -c, or NULL */
 };
@@ -68,12 +68,12 @@ find_bash(void)
 
 /* False unless it is a shell with options that are known not to disturb the prelude. */
 static bool
-parse(char **argv, struct invocation *shell)
+parse(char **argv, struct shell_invocation *shell)
 {
 	const char *slash = strrchr(argv[0], '/'), *name = slash != NULL ? slash + 1 : argv[0];
 	bool has_script = false;
 
-	*shell = (struct invocation){.is_bash = strcmp(name, "bash") == 0};
+	*shell = (struct shell_invocation){.is_bash = strcmp(name, "bash") == 0};
 	if (!shell->is_bash && strcmp(name, "sh") != 0)
 		return false;
 	for (argv++; *argv != NULL && **argv == '-'; argv++) {
@@ -106,7 +106,7 @@ run_at_prompt(struct environment *environment, struct buf *prelude)
 
 /* BASH_ENV leaves the script as it is, so bash still becomes its last command where it would. */
 static bool
-reads_bash_env(const struct invocation *shell, const struct environment *environment)
+reads_bash_env(const struct shell_invocation *shell, const struct environment *environment)
 {
 	return shell->is_bash && !shell->is_interactive &&
 	    environment_get(environment, "BASH_ENV") == NULL &&
@@ -114,8 +114,8 @@ reads_bash_env(const struct invocation *shell, const struct environment *environ
 }
 
 static int
-run_before_script(struct shell_start *start, const struct invocation *shell, struct buf *prelude,
-    struct error *error)
+run_before_script(struct shell_start *start, const struct shell_invocation *shell,
+    struct buf *prelude, struct error *error)
 {
 	const char *script = *shell->script;
 	size_t len = strlen(script);
@@ -152,7 +152,7 @@ shell_prepare(struct shell_start *start, struct error *error)
 {
 	struct environment *environment = start->environment;
 	struct buf prelude = {.max = PRELUDE_BYTES};
-	struct invocation shell;
+	struct shell_invocation shell;
 	int result = 0;
 
 	if (strcmp(start->argv[0], "/bin/bash") == 0)

@@ -21,7 +21,7 @@
 /* Only a program that survives the signal, and keeps making groups, can use these up. */
 #define MOST_ROUNDS 32
 
-struct walk {
+struct descendant_search {
 	struct work work;
 	pid_t child, own_session, own_group;
 	int signal;
@@ -94,14 +94,14 @@ stop_unless_handled(pid_t pid, int signal)
 }
 
 static bool
-needs_parents(const struct walk *walk, pid_t childs_session)
+needs_parents(const struct descendant_search *walk, pid_t childs_session)
 {
 	return childs_session == walk->own_session || childs_session == walk->child;
 }
 
 /* Returns a list that begins with the child. */
 static struct candidate *
-list_candidates(struct walk *walk, size_t *count)
+list_candidates(struct descendant_search *walk, size_t *count)
 {
 	DIR *processes = walk->reach == REACH_DESCENDANTS ? opendir("/proc") : NULL;
 	struct candidate *all = xgrowarray(NULL, 0, sizeof *all);
@@ -130,7 +130,7 @@ list_candidates(struct walk *walk, size_t *count)
 }
 
 static bool
-is_in_childs_group(const struct walk *walk, pid_t pid)
+is_in_childs_group(const struct descendant_search *walk, pid_t pid)
 {
 	pid_t group = getpgid(pid);
 
@@ -138,7 +138,7 @@ is_in_childs_group(const struct walk *walk, pid_t pid)
 }
 
 static bool
-is_descendant(const struct walk *walk, const struct candidate *each)
+is_descendant(const struct descendant_search *walk, const struct candidate *each)
 {
 	if (each->pid == walk->child || has(&walk->sessions, each->session))
 		return true;
@@ -149,7 +149,7 @@ is_descendant(const struct walk *walk, const struct candidate *each)
 }
 
 static void
-find_members(struct walk *walk, const struct candidate *all, size_t count)
+find_members(struct descendant_search *walk, const struct candidate *all, size_t count)
 {
 	for (size_t known = SIZE_MAX; known != walk->members.count;) {
 		known = walk->members.count;
@@ -163,7 +163,7 @@ find_members(struct walk *walk, const struct candidate *all, size_t count)
 
 /* False if it has had the signal already. */
 static bool
-signal_group_of(struct walk *walk, pid_t pid)
+signal_group_of(struct descendant_search *walk, pid_t pid)
 {
 	pid_t group = getpgid(pid);
 	/* E2B's daemon, before an upgrade, leaves its children in its own group. */
@@ -178,7 +178,7 @@ signal_group_of(struct walk *walk, pid_t pid)
 static void
 run(struct work *work)
 {
-	struct walk *walk = container_of(work, struct walk, work);
+	struct descendant_search *walk = container_of(work, struct descendant_search, work);
 	bool has_found_more = true;
 
 	for (int round = 0; has_found_more && round < MOST_ROUNDS; round++) {
@@ -202,7 +202,7 @@ run(struct work *work)
 static void
 on_done(struct work *work)
 {
-	struct walk *walk = container_of(work, struct walk, work);
+	struct descendant_search *walk = container_of(work, struct descendant_search, work);
 
 	walk->done(walk->context);
 	table_free(&walk->sessions, NULL);
@@ -222,8 +222,8 @@ descendants_signal(const struct child *child, int signal, enum signal_reach reac
 	if (reach == REACH_CHILD && !is_terminal_stop(signal))
 		return 0;
 
-	struct walk *walk = xmalloc(sizeof *walk);
-	*walk = (struct walk){
+	struct descendant_search *walk = xmalloc(sizeof *walk);
+	*walk = (struct descendant_search){
 	    .child = child_pid(child),
 	    .own_session = getsid(0),
 	    .own_group = getpgid(0),

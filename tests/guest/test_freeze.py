@@ -6,7 +6,7 @@ import json
 
 import pytest
 
-from api.upgrade.helpers import answers, init_after_upgrade, upgrade
+from api.upgrade.helpers import init_after_upgrade, upgrade
 from guest.cgroups import populate, requested, settled, system
 from support.connect import RpcError
 from support.waiting import wait_until
@@ -65,6 +65,7 @@ def test_a_hierarchy_freeze_spares_the_daemon_and_the_allowlist(guest):
     upgrade(guest.client)  # The daemon looks for its own cgroup when it starts.
     memory = json.loads(guest.client.post("/init", "rubbish").headers["X-Envd-Memory"])
     assert memory == {"request": 2**63 - 1, "low": 8192, "floor": 4096, "partial": False}
+    guest.client.init()
 
     expected = {"mode": "hierarchy", "visited": 10, "allowlisted": 2, "requested": 6, "frozen": 6}
     assert freeze(guest, mode="hierarchy") == expected
@@ -113,14 +114,18 @@ def test_a_freeze_is_bounded_and_counts_what_it_cannot_do(guest):
     assert guest.sh("echo fine") == "fine\n"
 
 
+def has_restarted(client):
+    with contextlib.suppress(OSError, http.client.HTTPException):
+        return client.using(timeout=2).get("/metrics").json()["envd_restarts"] > 0
+
+
 def test_a_restarted_daemon_thaws_what_the_last_one_froze(guest):
     populate(guest, "service")
     guest.client.init(accessToken="old")
     freeze(guest, mode="hierarchy")
     with contextlib.suppress(OSError, http.client.HTTPException):
         guest.client.start("kill $PPID", tag="_system").close()
-    guest.client.token = None
-    wait_until(lambda: answers(guest.client, "/envs", 200), "a daemon that has no token")
+    wait_until(lambda: has_restarted(guest.client), "the next daemon")
     assert requested(guest) == WORKLOAD | {"service"}
     with pytest.raises(RpcError, match=r"^unavailable"):
         guest.client.run("true")

@@ -70,7 +70,7 @@ set_up(void)
 	ck_assert_int_eq(getsockname(fd, (struct sockaddr *)&address, &size), 0);
 	close(fd);
 	port = ntohs(address.sin_port);
-	ck_assert_int_eq(ports_start("127.0.0.2", 1, &error), 0);
+	ck_assert_int_eq(ports_start("127.0.0.2", &error), 0);
 }
 
 START_TEST(an_ipv6_only_listener_needs_a_second_scan)

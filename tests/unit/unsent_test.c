@@ -9,9 +9,9 @@
 static unsigned long ram_mib = 256;
 
 int
-sysinfo(struct sysinfo *system)
+sysinfo(struct sysinfo *info)
 {
-	*system = (struct sysinfo){.totalram = ram_mib, .mem_unit = MIB};
+	*info = (struct sysinfo){.totalram = ram_mib, .mem_unit = MIB};
 	return 0;
 }
 

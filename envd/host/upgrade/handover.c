@@ -161,7 +161,7 @@ store_rest(struct handover_file *file, const struct new_binary *binary, struct e
 	return result;
 }
 
-struct writer {
+struct handover_writer {
 	struct handover_file file;
 	const struct new_binary *binary;
 	struct placed_descriptor *placed;
@@ -173,7 +173,7 @@ struct writer {
 
 /* Changes one process's descriptors from our numbers to the new image's. */
 static void
-place_descriptors(struct writer *writer, int32_t *const fds[SLOTS_PER_PROCESS])
+place_descriptors(struct handover_writer *writer, int32_t *const fds[SLOTS_PER_PROCESS])
 {
 	for (size_t i = 0; i < SLOTS_PER_PROCESS; i++) {
 		bool is_present = fds[i] != NULL && *fds[i] >= 0;
@@ -190,7 +190,7 @@ place_descriptors(struct writer *writer, int32_t *const fds[SLOTS_PER_PROCESS])
 static int
 store_process(Handover__State *part, void *context)
 {
-	struct writer *writer = context;
+	struct handover_writer *writer = context;
 	Handover__Process *process = part->n_processes > 0 ? part->processes[0] : NULL;
 	Handover__Output *output = process != NULL ? process->output : part->exits[0]->output;
 
@@ -217,7 +217,7 @@ handover_exec(const struct new_binary *binary, const char **argv, struct error *
 {
 	size_t slots = process_handover_count_holders() * SLOTS_PER_PROCESS;
 	bool is_packed = FIRST_SLOT + slots > descriptors_limit();
-	struct writer writer = {
+	struct handover_writer writer = {
 	    .binary = binary,
 	    .placed = xcalloc(slots + 1, sizeof *writer.placed),
 	    .next_slot = is_packed ? FIRST_PACKED_SLOT : FIRST_SLOT,

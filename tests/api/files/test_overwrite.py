@@ -208,12 +208,16 @@ def test_an_overwrite_without_nameless_files(sandbox, start_daemon, room):
     assert [set(each.poll()) for each in watchers] == [{"WRITE d/f"}, set(), set()]
 
 
-def test_a_full_disk_without_fallocate_keeps_the_old_file(sandbox, start_daemon):
+@pytest.mark.parametrize("missing", [["fallocate"], ["fallocate", "statfs"]])
+def test_a_full_disk_without_fallocate_keeps_the_old_file(sandbox, start_daemon, missing):
+    """Without statfs, it is like a volume that reports endless room."""
     small_disk(sandbox, "4m")
     sandbox.write("/disk/f", noise(MIB))
-    client = refusing(sandbox, start_daemon, ["fallocate"], lambda call: errno.ENOTSUP).client
+    client = refusing(sandbox, start_daemon, missing, lambda call: errno.ENOTSUP).client
     assert client.upload("/disk/f", [bytes(5 * MIB)]).status == 507
     assert sandbox.read("/disk/f") == noise(MIB)
+    assert client.upload("/disk/f", [noise(1536 * KIB)]).status == 200
+    assert sandbox.sh("ls -A /disk") == "f\n"
 
 
 @pytest.mark.parametrize("errnum", [errno.ENOENT, errno.EIO, errno.EINVAL])

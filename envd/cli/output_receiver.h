@@ -9,7 +9,7 @@
 #include "cli/remote_call.h"
 #include "process/process.pb-c.h"
 
-struct follower {
+struct output_receiver {
 	/* Set by the user of the struct, which is otherwise zeroed. */
 	const struct remote *remote;
 	uint32_t pid;     /* 0 until a Start has been answered */
@@ -18,7 +18,7 @@ struct follower {
 	bool is_attached;
 	unsigned attachments;
 	uint64_t missing; /* bytes that were no longer kept */
-	/* Once it has ended. It lasts until follower_close. */
+	/* Once it has ended. It lasts until output_receiver_close. */
 	const Process__ProcessEvent__EndEvent *end;
 
 	struct remote_call call;
@@ -30,12 +30,13 @@ struct follower {
 };
 
 /* Begin with one of these. The second replays all that is kept. */
-int follower_start(struct follower *, Process__StartRequest *, struct error *);
-int follower_connect(struct follower *, struct error *);
+int output_receiver_start(struct output_receiver *, Process__StartRequest *, struct error *);
+int output_receiver_connect(struct output_receiver *, struct error *);
 /*
- * Waits, for a short while at most, until the follower or one of the caller's descriptors is ready,
- * and does what it can. The first of the descriptors is left to the follower. Returns 1 when all
+ * Waits, for a short while at most, until the receiver or one of the caller's descriptors is ready,
+ * and does what it can. The first of the descriptors is left to the receiver. Returns 1 when all
  * the output has been written, 0 if there is more, or -1.
  */
-int follower_turn(struct follower *, struct pollfd *, size_t count, struct error *);
-void follower_close(struct follower *);
+int output_receiver_advance(
+    struct output_receiver *, struct pollfd *, size_t count, struct error *);
+void output_receiver_close(struct output_receiver *);

@@ -8,18 +8,18 @@
 
 #include "cli/remote_call.h"
 
-enum feeder_state {
-	FEEDER_READING,
-	FEEDER_SENDING,
-	FEEDER_AWAITING,
-	FEEDER_DONE,
+enum input_sender_state {
+	INPUT_SENDER_READING,
+	INPUT_SENDER_SENDING,
+	INPUT_SENDER_AWAITING,
+	INPUT_SENDER_DONE,
 };
 
-struct feeder {
+struct input_sender {
 	/* Set by the user of the struct, which is otherwise zeroed. */
 	const struct remote *remote;
 	bool is_terminal; /* the process's input */
-	enum feeder_state state;
+	enum input_sender_state state;
 
 	struct remote_call call;
 	struct buf piece;
@@ -29,9 +29,9 @@ struct feeder {
 };
 
 /* What to wait for. */
-struct pollfd feeder_poll(const struct feeder *);
+struct pollfd input_sender_poll(const struct input_sender *);
 /* After each wait. A process that no longer reads its input is no failure. */
-int feeder_turn(struct feeder *, uint32_t pid, bool is_ready, struct error *);
+int input_sender_advance(struct input_sender *, uint32_t pid, bool is_ready, struct error *);
 /* Gives up on a connection that may be dead. What it was sending goes on a new one. */
-void feeder_reconnect(struct feeder *);
-void feeder_close(struct feeder *);
+void input_sender_reconnect(struct input_sender *);
+void input_sender_close(struct input_sender *);
