@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -76,6 +77,10 @@ run_startup(char **argv)
 		write_all(fd, request.data, request.length);
 		reader_response(server, "");
 		samples[i] = now() - start;
+		/* A reset leaves no TIME_WAIT, which would cost a later dial a retransmission. */
+		check(setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
+			  sizeof(struct linger)),
+		    "SO_LINGER");
 		reader_free(server);
 		terminate(pid);
 	}
