@@ -15,7 +15,7 @@
 #include "cli/progress.h"
 #include "cli/remote_call.h"
 #include "filesystem/filesystem.pb-c.h"
-#include "fsutil/overwrite.h"
+#include "fsutil/file_writer.h"
 #include "fsutil/tar.h"
 #include "fsutil/unpack.h"
 #include "transfer/download_tar.h"
@@ -239,14 +239,14 @@ copy_in(struct cp *cp, const char *path, struct error *error)
 
 /* Gives the body, piece by piece, to one of the two. */
 static int
-receive_body(struct cp *cp, struct overwrite *file, struct unpack *archive, struct error *error)
+receive_body(struct cp *cp, struct file_writer *file, struct unpack *archive, struct error *error)
 {
 	struct exchange *exchange = &cp->call.exchange;
 
 	for (;;) {
 		struct span piece = buf_span(&exchange->response.body);
 
-		if ((file != NULL ? overwrite_add(file, piece, error)
+		if ((file != NULL ? file_writer_add(file, piece, error)
 				  : unpack_add(archive, piece, error)) != 0)
 			return -1;
 		progress_add(&cp->progress, piece.len);
@@ -265,20 +265,20 @@ static int
 download_to_file(struct cp *cp, struct error *error)
 {
 	const struct metadata none = {0};
-	const struct overwrite_options options = {.uid = geteuid(),
+	const struct file_writer_options options = {.uid = geteuid(),
 	    .gid = getegid(),
 	    .metadata = &none,
 	    .has_mode = true,
 	    .mode = cp->status.st_mode & PERMISSION_BITS};
-	struct overwrite *file = overwrite_begin(cp->destination, &options, error);
+	struct file_writer *file = file_writer_begin(cp->destination, &options, error);
 	bool has_metadata;
 
 	if (file == NULL)
 		return -1;
 	cp->progress.total = cp->call.exchange.response.length;
 	if (receive_body(cp, file, NULL, error) == 0)
-		return overwrite_commit(file, &has_metadata, error);
-	overwrite_abandon(file);
+		return file_writer_commit(file, &has_metadata, error);
+	file_writer_abandon(file);
 	return -1;
 }
 

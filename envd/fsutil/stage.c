@@ -105,9 +105,9 @@ open_temporary(struct stage *stage, enum place_kind kind, const char *directory)
 	if (kind != NAMED)
 		stage->fd = open(directory, O_TMPFILE | O_RDWR | O_EXCL | O_CLOEXEC, 0600);
 	if (stage->fd < 0 && kind != NAMELESS)
-		stage->named = overwrite_target_new_temporary(directory, &stage->fd);
+		stage->named = write_target_new_temporary(directory, &stage->fd);
 	if (kind == BORROWED)
-		overwrite_target_free_temporary(&stage->named, &(int){-1});
+		write_target_free_temporary(&stage->named, &(int){-1});
 	return stage->fd < 0 ? -1 : 0;
 }
 
@@ -179,7 +179,7 @@ void
 stage_free(struct stage *stage)
 {
 	buf_free(&stage->held);
-	overwrite_target_free_temporary(&stage->named, &stage->fd);
+	write_target_free_temporary(&stage->named, &stage->fd);
 }
 
 static int

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "fsutil/overwrite_target.h"
+#include "fsutil/write_target.h"
 
 struct stage {
 	const char *path; /* of the file to be replaced */
@@ -14,7 +14,7 @@ struct stage {
 
 	uint64_t capacity; /* what the temporary file may hold where it is */
 	size_t next_place;
-	struct overwrite_target *named; /* NULL unless the temporary file has a name */
+	struct write_target *named; /* NULL unless the temporary file has a name */
 	bool has_reserved;
 	bool is_spent; /* part has been given up, so it cannot be copied again */
 };

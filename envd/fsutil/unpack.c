@@ -12,10 +12,10 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
-#include "fsutil/overwrite_target.h"
 #include "fsutil/shutdown.h"
 #include "fsutil/tar_reader.h"
 #include "fsutil/unpack_tree.h"
+#include "fsutil/write_target.h"
 
 /* No set-id bits. */
 #define KEPT_MODE 01777
@@ -31,13 +31,13 @@ struct unpack {
 	bool has_made_top;
 	struct tar_reader *reader;
 	struct unpack_totals *totals;
-	char temporary[sizeof OVERWRITE_TEMPORARY_PREFIX + 16];
+	char temporary[sizeof WRITE_TEMPORARY_PREFIX + 16];
 
 	const struct tar_member *member;
 	struct unpack_name name, link;
-	const char *made;                 /* the name that the entry has while it is unfinished */
-	struct overwrite_target *waiting; /* that file, once it has waited for a piece */
-	int fd;                           /* a file's */
+	const char *made;             /* the name that the entry has while it is unfinished */
+	struct write_target *waiting; /* that file, once it has waited for a piece */
+	int fd;                       /* a file's */
 	uint64_t position;
 
 	struct unpack_tree tree;
@@ -250,7 +250,7 @@ finish(struct unpack *unpack, struct error *error)
 			unlinkat(parent, unpack->temporary, 0);
 	}
 	unpack->made = NULL;
-	overwrite_target_free_temporary(&unpack->waiting, &unpack->fd);
+	write_target_free_temporary(&unpack->waiting, &unpack->fd);
 	return 0;
 }
 
@@ -272,8 +272,8 @@ open_top(struct unpack *unpack, struct error *error)
 	}
 	if (getrandom(&random, sizeof random, GRND_NONBLOCK) < 0)
 		random = (uintptr_t)unpack;
-	snprintf(unpack->temporary, sizeof unpack->temporary,
-	    OVERWRITE_TEMPORARY_PREFIX "%016" PRIx64, random);
+	snprintf(unpack->temporary, sizeof unpack->temporary, WRITE_TEMPORARY_PREFIX "%016" PRIx64,
+	    random);
 	return unpack_tree_open_top(tree, error);
 }
 
@@ -348,7 +348,7 @@ unpack_add(struct unpack *unpack, struct span piece, struct error *error)
 
 	if (unpack->made != NULL && unpack->waiting == NULL) {
 		if (result == 0 &&
-		    (unpack->waiting = overwrite_target_adopt_temporary(
+		    (unpack->waiting = write_target_adopt_temporary(
 			 unpack->tree.current, unpack->made, unpack->fd)) == NULL)
 			result = fail(unpack, error);
 		if (result != 0) {
@@ -372,7 +372,7 @@ unpack_free(struct unpack *unpack)
 {
 	if (unpack == NULL)
 		return;
-	overwrite_target_free_temporary(&unpack->waiting, &unpack->fd);
+	write_target_free_temporary(&unpack->waiting, &unpack->fd);
 	fd_close(&unpack->tree.top);
 	buf_free(&unpack->tree.current_name);
 	buf_free(&unpack->name.text);

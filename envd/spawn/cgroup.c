@@ -186,12 +186,6 @@ cgroup_is_settled(const char *path, struct error *error)
 	return has_line(path, "cgroup.events", "frozen 1", error);
 }
 
-int
-cgroup_request(const char *path, bool frozen, struct error *error)
-{
-	return write_property(path, "cgroup.freeze", frozen ? "1" : "0", error);
-}
-
 bool
 cgroup_has_vanished(const struct error *error)
 {

@@ -38,6 +38,5 @@ int cgroup_check_start(enum cgroup_kind, struct error *);
  */
 int cgroup_is_requested(const char *path, struct error *);
 int cgroup_is_settled(const char *path, struct error *);
-int cgroup_request(const char *path, bool frozen, struct error *);
 /* Whether a failure means that the cgroup has been removed. */
 bool cgroup_has_vanished(const struct error *);

@@ -14,7 +14,7 @@
 #include "base/log.h"
 #include "base/mount_limit.h"
 #include "base/worker.h"
-#include "fsutil/overwrite.h"
+#include "fsutil/file_writer.h"
 #include "fsutil/shutdown.h"
 #include "sandbox/caller.h"
 #include "transfer/transfer.h"
@@ -26,7 +26,7 @@ struct compose {
 	struct caller *caller;
 	struct buf sources; /* as requested, each with its NUL */
 	char *destination;
-	struct overwrite *file;
+	struct file_writer *file;
 	uint64_t size;
 	struct shutdown_hold hold;
 	struct error error, leftover;
@@ -86,8 +86,8 @@ add_source(struct compose *compose, const char *path)
 	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
 	if (fd < 0)
 		return cannot_read(compose, path);
-	int result = overwrite_add_file(compose->file, fd, &compose->error);
-	compose->size = overwrite_size(compose->file);
+	int result = file_writer_add_file(compose->file, fd, &compose->error);
+	compose->size = file_writer_size(compose->file);
 	close(fd);
 	return result;
 }
@@ -105,17 +105,17 @@ run_compose(struct work *work)
 {
 	struct compose *compose = container_of(work, struct compose, work);
 	const struct metadata none = {0};
-	const struct overwrite_options options = {
+	const struct file_writer_options options = {
 	    .uid = compose->caller->user.uid, .gid = compose->caller->user.gid, .metadata = &none};
 	bool has_metadata;
 
 	if (each_source(compose, check_source) != 0 ||
 	    mount_limit_enter(compose->destination, &compose->error) != 0)
 		return;
-	compose->file = overwrite_begin(compose->destination, &options, &compose->error);
+	compose->file = file_writer_begin(compose->destination, &options, &compose->error);
 	if (compose->file == NULL || each_source(compose, add_source) != 0)
-		overwrite_abandon(compose->file);
-	else if (overwrite_commit(compose->file, &has_metadata, &compose->error) == 0)
+		file_writer_abandon(compose->file);
+	else if (file_writer_commit(compose->file, &has_metadata, &compose->error) == 0)
 		each_source(compose, remove_source);
 }
 

@@ -8,7 +8,7 @@
 #include "base/gzip.h"
 #include "base/mount_limit.h"
 #include "fsutil/entry.h"
-#include "fsutil/overwrite_target.h"
+#include "fsutil/write_target.h"
 
 #define HEAD_BYTES (64 * KIB)
 #define SAMPLE_BYTES (16 * KIB)
@@ -134,9 +134,9 @@ download_file_open(struct download_file *content, struct error *error)
 	int result;
 
 	while ((result = open_regular(content, &status, error)) == 0 && status.st_size == 0 &&
-	    overwrite_target_may_be_new(content->path)) {
+	    write_target_may_be_new(content->path)) {
 		close_file(content);
-		overwrite_target_await(content->path);
+		write_target_await(content->path);
 	}
 	if (result != 0 || read_head(content, (uint64_t)status.st_size, error) != 0) {
 		close_file(content);

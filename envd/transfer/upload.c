@@ -12,8 +12,8 @@
 #include "transfer/media_type.h"
 #include "transfer/parameters.h"
 #include "transfer/transfer.h"
+#include "transfer/upload_decoder.h"
 #include "transfer/upload_tar.h"
-#include "transfer/upload_writer.h"
 
 #define METADATA_HEADER "x-metadata-"
 
@@ -24,7 +24,7 @@ struct upload {
 	struct caller *caller;
 	struct upload_reply *reply; /* NULL for an archive */
 	struct upload_tar tar;
-	struct upload_writer *writer; /* NULL once it has ended, well or badly */
+	struct upload_decoder *decoder; /* NULL once it has ended, well or badly */
 	struct span piece;
 	bool is_last;
 	struct error error;
@@ -59,8 +59,8 @@ run_end(struct work *work)
 {
 	struct upload *upload = container_of(work, struct upload, work);
 
-	upload_writer_free(upload->writer);
-	upload->writer = NULL;
+	upload_decoder_free(upload->decoder);
+	upload->decoder = NULL;
 }
 
 static void
@@ -68,7 +68,7 @@ run_piece(struct work *work)
 {
 	struct upload *upload = container_of(work, struct upload, work);
 
-	if (upload_writer_add(upload->writer, upload->piece, upload->is_last, &upload->error) !=
+	if (upload_decoder_add(upload->decoder, upload->piece, upload->is_last, &upload->error) !=
 		0 ||
 	    upload->is_last)
 		run_end(work);
@@ -79,7 +79,7 @@ on_worked(struct work *work)
 {
 	struct upload *upload = container_of(work, struct upload, work);
 
-	if (upload->writer == NULL)
+	if (upload->decoder == NULL)
 		finish(upload);
 	else if (shutdown_check(&upload->error) != 0)
 		work_submit(work, run_end, on_worked);
@@ -141,7 +141,7 @@ read_metadata(const struct http_request *request, struct error *error)
 }
 
 static int
-read_mode(const char *text, struct upload_writer_settings *settings, struct error *error)
+read_mode(const char *text, struct upload_decoder_settings *settings, struct error *error)
 {
 	if (text == NULL)
 		return 0;
@@ -156,7 +156,7 @@ read_mode(const char *text, struct upload_writer_settings *settings, struct erro
 }
 
 static int
-read_format(const struct http_request *request, struct upload_writer_settings *settings,
+read_format(const struct http_request *request, struct upload_decoder_settings *settings,
     struct error *error)
 {
 	const char *content_type = http_header(request, "content-type");
@@ -187,7 +187,7 @@ read_format(const struct http_request *request, struct upload_writer_settings *s
 static int
 prepare(struct upload *upload, struct error *error)
 {
-	struct upload_writer_settings settings = {.tar = &upload->tar};
+	struct upload_decoder_settings settings = {.tar = &upload->tar};
 
 	if ((upload->caller = caller_new(http_query(upload->request, "username"), error)) == NULL ||
 	    upload_tar_read(&upload->tar, upload->request, upload->caller, error) != 0 ||
@@ -199,8 +199,8 @@ prepare(struct upload *upload, struct error *error)
 		return -1;
 	settings.caller = upload->caller;
 	settings.reply = upload->reply;
-	upload->writer = upload_writer_new(&settings, error);
-	return upload->writer != NULL ? 0 : -1;
+	upload->decoder = upload_decoder_new(&settings, error);
+	return upload->decoder != NULL ? 0 : -1;
 }
 
 void

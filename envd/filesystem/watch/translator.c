@@ -14,8 +14,8 @@
 #include "base/timestamp.h"
 #include "filesystem/watch/directories.h"
 #include "filesystem/watch/watch_root.h"
-#include "fsutil/overwrite_target.h"
 #include "fsutil/walk.h"
+#include "fsutil/write_target.h"
 
 #define ARRIVALS (IN_CREATE | IN_MOVED_TO)
 #define DEPARTURES (IN_DELETE | IN_MOVED_FROM)
@@ -45,7 +45,7 @@ report(struct translator *translator, enum change change, const char *name, stru
 {
 	struct span base = path_base(name);
 
-	if (span_skip_prefix(&base, OVERWRITE_TEMPORARY_PREFIX))
+	if (span_skip_prefix(&base, WRITE_TEMPORARY_PREFIX))
 		return 0;
 	return translator->settings.report(translator->settings.context, change, name, error);
 }

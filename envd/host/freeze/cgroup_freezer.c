@@ -1,5 +1,7 @@
 #include "host/freeze/cgroup_freezer.h"
 
+#include "base/alloc.h"
+#include "base/file.h"
 #include "base/limits.h"
 #include "base/loop.h"
 #include "spawn/cgroup.h"
@@ -16,6 +18,16 @@ struct freeze_pass {
 	struct cgroup_list unsettled;
 	struct freeze_result *result;
 };
+
+static int
+set_frozen(const char *cgroup, bool is_frozen, struct error *error)
+{
+	char *path = xasprintf("%s/cgroup.freeze", cgroup);
+	int result = file_write_at(cgroup_root(), path, span_of(is_frozen ? "1" : "0"), error);
+
+	free(path);
+	return result;
+}
 
 static bool
 is_workload(const char *path)
@@ -78,7 +90,7 @@ request_freeze(struct freeze_pass *pass, const char *path)
 {
 	struct error error;
 
-	if (cgroup_request(path, true, &error) != 0) {
+	if (set_frozen(path, true, &error) != 0) {
 		count_failure(pass, path, &error);
 		return;
 	}
@@ -202,7 +214,7 @@ thaw_tree(const struct cgroup_list *record, struct error *error)
 			continue;
 		int status = cgroup_is_requested(path, &failure);
 		if (status > 0)
-			status = cgroup_request(path, false, &failure);
+			status = set_frozen(path, false, &failure);
 		if (status < 0 && !cgroup_has_vanished(&failure)) {
 			*error = failure;
 			result = -1;
@@ -229,7 +241,7 @@ cgroup_freezer_thaw(
 
 	*can_start = true;
 	for (size_t i = 0; i < countof(workload); i++) {
-		if (cgroup_request(cgroup_name(workload[i]), false, error) == 0)
+		if (set_frozen(cgroup_name(workload[i]), false, error) == 0)
 			continue;
 		result = -1;
 		if (!cgroup_has_vanished(error))

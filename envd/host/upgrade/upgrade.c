@@ -10,7 +10,7 @@
 #include "base/limits.h"
 #include "base/log.h"
 #include "base/worker.h"
-#include "fsutil/overwrite_target.h"
+#include "fsutil/write_target.h"
 #include "host/freeze/freeze_state.h"
 #include "host/upgrade/handover.h"
 #include "host/upgrade/new_binary.h"
@@ -57,7 +57,7 @@ hand_over(void)
 static void
 run_withdrawal(UNUSED struct work *work)
 {
-	overwrite_targets_withdraw_unfinished();
+	write_targets_withdraw_unfinished();
 }
 
 /* An exec would wait for ever for a stuck worker, and lose track of a child that is starting. */
@@ -66,7 +66,7 @@ hand_over_when_idle(struct timer *timer)
 {
 	static struct work withdrawal;
 
-	if (workers_pending() == 0 && overwrite_targets_are_unfinished())
+	if (workers_pending() == 0 && write_targets_are_unfinished())
 		work_submit_urgent(&withdrawal, run_withdrawal, NULL);
 	if (workers_pending() == 0 && !process_handover_is_starting()) {
 		hand_over();

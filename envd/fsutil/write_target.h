@@ -16,9 +16,9 @@
 #include "fsutil/parents.h"
 
 /* How the name of a temporary file begins. Watches leave such files out. */
-#define OVERWRITE_TEMPORARY_PREFIX ".envd-stage-"
+#define WRITE_TEMPORARY_PREFIX ".envd-stage-"
 
-struct overwrite_target {
+struct write_target {
 	/* Set by the user of the struct, which is otherwise zeroed. */
 	const char *path;
 	uid_t uid;
@@ -44,29 +44,29 @@ struct overwrite_target {
  * A directory, pipe or socket is invalid_argument. A new file is kept from the start if is_final.
  * It comes with a pinned lock, and *fd may be used only while that is pinned.
  */
-int overwrite_target_find(struct overwrite_target *, bool is_final, int *fd, struct error *);
+int write_target_find(struct write_target *, bool is_final, int *fd, struct error *);
 /*
  * A new file exists for a moment before it is locked. The first of these tells a reader that this
  * may be that moment, and the second, which it must call without a lock, waits for its end.
  */
-bool overwrite_target_may_be_new(const char *path);
-void overwrite_target_await(const char *path);
+bool write_target_may_be_new(const char *path);
+void write_target_await(const char *path);
 /* Ends a new file's time as unfinished. False if another writer has taken its name. */
-bool overwrite_target_keep(struct overwrite_target *);
+bool write_target_keep(struct write_target *);
 /* Fails with aborted if the file, or a directory above it, has been moved or removed. */
-int overwrite_target_check(const struct overwrite_target *, struct error *);
+int write_target_check(const struct write_target *, struct error *);
 /* Closes *fd, and removes what was made unless it is to stay. The target can be used again. */
-void overwrite_target_end(struct overwrite_target *, bool is_to_stay, int *fd);
+void write_target_end(struct write_target *, bool is_to_stay, int *fd);
 
 /* An unfinished file of mode 0600 under a fresh name. Sets *fd, or returns NULL with errno. */
-struct overwrite_target *overwrite_target_new_temporary(const char *directory, int *fd);
+struct write_target *write_target_new_temporary(const char *directory, int *fd);
 /* The same for a file that its maker has open, and that has such a name in that directory. */
-struct overwrite_target *overwrite_target_adopt_temporary(int directory, const char *name, int fd);
+struct write_target *write_target_adopt_temporary(int directory, const char *name, int fd);
 /* Closes *fd, removes the file unless it has been renamed, and sets the pointer to NULL. */
-void overwrite_target_free_temporary(struct overwrite_target **, int *fd);
+void write_target_free_temporary(struct write_target **, int *fd);
 
 /* This one does not block. */
-bool overwrite_targets_are_unfinished(void);
+bool write_targets_are_unfinished(void);
 /* Takes its name from each unfinished file, as a second writer would, so that an exec leaves none.
  */
-void overwrite_targets_withdraw_unfinished(void);
+void write_targets_withdraw_unfinished(void);

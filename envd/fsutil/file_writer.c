@@ -1,4 +1,4 @@
-#include "fsutil/overwrite.h"
+#include "fsutil/file_writer.h"
 
 #include <stdio.h>
 
@@ -15,17 +15,17 @@
 /* For a file that is replaced while the overwrite waits its turn, or whose handle goes stale. */
 #define MOST_ATTEMPTS 8
 
-enum overwrite_method {
+enum file_writer_method {
 	NEW_FILE,
 	STAGED,
 	IN_PLACE, /* for want of room to stage it */
 	SPECIAL,  /* a device or a control, whose owner and attributes are left alone */
 };
 
-struct overwrite {
-	struct overwrite_options options;
-	struct overwrite_target target;
-	enum overwrite_method method;
+struct file_writer {
+	struct file_writer_options options;
+	struct write_target target;
+	enum file_writer_method method;
 	int fd; /* an existing file is opened only when it is about to change */
 	struct stage stage;
 	/* Until there is too much, content is held in memory, so that a small file is one write. */
@@ -36,7 +36,7 @@ struct overwrite {
 };
 
 static int
-cannot_write(const struct overwrite *file, struct error *error)
+cannot_write(const struct file_writer *file, struct error *error)
 {
 	if (errno == ECANCELED && shutdown_check(error) != 0)
 		return -1;
@@ -44,7 +44,7 @@ cannot_write(const struct overwrite *file, struct error *error)
 }
 
 static int
-set_owner(struct overwrite *file, struct error *error)
+set_owner(struct file_writer *file, struct error *error)
 {
 	if (fchown(file->fd, file->options.uid, file->options.gid) != 0 &&
 	    metadata_owner_has_failed(errno))
@@ -53,7 +53,7 @@ set_owner(struct overwrite *file, struct error *error)
 }
 
 static int
-set_mode(struct overwrite *file, struct error *error)
+set_mode(struct file_writer *file, struct error *error)
 {
 	if (file->options.has_mode && fchmod(file->fd, file->options.mode) != 0 &&
 	    errno != ENOTSUP && errno != ENOSYS)
@@ -62,7 +62,7 @@ set_mode(struct overwrite *file, struct error *error)
 }
 
 static int
-set_metadata(struct overwrite *file, struct error *error)
+set_metadata(struct file_writer *file, struct error *error)
 {
 	struct metadata stored = {0};
 
@@ -77,7 +77,7 @@ set_metadata(struct overwrite *file, struct error *error)
 
 /* Clients count on the one CHMOD event that this gives, so the owner is set even if it is right. */
 static int
-set_new_attributes(struct overwrite *file, struct error *error)
+set_new_attributes(struct file_writer *file, struct error *error)
 {
 	if (set_owner(file, error) != 0 ||
 	    (file->options.metadata->count > 0 && set_metadata(file, error) != 0))
@@ -86,7 +86,7 @@ set_new_attributes(struct overwrite *file, struct error *error)
 }
 
 static bool
-changes_hands(const struct overwrite *file)
+changes_hands(const struct file_writer *file)
 {
 	const struct stat *old = &file->target.status;
 
@@ -95,7 +95,7 @@ changes_hands(const struct overwrite *file)
 
 /* Changes all or none. Setting an owner that is already right would clear the set-id bits. */
 static int
-replace_attributes(struct overwrite *file, struct error *error)
+replace_attributes(struct file_writer *file, struct error *error)
 {
 	const struct stat *old = &file->target.status;
 
@@ -111,7 +111,7 @@ replace_attributes(struct overwrite *file, struct error *error)
 
 /* Without O_CREAT, which protected_regular refuses on another user's file in /tmp. */
 static int
-open_existing(struct overwrite *file, int flags)
+open_existing(struct file_writer *file, int flags)
 {
 	/* Without O_NONBLOCK, a pipe put in the file's place would hold the thread for ever. */
 	file->fd = open(file->path, O_WRONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK | flags);
@@ -122,7 +122,7 @@ open_existing(struct overwrite *file, int flags)
 
 /* Where a network filesystem or a bucket says whether the writes worked. */
 static int
-close_written(struct overwrite *file, struct error *error)
+close_written(struct file_writer *file, struct error *error)
 {
 	int fd = file->fd;
 
@@ -131,7 +131,7 @@ close_written(struct overwrite *file, struct error *error)
 }
 
 static int
-choose_method(struct overwrite *file, struct error *error)
+choose_method(struct file_writer *file, struct error *error)
 {
 	const struct stat *old = &file->target.status;
 	uint64_t length = file->options.declared_length, room;
@@ -151,28 +151,28 @@ choose_method(struct overwrite *file, struct error *error)
 }
 
 static void
-unlock(struct overwrite *file)
+unlock(struct file_writer *file)
 {
 	content_lock_release(file->target.lock);
 	file->target.lock = NULL;
 }
 
 static void
-end(struct overwrite *file, bool succeeded)
+end(struct file_writer *file, bool succeeded)
 {
-	overwrite_target_end(&file->target, succeeded, &file->fd);
+	write_target_end(&file->target, succeeded, &file->fd);
 	unlock(file);
 	stage_free(&file->stage);
 	free(file);
 }
 
-struct overwrite *
-overwrite_begin(const char *path, const struct overwrite_options *options, struct error *error)
+struct file_writer *
+file_writer_begin(const char *path, const struct file_writer_options *options, struct error *error)
 {
 	size_t size = strlen(path) + 1;
-	struct overwrite *file = xmalloc(sizeof *file + size);
+	struct file_writer *file = xmalloc(sizeof *file + size);
 
-	*file = (struct overwrite){
+	*file = (struct file_writer){
 	    .options = *options,
 	    .target = {file->path, options->uid, options->gid,
 		.mode = options->has_mode ? options->mode | S_IWUSR : 0666},
@@ -183,7 +183,7 @@ overwrite_begin(const char *path, const struct overwrite_options *options, struc
 	memcpy(file->path, path, size);
 	int result = shutdown_check(error);
 	if (result == 0)
-		result = overwrite_target_find(&file->target, false, &file->fd, error);
+		result = write_target_find(&file->target, false, &file->fd, error);
 	if (result == 0 && file->fd < 0) {
 		result = choose_method(file, error);
 	} else if (result == 0) {
@@ -204,7 +204,7 @@ struct addition {
 };
 
 static int
-write_addition(struct overwrite *file, int to, const struct addition *addition)
+write_addition(struct file_writer *file, int to, const struct addition *addition)
 {
 	int64_t written = (int64_t)addition->content.len;
 
@@ -220,7 +220,7 @@ write_addition(struct overwrite *file, int to, const struct addition *addition)
 
 /* When the stage's place fills up, the stage moves on and the addition is written again. */
 static int
-add_staged(struct overwrite *file, const struct addition *addition, struct error *error)
+add_staged(struct file_writer *file, const struct addition *addition, struct error *error)
 {
 	struct stage *stage = &file->stage;
 	off_t start = addition->fd >= 0 ? lseek(addition->fd, 0, SEEK_CUR) : 0;
@@ -242,7 +242,7 @@ add_staged(struct overwrite *file, const struct addition *addition, struct error
 
 /* Writes to the file itself, beginning with what has been held. */
 static int
-add_directly(struct overwrite *file, const struct addition *addition, struct error *error)
+add_directly(struct file_writer *file, const struct addition *addition, struct error *error)
 {
 	struct buf *held = &file->stage.held;
 	int result = 0;
@@ -261,7 +261,7 @@ add_directly(struct overwrite *file, const struct addition *addition, struct err
 }
 
 static int
-add(struct overwrite *file, const struct addition *addition, struct error *error)
+add(struct file_writer *file, const struct addition *addition, struct error *error)
 {
 	if (shutdown_check(error) != 0)
 		return -1;
@@ -270,7 +270,7 @@ add(struct overwrite *file, const struct addition *addition, struct error *error
 }
 
 int
-overwrite_add(struct overwrite *file, struct span content, struct error *error)
+file_writer_add(struct file_writer *file, struct span content, struct error *error)
 {
 	if (file->is_flowing || file->stage.size + content.len > OVERWRITE_HELD_BYTES)
 		return add(file, &(struct addition){content, -1, content.len}, error);
@@ -280,7 +280,7 @@ overwrite_add(struct overwrite *file, struct span content, struct error *error)
 }
 
 int
-overwrite_add_file(struct overwrite *file, int fd, struct error *error)
+file_writer_add_file(struct file_writer *file, int fd, struct error *error)
 {
 	struct stat status = {0};
 
@@ -290,21 +290,21 @@ overwrite_add_file(struct overwrite *file, int fd, struct error *error)
 }
 
 uint64_t
-overwrite_size(const struct overwrite *file)
+file_writer_size(const struct file_writer *file)
 {
 	return file->stage.size;
 }
 
 /* As install does, but the name never leads to less than a whole program. */
 static int
-replace_program(struct overwrite *file, struct error *error)
+replace_program(struct file_writer *file, struct error *error)
 {
 	char *real = realpath(file->path, NULL);
 
 	if (real == NULL)
 		return cannot_write(file, error);
 	char *directory = xasprintf("%.*s", SPAN_ARG(path_parent(real)));
-	struct overwrite_target *copy = overwrite_target_new_temporary(directory, &file->fd);
+	struct write_target *copy = write_target_new_temporary(directory, &file->fd);
 	int result = 0;
 
 	if (!file->options.has_mode)
@@ -318,7 +318,7 @@ replace_program(struct overwrite *file, struct error *error)
 		result = -1;
 	else if (rename(copy->path, real) != 0)
 		result = error_sys(error, errno, "cannot replace '%s'", file->path);
-	overwrite_target_free_temporary(&copy, &file->fd);
+	write_target_free_temporary(&copy, &file->fd);
 	free(directory);
 	free(real);
 	return result;
@@ -330,11 +330,11 @@ replace_program(struct overwrite *file, struct error *error)
  * case the filesystem has no steady inode numbers.
  */
 static int
-open_in_turn(struct overwrite *file, struct error *error)
+open_in_turn(struct file_writer *file, struct error *error)
 {
 	struct stat *old = &file->target.status;
 
-	if (overwrite_target_find(&file->target, true, &file->fd, error) != 0)
+	if (write_target_find(&file->target, true, &file->fd, error) != 0)
 		return -1;
 	if (file->fd >= 0)
 		return 0;
@@ -358,7 +358,7 @@ open_in_turn(struct overwrite *file, struct error *error)
 
 /* Whatever can fail for want of space comes before the old content is given up. */
 static int
-replace_content(struct overwrite *file, struct error *error)
+replace_content(struct file_writer *file, struct error *error)
 {
 	const struct stat *old = &file->target.status;
 
@@ -380,7 +380,7 @@ replace_content(struct overwrite *file, struct error *error)
 }
 
 static int
-commit_staged(struct overwrite *file, struct error *error)
+commit_staged(struct file_writer *file, struct error *error)
 {
 	struct error failure;
 
@@ -394,12 +394,12 @@ commit_staged(struct overwrite *file, struct error *error)
 			*error = failure;
 			return -1;
 		}
-		overwrite_target_end(&file->target, false, &file->fd);
+		write_target_end(&file->target, false, &file->fd);
 	}
 }
 
 static int
-commit(struct overwrite *file, struct error *error)
+commit(struct file_writer *file, struct error *error)
 {
 	/* Content that is still in memory needs no room for a second copy. */
 	if (file->method == STAGED || (file->method == IN_PLACE && !file->is_flowing))
@@ -408,30 +408,30 @@ commit(struct overwrite *file, struct error *error)
 	    content_lock_pin(file->target.lock, error) != 0 ||
 	    (file->method == IN_PLACE && replace_attributes(file, error) != 0))
 		return -1;
-	if (file->method != NEW_FILE || overwrite_target_keep(&file->target))
+	if (file->method != NEW_FILE || write_target_keep(&file->target))
 		return close_written(file, error);
 
 	/* Another writer took the name, which has left this file as good as a stage. */
 	file->stage.fd = file->fd;
 	file->fd = -1;
-	overwrite_target_end(&file->target, true, &file->fd);
+	write_target_end(&file->target, true, &file->fd);
 	return commit_staged(file, error);
 }
 
 int
-overwrite_commit(struct overwrite *file, bool *has_metadata, struct error *error)
+file_writer_commit(struct file_writer *file, bool *has_metadata, struct error *error)
 {
 	int result = commit(file, error);
 
 	if (result == 0 && file->method != SPECIAL)
-		result = overwrite_target_check(&file->target, error);
+		result = write_target_check(&file->target, error);
 	*has_metadata = file->has_metadata;
 	end(file, result == 0);
 	return result;
 }
 
 void
-overwrite_abandon(struct overwrite *file)
+file_writer_abandon(struct file_writer *file)
 {
 	if (file != NULL)
 		end(file, false);

@@ -16,7 +16,7 @@
 
 #include "fsutil/metadata.h"
 
-struct overwrite_options {
+struct file_writer_options {
 	uid_t uid;
 	gid_t gid;
 	const struct metadata *metadata; /* replaces the file's; must last until the end */
@@ -26,16 +26,16 @@ struct overwrite_options {
 };
 
 /* The path is absolute. A directory, pipe or socket is invalid_argument. */
-struct overwrite *overwrite_begin(
-    const char *path, const struct overwrite_options *, struct error *);
-int overwrite_add(struct overwrite *, struct span content, struct error *);
+struct file_writer *file_writer_begin(
+    const char *path, const struct file_writer_options *, struct error *);
+int file_writer_add(struct file_writer *, struct span content, struct error *);
 /* Adds the rest of an open file, without bringing it into memory. */
-int overwrite_add_file(struct overwrite *, int fd, struct error *);
+int file_writer_add_file(struct file_writer *, int fd, struct error *);
 
 /* How much has been added. */
-uint64_t overwrite_size(const struct overwrite *);
+uint64_t file_writer_size(const struct file_writer *);
 
 /* Either ends the overwrite and frees it. has_metadata is false if the file can hold none. */
-int overwrite_commit(struct overwrite *, bool *has_metadata, struct error *);
+int file_writer_commit(struct file_writer *, bool *has_metadata, struct error *);
 /* Ignores NULL. */
-void overwrite_abandon(struct overwrite *);
+void file_writer_abandon(struct file_writer *);

@@ -5,8 +5,8 @@
 #include "transfer/upload_reply.h"
 #include "transfer/upload_tar.h"
 
-/* What these point to must last as long as the writer. */
-struct upload_writer_settings {
+/* What these point to must last as long as the decoder. */
+struct upload_decoder_settings {
 	const struct caller *caller;
 	const char *path;           /* from the query; NULL leaves it to each part */
 	const char *multipart_type; /* the Content-Type, or NULL if the body is the file itself */
@@ -19,8 +19,8 @@ struct upload_writer_settings {
 };
 
 /* Touches no file. */
-struct upload_writer *upload_writer_new(const struct upload_writer_settings *, struct error *);
+struct upload_decoder *upload_decoder_new(const struct upload_decoder_settings *, struct error *);
 /* Blocks. After the last piece every file is whole, and in the reply. */
-int upload_writer_add(struct upload_writer *, struct span piece, bool last, struct error *);
-/* Takes back the file that was being written. Blocks, unless the writer was never fed. */
-void upload_writer_free(struct upload_writer *);
+int upload_decoder_add(struct upload_decoder *, struct span piece, bool last, struct error *);
+/* Takes back the file that was being written. Blocks, unless the decoder was never fed. */
+void upload_decoder_free(struct upload_decoder *);

@@ -1,4 +1,4 @@
-#include "fsutil/overwrite_target.h"
+#include "fsutil/write_target.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -22,27 +22,27 @@ static struct list unfinished = LIST_INIT(unfinished);
 
 /* Held while a file's place on the list, and its name, change. */
 static void
-lock_file(struct overwrite_target *target, struct keyed_lock *lock)
+lock_file(struct write_target *target, struct keyed_lock *lock)
 {
 	keyed_lock_acquire(lock, &target->identity, sizeof target->identity);
 }
 
 static void
-identify(struct overwrite_target *target)
+identify(struct write_target *target)
 {
 	target->identity.device = target->status.st_dev;
 	target->identity.inode = target->status.st_ino;
 }
 
 static bool
-is_same(const struct overwrite_target *target, const struct stat *status)
+is_same(const struct write_target *target, const struct stat *status)
 {
 	return status->st_dev == target->identity.device &&
 	    status->st_ino == target->identity.inode;
 }
 
 static bool
-is_at(const struct overwrite_target *target, int directory, const char *name)
+is_at(const struct write_target *target, int directory, const char *name)
 {
 	struct stat status;
 
@@ -56,7 +56,7 @@ is_at(const struct overwrite_target *target, int directory, const char *name)
  * path is tried too, since the directory's handle can go stale.
  */
 static void
-unlink_created(const struct overwrite_target *target, int *fd)
+unlink_created(const struct write_target *target, int *fd)
 {
 	const char *name = path_base(target->created).data;
 	bool is_in_directory = is_at(target, target->directory, name);
@@ -68,15 +68,14 @@ unlink_created(const struct overwrite_target *target, int *fd)
 }
 
 /* The unfinished file with the target's identity, or NULL. It lasts while the file is locked. */
-static struct overwrite_target *
-find_unfinished(const struct overwrite_target *target)
+static struct write_target *
+find_unfinished(const struct write_target *target)
 {
-	struct overwrite_target *found = NULL;
+	struct write_target *found = NULL;
 
 	pthread_mutex_lock(&mutex);
 	list_each (link, &unfinished) {
-		struct overwrite_target *other =
-		    container_of(link, struct overwrite_target, unfinished);
+		struct write_target *other = container_of(link, struct write_target, unfinished);
 
 		if (memcmp(&other->identity, &target->identity, sizeof target->identity) == 0)
 			found = other;
@@ -87,7 +86,7 @@ find_unfinished(const struct overwrite_target *target)
 
 /* Takes the file off the list, and returns whether it was on it. */
 static bool
-delist(struct overwrite_target *target)
+delist(struct write_target *target)
 {
 	pthread_mutex_lock(&mutex);
 	bool was_listed = list_is_linked(&target->unfinished);
@@ -98,12 +97,12 @@ delist(struct overwrite_target *target)
 
 /* Frees the name of the unfinished file with the target's identity. False if there is none. */
 static bool
-displace(struct overwrite_target *target, bool closes_it)
+displace(struct write_target *target, bool closes_it)
 {
 	struct keyed_lock lock;
 
 	lock_file(target, &lock);
-	struct overwrite_target *other = find_unfinished(target);
+	struct write_target *other = find_unfinished(target);
 	if (other != NULL) {
 		delist(other);
 		other->is_displaced = true;
@@ -115,7 +114,7 @@ displace(struct overwrite_target *target, bool closes_it)
 
 /* If the file that was found is another writer's unfinished one, frees its name. */
 static bool
-displace_unfinished(struct overwrite_target *target)
+displace_unfinished(struct write_target *target)
 {
 	struct statfs filesystem;
 
@@ -134,27 +133,27 @@ displace_unfinished(struct overwrite_target *target)
 
 /* False if there is none. */
 static bool
-identify_any_unfinished(struct overwrite_target *probe)
+identify_any_unfinished(struct write_target *probe)
 {
 	pthread_mutex_lock(&mutex);
 	bool is_any = !list_is_empty(&unfinished);
 	if (is_any)
 		probe->identity =
-		    container_of(unfinished.next, struct overwrite_target, unfinished)->identity;
+		    container_of(unfinished.next, struct write_target, unfinished)->identity;
 	pthread_mutex_unlock(&mutex);
 	return is_any;
 }
 
 bool
-overwrite_targets_are_unfinished(void)
+write_targets_are_unfinished(void)
 {
-	return identify_any_unfinished(&(struct overwrite_target){0});
+	return identify_any_unfinished(&(struct write_target){0});
 }
 
 void
-overwrite_targets_withdraw_unfinished(void)
+write_targets_withdraw_unfinished(void)
 {
-	for (struct overwrite_target probe = {0}; identify_any_unfinished(&probe);)
+	for (struct write_target probe = {0}; identify_any_unfinished(&probe);)
 		displace(&probe, false);
 }
 
@@ -175,7 +174,7 @@ follow_link(char **path)
 }
 
 static int
-check_kind(const struct overwrite_target *target, struct error *error)
+check_kind(const struct write_target *target, struct error *error)
 {
 	mode_t mode = target->status.st_mode;
 
@@ -190,7 +189,7 @@ check_kind(const struct overwrite_target *target, struct error *error)
 
 /* Leaves in *path the name at which the file was found or made. */
 static int
-find_or_create(struct overwrite_target *target, char **path, int *fd, struct error *error)
+find_or_create(struct write_target *target, char **path, int *fd, struct error *error)
 {
 	int errnum = 0;
 
@@ -221,7 +220,7 @@ find_or_create(struct overwrite_target *target, char **path, int *fd, struct err
 
 /* Records the file that has just been made at a path, which it takes. Returns -1 with errno. */
 static int
-adopt(struct overwrite_target *target, char *path, bool is_final, int *fd)
+adopt(struct write_target *target, char *path, bool is_final, int *fd)
 {
 	if (fstat(*fd, &target->status) != 0) {
 		int errnum = errno;
@@ -251,7 +250,7 @@ adopt(struct overwrite_target *target, char *path, bool is_final, int *fd)
 }
 
 int
-overwrite_target_find(struct overwrite_target *target, bool is_final, int *fd, struct error *error)
+write_target_find(struct write_target *target, bool is_final, int *fd, struct error *error)
 {
 	char *path = xstrdup(target->path);
 	struct keyed_lock lock;
@@ -269,13 +268,13 @@ overwrite_target_find(struct overwrite_target *target, bool is_final, int *fd, s
 }
 
 bool
-overwrite_target_may_be_new(const char *path)
+write_target_may_be_new(const char *path)
 {
 	return keyed_lock_is_taken(path, strlen(path));
 }
 
 void
-overwrite_target_await(const char *path)
+write_target_await(const char *path)
 {
 	struct keyed_lock lock;
 
@@ -284,7 +283,7 @@ overwrite_target_await(const char *path)
 }
 
 bool
-overwrite_target_keep(struct overwrite_target *target)
+write_target_keep(struct write_target *target)
 {
 	struct keyed_lock lock;
 
@@ -295,7 +294,7 @@ overwrite_target_keep(struct overwrite_target *target)
 }
 
 int
-overwrite_target_check(const struct overwrite_target *target, struct error *error)
+write_target_check(const struct write_target *target, struct error *error)
 {
 	struct stat status;
 	bool is_lost;
@@ -313,7 +312,7 @@ overwrite_target_check(const struct overwrite_target *target, struct error *erro
 }
 
 void
-overwrite_target_end(struct overwrite_target *target, bool is_to_stay, int *fd)
+write_target_end(struct write_target *target, bool is_to_stay, int *fd)
 {
 	struct keyed_lock lock;
 
@@ -336,13 +335,13 @@ overwrite_target_end(struct overwrite_target *target, bool is_to_stay, int *fd)
 	target->created = NULL;
 }
 
-struct overwrite_target *
-overwrite_target_new_temporary(const char *directory, int *fd)
+struct write_target *
+write_target_new_temporary(const char *directory, int *fd)
 {
 	static _Atomic unsigned count;
-	struct overwrite_target *target = xcalloc(1, sizeof *target);
+	struct write_target *target = xcalloc(1, sizeof *target);
 
-	target->path = xasprintf("%s/" OVERWRITE_TEMPORARY_PREFIX "%" PRIx64 "-%x", directory,
+	target->path = xasprintf("%s/" WRITE_TEMPORARY_PREFIX "%" PRIx64 "-%x", directory,
 	    timestamp_now_ns(CLOCK_REALTIME), count++);
 	target->mode = 0600;
 	*fd = open(target->path, NEW_FILE_FLAGS, target->mode);
@@ -350,20 +349,20 @@ overwrite_target_new_temporary(const char *directory, int *fd)
 		return target;
 
 	int errnum = errno;
-	overwrite_target_free_temporary(&target, fd);
+	write_target_free_temporary(&target, fd);
 	errno = errnum;
 	return NULL;
 }
 
-struct overwrite_target *
-overwrite_target_adopt_temporary(int directory, const char *name, int fd)
+struct write_target *
+write_target_adopt_temporary(int directory, const char *name, int fd)
 {
 	struct stat status;
 
 	if (fstat(fd, &status) != 0 || (directory = fcntl(directory, F_DUPFD_CLOEXEC, 0)) < 0)
 		return NULL;
-	struct overwrite_target *target = xmalloc(sizeof *target);
-	*target = (struct overwrite_target){
+	struct write_target *target = xmalloc(sizeof *target);
+	*target = (struct write_target){
 	    .status = status, .created = xstrdup(name), .directory = directory};
 	identify(target);
 	pthread_mutex_lock(&mutex);
@@ -373,13 +372,13 @@ overwrite_target_adopt_temporary(int directory, const char *name, int fd)
 }
 
 void
-overwrite_target_free_temporary(struct overwrite_target **target, int *fd)
+write_target_free_temporary(struct write_target **target, int *fd)
 {
 	if (*target == NULL) {
 		fd_close(fd);
 		return;
 	}
-	overwrite_target_end(*target, false, fd);
+	write_target_end(*target, false, fd);
 	free((char *)(*target)->path);
 	free(*target);
 	*target = NULL;
