@@ -208,6 +208,12 @@ mount_limit_enter(const char *path, struct error *error)
 }
 
 void
+mount_limit_count(const char *path)
+{
+	enter(path, false);
+}
+
+void
 mount_limit_count_descriptor(int fd)
 {
 	char path[sizeof "/proc/thread-self/fd/2147483647"];

@@ -11,7 +11,8 @@
 
 /* On a worker, for each path. It counts until the work ends. Fails with resource_exhausted. */
 int mount_limit_enter(const char *path, struct error *);
-/* The same for what cannot be refused, such as the closing of a file. */
+/* The same for what cannot be refused, such as going on with a file, or closing it. */
+void mount_limit_count(const char *path);
 void mount_limit_count_descriptor(int fd);
 /* For the workers' own loop. */
 void mount_limit_leave(void);

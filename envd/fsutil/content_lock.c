@@ -84,7 +84,9 @@ content_lock_acquire(const struct stat *file, enum content_use use)
 	pthread_mutex_lock(&mutex);
 	list_append(&locks, &lock->link);
 	for (; (due = clear_the_way(lock, now)) > now; now = clock_ms()) {
-		const struct timespec until = {(time_t)(due / 1000), (long)(due % 1000) * 1000000};
+		/* clock_ms leaves out pauses, and the kernel's clock does not. */
+		uint64_t at = uv_hrtime() / 1000000 + (due - now);
+		const struct timespec until = {(time_t)(at / 1000), (long)(at % 1000) * 1000000};
 
 		if (due == NEVER)
 			pthread_cond_wait(&lock->changed, &mutex);

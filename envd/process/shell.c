@@ -27,10 +27,12 @@ static const char restore_path[] =
     "envd_path() {\n"
     " local rest=\"$PATH:\" next front= back= past=\n"
     " while [ \"$rest\" ]; do\n"
+    "  case $rest in \"$1\":*) past=1; esac\n"
     "  next=${rest%%:*} rest=${rest#*:}\n"
-    "  case :$1: in *:\"$next\":*) past=1; continue; esac\n"
-    "  case $next in /usr/local/sbin | /usr/local/bin | /usr/sbin | /usr/bin) past=1; esac\n"
-    "  if [ \"$past\" ]; then back=$back:$next; else front=$front$next:; fi\n"
+    "  case $next in /usr/local/sbin | /usr/local/bin | /usr/sbin | /usr/bin | /sbin | /bin)\n"
+    "   past=1; esac\n"
+    "  if [ -z \"$past\" ]; then front=$front$next:; continue; fi\n"
+    "  case :$1: in *:\"$next\":*) ;; *) back=$back:$next; esac\n"
     " done\n"
     " PATH=$front$1$back\n"
     " unset -f envd_path\n"
@@ -99,7 +101,9 @@ run_at_prompt(struct environment *environment, struct buf *prelude)
 {
 	buf_add_text(prelude,
 	    "unset ENVD_PRELUDE; export -n PROMPT_COMMAND\n"
-	    "[ \"$PROMPT_COMMAND\" != '" PROMPT_HOOK "' ] || unset PROMPT_COMMAND\n");
+	    "if [ \"$PROMPT_COMMAND\" = '" PROMPT_HOOK "' ]; then unset PROMPT_COMMAND\n"
+	    /* The user's hooks follow ours, and must still see each command's status. */
+	    "else envd_status() { return $?; }; ENVD_PRELUDE=envd_status; fi\n");
 	environment_add(environment, "ENVD_PRELUDE", buf_text(prelude));
 	environment_add(environment, "PROMPT_COMMAND", PROMPT_HOOK);
 }

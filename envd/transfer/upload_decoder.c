@@ -139,8 +139,9 @@ int
 upload_decoder_add(
     struct upload_decoder *decoder, struct span piece, bool last, struct error *error)
 {
-	if (decoder->file != NULL && mount_limit_enter(decoder->path, error) != 0)
-		return -1;
+	/* It must not wait behind downloads that are themselves waiting for it. */
+	if (decoder->file != NULL)
+		mount_limit_count(decoder->path);
 	if (decoder->archive != NULL && mount_limit_enter(decoder->settings.tar->path, error) != 0)
 		return -1;
 	if (decoder->multipart == NULL && decoder->archive == NULL && decoder->file == NULL &&

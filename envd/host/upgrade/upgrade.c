@@ -10,6 +10,7 @@
 #include "base/limits.h"
 #include "base/log.h"
 #include "base/worker.h"
+#include "fsutil/shutdown.h"
 #include "fsutil/write_target.h"
 #include "host/freeze/freeze_state.h"
 #include "host/upgrade/handover.h"
@@ -66,6 +67,11 @@ hand_over_when_idle(struct timer *timer)
 {
 	static struct work withdrawal;
 
+	/* The new image would know nothing of a SIGTERM that is waiting for uploads. */
+	if (shutdown_check(&upgrade.error) != 0) {
+		freeze_state_thaw(on_thawed, NULL);
+		return;
+	}
 	if (workers_pending() == 0 && write_targets_are_unfinished())
 		work_submit_urgent(&withdrawal, run_withdrawal, NULL);
 	if (workers_pending() == 0 && !process_handover_is_starting()) {

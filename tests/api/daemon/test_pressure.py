@@ -8,8 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from api.files.helpers import begin_upload
 from api.process.helpers import close_stdin, send
-from api.upgrade.helpers import init_after_upgrade, upgrade
+from api.upgrade.helpers import init_after_upgrade, post_upgrade, upgrade
+from support.connect import RpcError
 from support.hanging_mount import HangingMount
 from support.messages import Method
 from support.waiting import wait_until
@@ -102,6 +104,42 @@ def test_an_upgrade_goes_through_beside_busy_transfers(client, sandbox):
             sandbox.sh("truncate -s 0 /home/endless")
         assert [each.result() for each in downloads] == [None, None]
     assert not init_after_upgrade(client)["failed"]
+
+
+def test_downloads_that_wait_for_an_upload_do_not_hold_it_up(client, daemon, sandbox):
+    with begin_upload(client, "/tmp/f", MIB) as upload, contextlib.ExitStack() as stack:
+        upload.send(bytes(MIB - 1))
+        wait_until(sandbox.path("/tmp/f").exists)
+        for _ in range(400):
+            stack.enter_context(client.connection()).send_request("GET", "/files?path=/tmp/f", {})
+        wait_until(lambda: int(daemon.status("Threads")) > 300, "the downloads to wait")
+        upload.send(b"x")
+        assert upload.read_response().status == 200
+
+
+def test_an_upgrade_does_not_swallow_a_sigterm(client, daemon, sandbox):
+    def is_held():
+        try:
+            client.call("Stat", {"path": "/"}, {"Connect-Timeout-Ms": 200})
+        except RpcError as error:
+            return error.code == "deadline_exceeded"
+
+    client.init()
+    with (
+        ThreadPoolExecutor() as pool,
+        HangingMount(sandbox, "/mnt/x") as mount,
+        begin_upload(client, "/tmp/f", MIB) as upload,
+    ):
+        upload.send(bytes(MIB - 1))
+        wait_until(sandbox.path("/tmp/f").exists)
+        pool.submit(client.call, "Stat", {"path": "/mnt/x/lookup"})
+        mount.wait_for_stuck(1)
+        pool.submit(post_upgrade, client, b"")
+        wait_until(is_held, "the upgrade to hold back file calls")
+        daemon.process.terminate()
+        mount.release()
+        assert daemon.wait(10) == 0
+    assert not sandbox.path("/tmp/f").exists()
 
 
 def unsent_bytes(sandbox):

@@ -44,6 +44,20 @@ def test_what_a_profile_puts_in_front_stays_there(client, sandbox):
     assert process.stdout.startswith(b"/root/.nvm/bin:/venv/bin:/bin:/usr/local/sbin:")
 
 
+def test_it_stays_there_even_if_the_chosen_path_has_it_too(client, sandbox):
+    sandbox.write("/root/.bash_profile", "PATH=/cargo/bin:/nvm/bin:$PATH")
+    process = client.run(login("echo $PATH"), envs={"PATH": "/usr/bin:/cargo/bin"})
+    assert process.stdout.startswith(b"/cargo/bin:/nvm/bin:/usr/bin:")
+
+
+def test_a_profiles_prompt_hook_still_sees_the_status(client, sandbox):
+    hook = 'PROMPT_COMMAND="${PROMPT_COMMAND:+$PROMPT_COMMAND;}"\'echo "<$?>"\''
+    sandbox.write("/root/.bash_profile", hook)
+    terminal = client.start(["/bin/bash", "-i", "-l"], pty=TERMINAL, envs={"PATH": CHOSEN})
+    send(client, terminal, b"(exit 7)\nexit\n", "pty")
+    assert b"<7>" in terminal.wait().pty
+
+
 def test_a_chosen_path_changes_nothing_else(client, sandbox):
     scripts = ["cd /tmp && cut -d' ' -f4 /proc/self/stat", "echo $0 $# $?; nosuch", "if", ""]
     for script in scripts:
