@@ -4,12 +4,15 @@
 #include <check.h>
 #include <unistd.h>
 
+#include "base/limits.h"
+#include "base/loop.h"
 #include "ports/ports.h"
 #include "ports/scanner.h"
 #include "sandbox/activity.h"
 
 static struct scanner_observer *observer;
-static unsigned hurries, demanded_scans;
+static unsigned second_looks, demanded_scans;
+static uint64_t scan_time_ms, next_look_ms;
 static uint16_t port;
 
 void
@@ -26,7 +29,19 @@ scanner_note_activity(void)
 void
 scanner_hurry(void)
 {
-	hurries++;
+}
+
+void
+scanner_look_again(uint64_t due_ms)
+{
+	second_looks++;
+	next_look_ms = due_ms;
+}
+
+uint64_t
+scanner_began_ms(void)
+{
+	return scan_time_ms;
 }
 
 bool
@@ -58,6 +73,15 @@ scan(const struct listener *items, size_t count)
 	observer->on_scan((struct listeners){items, count});
 }
 
+/* A first scan, and then the one that it asks for. */
+static void
+scan_twice(const struct listener *items, size_t count)
+{
+	scan(items, count);
+	scan_time_ms = next_look_ms;
+	scan(items, count);
+}
+
 static void
 set_up(void)
 {
@@ -71,6 +95,8 @@ set_up(void)
 	close(fd);
 	port = ntohs(address.sin_port);
 	ck_assert_int_eq(ports_start("127.0.0.2", &error), 0);
+	ports_allow(true);
+	scan_time_ms = clock_ms();
 }
 
 START_TEST(an_ipv6_only_listener_needs_a_second_scan)
@@ -79,9 +105,9 @@ START_TEST(an_ipv6_only_listener_needs_a_second_scan)
 
 	scan(&server, 1);
 	ck_assert_int_eq(ports_status(&server), PORT_UNDECIDED);
-	ck_assert_uint_eq(hurries, 1);
-	while (ports_status(&server) == PORT_UNDECIDED)
-		scan(&server, 1);
+	ck_assert_uint_eq(second_looks, 1);
+	ck_assert_uint_gt(next_look_ms, scan_time_ms + PORTS_TWIN_WAIT_MS);
+	scan_twice(&server, 1);
 	ck_assert_int_eq(ports_status(&server), PORT_FORWARDED);
 }
 END_TEST
@@ -101,20 +127,20 @@ START_TEST(the_best_server_wins_in_any_order)
 	struct listener servers[] = {listener_at("::1"), listener_at("::ffff:127.0.0.9"),
 	    listener_at("::ffff:127.0.0.1"), listener_at("::1"), listener_at("::ffff:127.0.0.9")};
 
-	scan(servers + _i, 3);
+	scan_twice(servers + _i, 3);
 	ck_assert_int_eq(ports_status(&servers[0]), PORT_NOT_FORWARDED);
 	ck_assert_int_eq(ports_status(&servers[1]), PORT_NOT_FORWARDED);
 	ck_assert_int_eq(ports_status(&servers[2]), PORT_FORWARDED);
 }
 END_TEST
 
-START_TEST(a_turning_point_costs_a_scan_only_while_there_is_a_forward)
+START_TEST(a_start_or_end_costs_a_scan_only_while_there_is_a_forward)
 {
 	struct listener server = listener_at("::1");
 
 	activity_note_start_or_end();
 	ck_assert_uint_eq(demanded_scans, 0);
-	scan(&server, 1);
+	scan_twice(&server, 1);
 	activity_note_start_or_end();
 	ck_assert_int_eq(ports_status(&server), PORT_NOT_FORWARDED);
 	activity_note_start_or_end();
@@ -132,7 +158,7 @@ test_suite(void)
 	tcase_add_test(rules, an_ipv6_only_listener_needs_a_second_scan);
 	tcase_add_test(rules, a_twin_makes_the_forward_needless);
 	tcase_add_loop_test(rules, the_best_server_wins_in_any_order, 0, 3);
-	tcase_add_test(rules, a_turning_point_costs_a_scan_only_while_there_is_a_forward);
+	tcase_add_test(rules, a_start_or_end_costs_a_scan_only_while_there_is_a_forward);
 	suite_add_tcase(suite, rules);
 	return suite;
 }
