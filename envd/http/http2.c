@@ -518,7 +518,6 @@ new_nghttp2(struct session *session)
 	nghttp2_option_set_no_auto_window_update(option, 1);
 	nghttp2_option_set_stream_reset_rate_limit(
 	    option, HTTP2_RESETS_AT_ONCE, HTTP2_RESETS_PER_SECOND);
-	nghttp2_option_set_no_closed_streams(option, 1);
 	nghttp2_option_set_max_continuations(option, MOST_CONTINUATIONS);
 	if (nghttp2_session_server_new2(&nghttp2, callbacks, session, option) != 0 ||
 	    nghttp2_submit_settings(nghttp2, 0, settings, countof(settings)) != 0 ||

@@ -65,6 +65,9 @@ def test_uploads_and_overwrites(client, volume):
         for body in content, [content[:7], content[7:]] if content[7:] else content:
             upload(client, FILE, body)
             assert volume.stored("d/f") == content
+            # rclone ends an empty write only at the release that follows close.
+            if not content:
+                wait_until(lambda: client.download(FILE).status == 200)
             assert client.download(FILE).body == content
     assert set(watcher.poll()) == {"WRITE d/f"}
     assert listing(client, f"{VOLUME}/d") == ["f"]
@@ -138,13 +141,14 @@ def test_a_download_beside_overwrites_is_wholly_one_version(client, volume):
             for _ in range(6):
                 upload(client, FILE, content)
 
+        allowed = [*versions, b""] if volume.may_cache_an_empty_size else versions
         is_whole = []
         with ThreadPoolExecutor(2) as pool:
             writers = [pool.submit(overwrite, content) for content in versions]
             while not all(each.done() for each in writers):
                 # On a slow machine a download can be broken off, which is its right.
                 with contextlib.suppress(ConnectionError, http.client.IncompleteRead):
-                    is_whole.append(client.download(FILE).body in versions)
+                    is_whole.append(client.download(FILE).body in allowed)
         assert set(is_whole) == {True}
         for each in writers:
             each.result()

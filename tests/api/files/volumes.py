@@ -22,6 +22,7 @@ class Volume:
     has_owners_and_modes: bool = True
     has_symbolic_links: bool = True
     has_hard_links: bool = True
+    may_cache_an_empty_size: bool = False  # From a stat in the middle of an overwrite.
 
 
 def _local(sandbox, command):
@@ -65,7 +66,12 @@ def s3fs(sandbox):
     with mock_s3() as server:
         options = f"url=http://127.0.0.1:{server.server_port},use_path_request_style"
         _start_fuse(sandbox, f"exec s3fs -f -o {options},public_bucket=1 {BUCKET} {VOLUME}")
-        yield Volume(lambda name: server.objects[name][0], has_metadata=False, has_hard_links=False)
+        yield Volume(
+            lambda name: server.objects[name][0],
+            has_metadata=False,
+            has_hard_links=False,
+            may_cache_an_empty_size=True,
+        )
 
 
 @contextlib.contextmanager
