@@ -1,6 +1,6 @@
 # Builds the static binary on any system that has Docker:
 #
-#     docker build --output build/docker .      # writes build/docker/envd
+#     docker build -f scripts/Dockerfile --output build/docker .    # writes build/docker/envd
 FROM debian:12-slim AS build
 WORKDIR /src
 COPY scripts/setup scripts/packages scripts/
