@@ -101,3 +101,11 @@ class NthFault:
         self.files = [call.file(position) for position in (0, 2)]
         self.victim = call
         return errnum
+
+
+def supervise(sandbox, start_daemon, names, verdict):
+    """Returns a daemon that is serving, whose calls of these names now go to the verdict."""
+    supervisor = Supervisor(sandbox, start_daemon, names)
+    supervisor.attach()
+    supervisor.verdict = verdict
+    return supervisor.daemon

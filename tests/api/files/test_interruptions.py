@@ -21,7 +21,7 @@ from api.files.helpers import (
     wait_for_stage,
 )
 from api.files.test_filesystems import archive, listing
-from faults.supervisor import NthFault, Supervisor
+from faults.supervisor import NthFault, Supervisor, supervise
 from support.connect import RpcError
 from support.http2 import Http2
 from support.waiting import wait_until
@@ -42,13 +42,6 @@ class Pause:
             self.reached.set()
             self.resume.wait(30)
         return 0
-
-
-def supervise(sandbox, start_daemon, names, verdict):
-    supervisor = Supervisor(sandbox, start_daemon, names)
-    supervisor.attach()
-    supervisor.verdict = verdict
-    return supervisor.daemon
 
 
 def terminate(daemon):

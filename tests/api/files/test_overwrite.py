@@ -29,7 +29,7 @@ from api.files.helpers import (
 )
 from api.files.volumes import VOLUME
 from api.filesystem.helpers import Watcher
-from faults.supervisor import Supervisor
+from faults.supervisor import supervise
 from support.hanging_mount import HangingMount
 from support.waiting import wait_until
 
@@ -177,13 +177,6 @@ def shrink_temporary_directories(sandbox, size):
     sandbox.sh(f"for d in /var/tmp /tmp; do mount -n -t tmpfs -o size={size} small $d; done")
 
 
-def refusing(sandbox, start_daemon, names, verdict):
-    supervisor = Supervisor(sandbox, start_daemon, names)
-    supervisor.attach()
-    supervisor.verdict = verdict
-    return supervisor.daemon
-
-
 def no_nameless_files(call):
     flags = call.arguments[1 if call.name == "open" else 2]
     return errno.ENOTSUP if flags & os.O_TMPFILE == os.O_TMPFILE else 0
@@ -195,7 +188,7 @@ def test_an_overwrite_without_nameless_files(sandbox, start_daemon, room):
     shrink_temporary_directories(sandbox, room)
     small_disk(sandbox, "64m")
     sandbox.write("/disk/d/f", "old")
-    client = refusing(sandbox, start_daemon, ["open", "openat"], no_nameless_files).client
+    client = supervise(sandbox, start_daemon, ["open", "openat"], no_nameless_files).client
     watchers = [Watcher(client, path, recursive=True) for path in ("/disk", "/tmp", "/var/tmp")]
     for size in 64 * KIB + 1, 12 * MIB:
         assert client.upload("/disk/d/f", [noise(size)]).status == 200
@@ -213,7 +206,7 @@ def test_a_full_disk_without_fallocate_keeps_the_old_file(sandbox, start_daemon,
     """Without statfs, it is like a volume that reports endless room."""
     small_disk(sandbox, "4m")
     sandbox.write("/disk/f", noise(MIB))
-    client = refusing(sandbox, start_daemon, missing, lambda call: errno.ENOTSUP).client
+    client = supervise(sandbox, start_daemon, missing, lambda call: errno.ENOTSUP).client
     assert client.upload("/disk/f", [bytes(5 * MIB)]).status == 507
     assert sandbox.read("/disk/f") == noise(MIB)
     assert client.upload("/disk/f", [noise(1536 * KIB)]).status == 200
@@ -222,7 +215,7 @@ def test_a_full_disk_without_fallocate_keeps_the_old_file(sandbox, start_daemon,
 
 @pytest.mark.parametrize("errnum", [errno.ENOENT, errno.EIO, errno.EINVAL])
 def test_a_filesystem_that_cannot_keep_an_owner(sandbox, start_daemon, errnum):
-    daemon = refusing(sandbox, start_daemon, ["fchown", "flistxattr"], lambda call: errnum)
+    daemon = supervise(sandbox, start_daemon, ["fchown", "flistxattr"], lambda call: errnum)
     for content in b"new", b"overwritten":
         assert daemon.client.using(user="user").upload("/tmp/d/f", content).status == 200
         assert sandbox.read("/tmp/d/f") == content
@@ -235,7 +228,7 @@ def test_a_move_onto_a_volume_that_cannot_set_a_links_times(sandbox, start_daemo
         return errno.EIO if call.file().endswith("/bin") else 0
 
     sandbox.sh("mkdir -p /home/t/{bin,lib}; cd /home/t; echo x >lib/x; ln -s ../lib/x bin/x")
-    client = refusing(sandbox, start_daemon, ["utimensat"], fail_on_the_link).client
+    client = supervise(sandbox, start_daemon, ["utimensat"], fail_on_the_link).client
     client.call("Move", {"source": "/home/t", "destination": "/tmp/t"})
     assert sandbox.read("/tmp/t/bin/x") == b"x\n"
 
