@@ -1,7 +1,5 @@
 #include "fsutil/file_writer.h"
 
-#include <stdio.h>
-
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/limits.h"
@@ -12,8 +10,8 @@
 #include "fsutil/shutdown.h"
 #include "fsutil/stage.h"
 
-/* For a file that is replaced while the overwrite waits its turn, or whose handle goes stale. */
-#define MOST_ATTEMPTS 8
+/* For a file whose handle goes stale. */
+#define MOST_COPIES 8
 
 enum file_writer_method {
 	NEW_FILE,
@@ -30,7 +28,6 @@ struct file_writer {
 	struct stage stage;
 	/* Until there is too much, content is held in memory, so that a small file is one write. */
 	bool is_flowing;
-	int attempts; /* at the last copy */
 	bool was_emptied, has_metadata;
 	char path[];
 };
@@ -111,10 +108,11 @@ replace_attributes(struct file_writer *file, struct error *error)
 
 /* Without O_CREAT, which protected_regular refuses on another user's file in /tmp. */
 static int
-open_existing(struct file_writer *file, int flags)
+open_existing(struct file_writer *file, int flags, bool takes_any)
 {
 	/* Without O_NONBLOCK, a pipe put in the file's place would hold the thread for ever. */
-	file->fd = open(file->path, O_WRONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK | flags);
+	flags |= O_WRONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK;
+	file->fd = name_open(AT_FDCWD, file->path, flags, &file->target.status, takes_any);
 	if (file->fd >= 0 && fcntl(file->fd, F_SETFL, 0) != 0)
 		fd_close(&file->fd);
 	return file->fd < 0 ? -1 : 0;
@@ -251,7 +249,7 @@ add_directly(struct file_writer *file, const struct addition *addition, struct e
 		file->target.lock = content_lock_acquire(&file->target.status, CONTENT_STREAM);
 	if (content_lock_pin(file->target.lock, error) != 0)
 		return -1;
-	if ((file->fd < 0 && open_existing(file, O_TRUNC) != 0) ||
+	if ((file->fd < 0 && open_existing(file, O_TRUNC, true) != 0) ||
 	    fd_write_all(file->fd, held->data, held->len) != 0 ||
 	    write_addition(file, file->fd, addition) != 0)
 		result = cannot_write(file, error);
@@ -316,7 +314,7 @@ replace_program(struct file_writer *file, struct error *error)
 		result = cannot_write(file, error);
 	else if (set_new_attributes(file, error) != 0 || close_written(file, error) != 0)
 		result = -1;
-	else if (rename(copy->path, real) != 0)
+	else if (name_rename(AT_FDCWD, copy->path, AT_FDCWD, real) != 0)
 		result = error_sys(error, errno, "cannot replace '%s'", file->path);
 	write_target_free_temporary(&copy, &file->fd);
 	free(directory);
@@ -324,36 +322,29 @@ replace_program(struct file_writer *file, struct error *error)
 	return result;
 }
 
-/*
- * The path is looked up afresh, since its file may have been replaced or removed during any wait.
- * If that happens again before it is open, the failure is ESTALE; but not at the last attempt, in
- * case the filesystem has no steady inode numbers.
+/* The path is looked up afresh, since its file may have been replaced or removed during any wait.
  */
 static int
 open_in_turn(struct file_writer *file, struct error *error)
 {
-	struct stat *old = &file->target.status;
+	for (int attempt = 1;; attempt++) {
+		bool is_last = attempt == NAME_MOST_ATTEMPTS;
 
-	if (write_target_find(&file->target, true, &file->fd, error) != 0)
-		return -1;
-	if (file->fd >= 0)
-		return 0;
-	const struct stat locked = *old;
-	file->target.lock = content_lock_acquire(&locked, CONTENT_COPY);
+		unlock(file);
+		if (write_target_find(&file->target, true, &file->fd, error) != 0)
+			return -1;
+		if (file->fd >= 0)
+			return 0;
+		file->target.lock = content_lock_acquire(&file->target.status, CONTENT_COPY);
 
-	/* Some buckets open an existing file for writing only with O_TRUNC. */
-	if (open_existing(file, 0) != 0 && (errno == EPERM || errno == ENOTSUP))
-		file->was_emptied = open_existing(file, O_TRUNC) == 0;
-	if (file->fd < 0)
-		errno = errno == ENOENT ? ESTALE : errno;
-	else if (fstat(file->fd, old) != 0)
-		return cannot_write(file, error);
-	else if (file->attempts < MOST_ATTEMPTS &&
-	    (old->st_ino != locked.st_ino || old->st_dev != locked.st_dev))
-		errno = ESTALE;
-	else
-		return 0;
-	return cannot_write(file, error);
+		/* Some buckets open an existing file for writing only with O_TRUNC. */
+		if (open_existing(file, 0, is_last) != 0 && (errno == EPERM || errno == ENOTSUP))
+			file->was_emptied = open_existing(file, O_TRUNC, is_last) == 0;
+		if (file->fd >= 0)
+			return 0;
+		if (is_last || (errno != ENOENT && errno != ESTALE))
+			return cannot_write(file, error);
+	}
 }
 
 /* Whatever can fail for want of space comes before the old content is given up. */
@@ -384,13 +375,10 @@ commit_staged(struct file_writer *file, struct error *error)
 {
 	struct error failure;
 
-	for (;;) {
-		file->attempts++;
-		unlock(file);
+	for (int copies = 1;; copies++) {
 		if (replace_content(file, &failure) == 0)
 			return 0;
-		if (failure.errnum != ESTALE || file->stage.is_spent ||
-		    file->attempts == MOST_ATTEMPTS) {
+		if (failure.errnum != ESTALE || file->stage.is_spent || copies == MOST_COPIES) {
 			*error = failure;
 			return -1;
 		}

@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "base/path.h"
 #include "fsutil/copy_tree.h"
+#include "fsutil/name.h"
 #include "fsutil/parents.h"
 #include "fsutil/remove.h"
 #include "fsutil/shutdown.h"
@@ -82,7 +83,7 @@ copy_into_place(const struct move *move, struct error *error)
 	    fd < 0 ? fail(move, errno, error) : copy_tree(move->source, fd, STAGED_NAME, error);
 	if (result == 0)
 		result = check_unchanged(move, digest, error);
-	if (result == 0 && renameat(fd, STAGED_NAME, AT_FDCWD, move->destination) != 0)
+	if (result == 0 && name_rename(fd, STAGED_NAME, AT_FDCWD, move->destination) != 0)
 		result = fail(move, errno, error);
 	if (result != 0 && error->errnum == ECANCELED)
 		shutdown_check(error);
@@ -111,7 +112,7 @@ perform(struct move *move, uid_t uid, gid_t gid, struct error *error)
 		/* As rename does. Across a bind mount, copying and removing would lose the file. */
 	} else if (exists && S_ISDIR(existing.st_mode)) {
 		result = fail(move, EISDIR, error);
-	} else if (rename(move->source, move->destination) != 0) {
+	} else if (name_rename(AT_FDCWD, move->source, AT_FDCWD, move->destination) != 0) {
 		if (errno != EXDEV)
 			result = fail(move, errno, error);
 		else if ((result = copy_into_place(move, error)) == 0)

@@ -4,12 +4,20 @@
 
 #include "base/alloc.h"
 #include "base/path.h"
+#include "fsutil/name.h"
 #include "fsutil/walk.h"
 
 static int
-remove_name(const char *path, int flags, struct error *error)
+remove_at(int directory, const char *name, bool is_directory)
 {
-	if (unlinkat(AT_FDCWD, path, flags) == 0 || errno == ENOENT)
+	return is_directory ? unlinkat(directory, name, AT_REMOVEDIR)
+			    : name_unlink(directory, name);
+}
+
+static int
+remove_name(const char *path, bool is_directory, struct error *error)
+{
+	if (remove_at(AT_FDCWD, path, is_directory) == 0 || errno == ENOENT)
 		return 0;
 	return error_sys(error, errno, "cannot remove '%s'", path);
 }
@@ -17,10 +25,9 @@ remove_name(const char *path, int flags, struct error *error)
 static int
 remove_entry(struct walk *walk, const struct walk_entry *entry, struct error *error)
 {
-	int flags = entry->type == DT_DIR ? AT_REMOVEDIR : 0;
-
 	do {
-		if (unlinkat(entry->directory, entry->name, flags) == 0 || errno == ENOENT)
+		if (remove_at(entry->directory, entry->name, entry->type == DT_DIR) == 0 ||
+		    errno == ENOENT)
 			return 0;
 	} while (walk_refresh(walk, errno));
 	/* A directory is read only now, since an empty one need not be readable. */
@@ -59,12 +66,12 @@ remove_path(const char *path, struct error *error)
 		return error_sys(error, errno, "cannot remove '%s'", path);
 	}
 	if (!S_ISDIR(status.st_mode))
-		return remove_name(path, 0, error);
+		return remove_name(path, false, error);
 	if (rmdir(path) == 0)
 		return 0;
 	if (remove_contents(path, error) != 0)
 		return -1;
-	return remove_name(path, AT_REMOVEDIR, error);
+	return remove_name(path, true, error);
 }
 
 int

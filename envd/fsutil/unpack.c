@@ -243,7 +243,7 @@ finish(struct unpack *unpack, struct error *error)
 			return fail(unpack, error);
 	}
 	if (unpack->made == unpack->temporary) {
-		if (renameat(parent, unpack->temporary, parent, unpack->name.base) != 0)
+		if (name_rename(parent, unpack->temporary, parent, unpack->name.base) != 0)
 			return fail(unpack, error);
 		/* A rename between two names of one file leaves both. */
 		if (is_hard_link)

@@ -11,21 +11,14 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "base/timestamp.h"
-#include "fsutil/keyed_lock.h"
 
 /* Enough for the longest chain of dangling links that the kernel follows, and a few lost races. */
 #define MOST_ATTEMPTS 48
 #define NEW_FILE_FLAGS (O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC)
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+/* A file leaves it under its name_lock. */
 static struct list unfinished = LIST_INIT(unfinished);
-
-/* Held while a file's place on the list, and its name, change. */
-static void
-lock_file(struct write_target *target, struct keyed_lock *lock)
-{
-	keyed_lock_acquire(lock, &target->identity, sizeof target->identity);
-}
 
 static void
 identify(struct write_target *target)
@@ -101,7 +94,7 @@ displace(struct write_target *target, bool closes_it)
 {
 	struct keyed_lock lock;
 
-	lock_file(target, &lock);
+	name_lock(&lock, &target->identity);
 	struct write_target *other = find_unfinished(target);
 	if (other != NULL) {
 		delist(other);
@@ -287,7 +280,7 @@ write_target_keep(struct write_target *target)
 {
 	struct keyed_lock lock;
 
-	lock_file(target, &lock);
+	name_lock(&lock, &target->identity);
 	bool has_name = delist(target);
 	keyed_lock_release(&lock);
 	return has_name;
@@ -317,7 +310,7 @@ write_target_end(struct write_target *target, bool is_to_stay, int *fd)
 	struct keyed_lock lock;
 
 	if (target->created != NULL && !is_to_stay) {
-		lock_file(target, &lock);
+		name_lock(&lock, &target->identity);
 		delist(target);
 		/* Where inode numbers come from paths, its successor would pass for it. */
 		if (!target->is_displaced)

@@ -13,6 +13,7 @@
 
 #include "base/list.h"
 #include "fsutil/content_lock.h"
+#include "fsutil/name.h"
 #include "fsutil/parents.h"
 
 /* How the name of a temporary file begins. Watches leave such files out. */
@@ -26,10 +27,7 @@ struct write_target {
 	mode_t mode; /* of a new file, before the umask */
 
 	struct stat status;
-	struct {
-		dev_t device;
-		ino_t inode;
-	} identity;
+	struct file_identity identity;
 	char *created; /* where a file was made, which a dangling link puts elsewhere than path */
 	int directory; /* the one that it was made in, which may be renamed meanwhile; or -1 */
 	int *fd;

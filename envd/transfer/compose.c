@@ -15,6 +15,7 @@
 #include "base/mount_limit.h"
 #include "base/worker.h"
 #include "fsutil/file_writer.h"
+#include "fsutil/name.h"
 #include "fsutil/shutdown.h"
 #include "sandbox/caller.h"
 #include "transfer/transfer.h"
@@ -95,7 +96,7 @@ add_source(struct compose *compose, const char *path)
 static int
 remove_source(struct compose *compose, const char *path)
 {
-	if (unlink(path) != 0 && errno != ENOENT)
+	if (name_unlink(AT_FDCWD, path) != 0 && errno != ENOENT)
 		error_sys(&compose->leftover, errno, "cannot remove '%s'", path);
 	return 0;
 }

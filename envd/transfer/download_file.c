@@ -8,12 +8,11 @@
 #include "base/gzip.h"
 #include "base/mount_limit.h"
 #include "fsutil/entry.h"
+#include "fsutil/name.h"
 #include "fsutil/write_target.h"
 
 #define HEAD_BYTES (64 * KIB)
 #define SAMPLE_BYTES (16 * KIB)
-/* To open a file that keeps being replaced. */
-#define MOST_ATTEMPTS 4
 
 /* Adds count bytes, or fewer if the file ends, as /proc/kmsg does when it has no more. */
 static int
@@ -61,24 +60,25 @@ check_regular(const char *path, mode_t mode, struct error *error)
 
 /* The lock comes first, since a bucket ties a descriptor to the version that it opened. */
 int
-download_file_open_in_turn(
-    int directory, const char *name, int flags, struct stat *status, struct content_lock **lock)
+download_file_open_in_turn(int directory, const char *name, const char *path, int flags,
+    struct stat *status, struct content_lock **lock)
 {
+	flags |= O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK;
 	for (int attempt = 1;; attempt++) {
-		const struct stat locked = *status;
+		bool is_last = attempt == NAME_MOST_ATTEMPTS;
 
+		write_target_await(path);
 		*lock = content_lock_acquire(status, CONTENT_READ);
-		int fd =
-		    openat(directory, name, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK | flags);
-		int errnum = fd < 0 || fstat(fd, status) != 0 ? errno : 0;
-		if (errnum == 0 &&
-		    (attempt == MOST_ATTEMPTS ||
-			(status->st_ino == locked.st_ino && status->st_dev == locked.st_dev)))
+		int fd = name_open(directory, name, flags, status, is_last);
+		int errnum = fd < 0 ? errno : ESTALE;
+		/* A file made since the wait can have the inode number of the one that was locked.
+		 */
+		if (fd >= 0 && (is_last || status->st_size > 0 || !write_target_may_be_new(path)))
 			return fd;
 		fd_close(&fd);
 		content_lock_release(*lock);
 		*lock = NULL;
-		if ((errno = errnum) != 0)
+		if ((errno = errnum) != ESTALE || is_last)
 			return -1;
 	}
 }
@@ -92,8 +92,8 @@ open_regular(struct download_file *content, struct stat *status, struct error *e
 		return download_file_lookup_failed(content->path, errno, error);
 	if (check_regular(content->path, status->st_mode, error) != 0)
 		return -1;
-	content->fd =
-	    download_file_open_in_turn(AT_FDCWD, content->path, 0, status, &content->lock);
+	content->fd = download_file_open_in_turn(
+	    AT_FDCWD, content->path, content->path, 0, status, &content->lock);
 	if (content->fd < 0)
 		return download_file_lookup_failed(content->path, errno, error);
 	if (content->lock == NULL)
@@ -131,14 +131,9 @@ int
 download_file_open(struct download_file *content, struct error *error)
 {
 	struct stat status;
-	int result;
 
-	while ((result = open_regular(content, &status, error)) == 0 && status.st_size == 0 &&
-	    write_target_may_be_new(content->path)) {
-		close_file(content);
-		write_target_await(content->path);
-	}
-	if (result != 0 || read_head(content, (uint64_t)status.st_size, error) != 0) {
+	if (open_regular(content, &status, error) != 0 ||
+	    read_head(content, (uint64_t)status.st_size, error) != 0) {
 		close_file(content);
 		return -1;
 	}

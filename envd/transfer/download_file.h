@@ -23,10 +23,11 @@ int download_file_lookup_failed(const char *path, int errnum, struct error *);
 
 /*
  * Waits for any upload that is changing the file which the status describes, opens it as openat
- * does, and brings the status up to date. The lock is NULL if that upload is still arriving.
+ * does, and brings the status up to date. The path names the same file. The lock is NULL if that
+ * upload is still arriving.
  */
-int download_file_open_in_turn(
-    int directory, const char *name, int flags, struct stat *, struct content_lock **);
+int download_file_open_in_turn(int directory, const char *name, const char *path, int flags,
+    struct stat *, struct content_lock **);
 
 /* Fills in all but the path. Anything other than a regular file is invalid_argument. */
 int download_file_open(struct download_file *, struct error *);

@@ -84,7 +84,7 @@ add_file(struct archive *archive, const struct walk_entry *found, struct stat *s
 
 	/* An upload that is still arriving is archived as far as it has come. */
 	archive->fd = download_file_open_in_turn(
-	    found->directory, found->name, O_NOFOLLOW, status, &archive->lock);
+	    found->directory, found->name, found->path, O_NOFOLLOW, status, &archive->lock);
 	if (archive->fd < 0)
 		return walk_is_gone(errno) || errno == ENXIO ? 0 : cannot_read(found->path, error);
 	if (S_ISREG(status->st_mode)) {

@@ -141,18 +141,57 @@ def test_a_download_beside_overwrites_is_wholly_one_version(client, volume):
             for _ in range(6):
                 upload(client, FILE, content)
 
-        allowed = [*versions, b""] if volume.may_cache_an_empty_size else versions
         is_whole = []
         with ThreadPoolExecutor(2) as pool:
             writers = [pool.submit(overwrite, content) for content in versions]
             while not all(each.done() for each in writers):
                 # On a slow machine a download can be broken off, which is its right.
                 with contextlib.suppress(ConnectionError, http.client.IncompleteRead):
-                    is_whole.append(client.download(FILE).body in allowed)
+                    is_whole.append(client.download(FILE).body in versions)
         assert set(is_whole) == {True}
         for each in writers:
             each.result()
         assert volume.stored("d/f") in versions
+
+
+# rclone itself stalls for 5 s whenever a file is removed while it is being written.
+@pytest.mark.parametrize("volume", [volumes.ext4, volumes.s3fs], indirect=True)
+@pytest.mark.release_only
+def test_a_download_beside_uploads_and_removes_is_wholly_one_version(client, volume):
+    versions = [b"a" * 300 * KIB, b"b" * (300 * KIB + 1)]
+
+    def upload_and_remove(content):
+        for _ in range(30):
+            client.upload(FILE, content)  # Refused if the other client removes it meanwhile.
+            client.call("Remove", {"path": FILE})
+
+    def download(writers):
+        bodies = set()
+        while not all(each.done() for each in writers):
+            with contextlib.suppress(ConnectionError, http.client.IncompleteRead):
+                response = client.download(FILE)
+                bodies |= {response.body} if response.status == 200 else set()
+        return bodies
+
+    with ThreadPoolExecutor(4) as pool:
+        writers = [pool.submit(upload_and_remove, content) for content in versions]
+        readers = [pool.submit(download, writers) for _ in range(2)]
+    for each in writers:
+        each.result()
+    wrong = [body for each in readers for body in each.result() if body not in versions]
+    assert [(len(body), set(body)) for body in wrong] == []
+
+
+@pytest.mark.parametrize("cached", [b"", b"colo"])
+def test_a_download_from_a_bucket_does_not_trust_a_cached_size(client, sandbox, cached):
+    """A stat in the middle of an overwrite can leave such a size in the kernel's cache."""
+    with volumes.mounted(sandbox, volumes.s3fs) as volume:
+        for query in {"path": FILE}, {"path": f"{VOLUME}/d", "format": "tar"}:
+            upload(client, FILE, cached)
+            client.call("Stat", {"path": FILE})
+            volume.objects["d/f"] = b"colour=red", volume.objects["d/f"][1]
+            body = client.get("/files", query=query).body
+            assert (archive(body)["f"] if "format" in query else body) == b"colour=red"
 
 
 def test_a_second_upload_overtakes_a_stalled_new_file(client, volume):

@@ -22,7 +22,7 @@ class Volume:
     has_owners_and_modes: bool = True
     has_symbolic_links: bool = True
     has_hard_links: bool = True
-    may_cache_an_empty_size: bool = False  # From a stat in the middle of an overwrite.
+    objects: dict | None = None  # A bucket's, to change behind the mount.
 
 
 def _local(sandbox, command):
@@ -70,7 +70,7 @@ def s3fs(sandbox):
             lambda name: server.objects[name][0],
             has_metadata=False,
             has_hard_links=False,
-            may_cache_an_empty_size=True,
+            objects=server.objects,
         )
 
 
