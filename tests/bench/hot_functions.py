@@ -1,14 +1,18 @@
 """Lists the functions that serve /init and one command: `make hot-functions`."""
 
+import bisect
 import collections
-import re
+import contextlib
+import ctypes
+import os
+import signal
 import subprocess
 import sys
-import tempfile
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from support import paths
-from support.waiting import wait_until
 
 from .rig import Rig
 from .rows.footprint import serve_a_resume
@@ -16,8 +20,12 @@ from .rows.footprint import serve_a_resume
 BINARY = paths.REPOSITORY / "build/release/envd"
 LIST = paths.REPOSITORY / "scripts/make/hot-functions"
 HEADER = "# Written by make hot-functions. docs/performance.md says what it is for.\n"
-HIT = "hit "
 PATIENCE = 60
+
+PTRACE_SINGLESTEP, PTRACE_DETACH, PTRACE_SEIZE, PTRACE_INTERRUPT = 9, 17, 0x4206, 0x4207
+TRACE_FORK_VFORK_CLONE_EXEC = 0x1E
+EVENT_EXEC = 4
+WAIT_FOR_OWN_TRACEES = 0x60000000  # __WALL and __WNOTHREAD
 
 
 def functions():
@@ -30,32 +38,53 @@ def functions():
     return names
 
 
-def trace(rig, client, names):
-    """Stops once in each function, and returns the offsets of those that ran."""
-    (main,) = (offset for offset, aliases in names.items() if "main" in aliases)
-    script = [f"set $base = (char *) main - {main}", "set breakpoint always-inserted on"]
-    for offset in names:
-        script += [f"tbreak *$base + {offset}", "commands", f"echo {HIT}{offset}\\n", "c", "end"]
-    script += ["handle all nostop noprint pass", "shell echo ready", "continue"]
+def step_through(pid, attached):
+    """The address of each instruction that the daemon runs from now until it is killed.
 
-    with tempfile.TemporaryDirectory() as scratch:
-        commands, log = Path(scratch, "commands"), Path(scratch, "log")
-        commands.write_text("\n".join(script))
-        command = ["gdb", "-batch", "-nx", "-x", commands, BINARY, "-p", str(rig.daemon.pid)]
-        with log.open("w") as output, subprocess.Popen(command, stdout=output, stderr=output):
-            try:
-                wait_until(lambda: "\nready\n" in log.read_text(), "gdb to attach", PATIENCE)
-                serve_a_resume(client.using(timeout=PATIENCE))
-            finally:
-                rig.daemon.process.kill()
-        return {int(offset) for offset in re.findall(rf"^{HIT}(\d+)$", log.read_text(), re.M)}
+    gdb will not do: at a start it takes its breakpoints out of the memory that the child shares.
+    """
+    ptrace = ctypes.CDLL(None).ptrace
+    ptrace.argtypes = [ctypes.c_long] * 4
+    for thread in map(int, os.listdir(f"/proc/{pid}/task")):
+        ptrace(PTRACE_SEIZE, thread, 0, TRACE_FORK_VFORK_CLONE_EXEC)
+        ptrace(PTRACE_INTERRUPT, thread, 0, 0)
+    attached.set()
+    addresses = set()
+    with contextlib.suppress(ChildProcessError):
+        while True:
+            thread, status = os.waitpid(-1, WAIT_FOR_OWN_TRACEES)
+            event, number = status >> 16, os.WSTOPSIG(status)
+            if event == EVENT_EXEC:
+                ptrace(PTRACE_DETACH, thread, 0, 0)
+            elif os.WIFSTOPPED(status):
+                with contextlib.suppress(OSError, ValueError):  # It has just been killed.
+                    addresses.add(int(Path(f"/proc/{thread}/syscall").read_text().split()[-1], 16))
+                is_ours = event or number == signal.SIGTRAP
+                ptrace(PTRACE_SINGLESTEP, thread, 0, 0 if is_ours else number)
+    return addresses
+
+
+def trace(rig, client):
+    """The offsets in the binary of the instructions that serve a resume."""
+    maps = Path(f"/proc/{rig.daemon.pid}/maps").read_text().splitlines()
+    base = next(int(line.split("-")[0], 16) for line in maps if line.endswith(paths.INSTALLED))
+    attached = threading.Event()
+    with ThreadPoolExecutor() as pool:
+        addresses = pool.submit(step_through, rig.daemon.pid, attached)
+        try:
+            attached.wait(PATIENCE)
+            serve_a_resume(client.using(timeout=PATIENCE))
+        finally:
+            os.kill(rig.daemon.pid, signal.SIGKILL)
+    return {each - base for each in addresses.result() if 0 <= each - base < BINARY.stat().st_size}
 
 
 def main():
     names = functions()
+    starts = sorted(names)
     with Rig("envd", BINARY) as rig, rig.client() as client:
         serve_a_resume(client)  # As before the snapshot.
-        hits = trace(rig, client, names)
+        hits = {starts[bisect.bisect(starts, offset) - 1] for offset in trace(rig, client)}
     LIST.write_text(HEADER + "".join(sorted({f"{name}\n" for hit in hits for name in names[hit]})))
     print(f"{len(hits)} of {len(names)} functions ran.")
 

@@ -17,6 +17,5 @@ bench-docs:
 	@$(BENCH_PYTHON) -m bench.publish
 
 hot-functions: build/envd build/bench/driver
-	@scripts/setup gdb
 	@scripts/setup-clients pytest
 	@$(BENCH_PYTHON) -m bench.hot_functions
