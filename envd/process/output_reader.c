@@ -198,7 +198,9 @@ proceed(struct output_reader *reader)
 			close_source(reader);
 			return;
 		}
-		if (!reader->is_winding_down) {
+		/* After a large read there is likely more, which a worker can fetch while this is
+		 * sent. */
+		if (!reader->is_winding_down && reader->last_len < USUAL_PIPE_BYTES) {
 			poller_set(&reader->poller, UV_READABLE);
 			return;
 		}
