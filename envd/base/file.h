@@ -5,6 +5,10 @@
 
 #include "base/buf.h"
 
+/* The format of a descriptor's path. /proc/self/fd would be the spawner's table. */
+#define FD_PATH "/proc/thread-self/fd/%d"
+#define FD_PATH_BYTES (sizeof FD_PATH + sizeof "2147483647")
+
 /* Both return 0, or -1 with errno. A buffer that reaches its bound is EFBIG. */
 int fd_read_all(int fd, struct buf *);
 int fd_write_all(int fd, const void *data, size_t len);

@@ -216,9 +216,9 @@ mount_limit_count(const char *path)
 void
 mount_limit_count_descriptor(int fd)
 {
-	char path[sizeof "/proc/thread-self/fd/2147483647"];
+	char path[FD_PATH_BYTES];
 
-	snprintf(path, sizeof path, "/proc/thread-self/fd/%d", fd);
+	snprintf(path, sizeof path, FD_PATH, fd);
 	enter(path, false);
 }
 

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "base/alloc.h"
+#include "base/file.h"
 
 static int
 read_link(struct entry *entry, int directory, const char *name, const char *path)
@@ -30,7 +31,7 @@ read_link(struct entry *entry, int directory, const char *name, const char *path
 int
 entry_read(struct entry *entry, int directory, const char *name, const char *path)
 {
-	char short_path[sizeof "/proc/thread-self/fd/2147483647/" + NAME_MAX];
+	char short_path[FD_PATH_BYTES + NAME_MAX];
 
 	entry_free(entry);
 	if (fstatat(directory, name, &entry->status, AT_SYMLINK_NOFOLLOW) != 0)
@@ -39,8 +40,7 @@ entry_read(struct entry *entry, int directory, const char *name, const char *pat
 
 	/* The attribute calls take no directory, so a deep file is reached through /proc. */
 	if (directory != AT_FDCWD && strnlen(path, PATH_MAX) == PATH_MAX) {
-		snprintf(
-		    short_path, sizeof short_path, "/proc/thread-self/fd/%d/%s", directory, name);
+		snprintf(short_path, sizeof short_path, FD_PATH "/%s", directory, name);
 		path = short_path;
 	}
 	if (S_ISLNK(entry->mode) && read_link(entry, directory, name, path) != 0)

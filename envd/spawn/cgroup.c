@@ -21,8 +21,8 @@ static struct group {
 
 static int root_fd = -1, root_freeze = -1;
 
-static int
-write_property(const char *path, const char *property, const char *value, struct error *error)
+int
+cgroup_write(const char *path, const char *property, const char *value, struct error *error)
 {
 	char *file = xasprintf("%s/%s", path, property);
 	int result = file_write_at(root_fd, file, span_of(value), error);
@@ -41,7 +41,7 @@ configure(const struct group *group, struct error *error)
 	};
 
 	for (size_t i = 0; i < countof(settings); i++) {
-		if (write_property(group->name, settings[i][0], settings[i][1], error) == 0)
+		if (cgroup_write(group->name, settings[i][0], settings[i][1], error) == 0)
 			continue;
 		if (error->errnum != ENOENT && error->errnum != EACCES && error->errnum != EPERM)
 			return -1;
@@ -89,7 +89,7 @@ cgroups_start(const char *root, struct error *error)
 		error_set(error, ERROR_FAILED_PRECONDITION, "'%s' is not cgroup v2", root);
 	} else if (create_groups(error) == 0) {
 		/* E2B's daemon leaves its port bridges running, and nothing else would end them. */
-		write_property("socats", "cgroup.kill", "1", &ignored);
+		cgroup_write("socats", "cgroup.kill", "1", &ignored);
 		open_freeze_states();
 		return 0;
 	}
@@ -115,8 +115,8 @@ cgroups_limit_memory(uint64_t bytes, struct error *error)
 
 	snprintf(limit, sizeof limit, "%" PRIu64, bytes);
 	for (size_t i = 0; i < countof(groups); i++) {
-		if (write_property(groups[i].name, "memory.high", limit, error) != 0 ||
-		    write_property(groups[i].name, "memory.max", limit, error) != 0)
+		if (cgroup_write(groups[i].name, "memory.high", limit, error) != 0 ||
+		    cgroup_write(groups[i].name, "memory.max", limit, error) != 0)
 			result = -1;
 	}
 	return result;

@@ -20,6 +20,8 @@ bool cgroups_can_limit_memory(void);
 int cgroups_limit_memory(uint64_t bytes, struct error *);
 /* The directory that cgroup v2 is mounted on, or -1 without cgroups. */
 int cgroup_root(void);
+/* Sets a property of the cgroup at a path below the root. This blocks. */
+int cgroup_write(const char *path, const char *property, const char *value, struct error *);
 
 /* Its path below the root. Not for CGROUP_DAEMON. */
 const char *cgroup_name(enum cgroup_kind);

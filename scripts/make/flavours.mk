@@ -42,7 +42,7 @@ $(call program,$1,build/$1/envd,envd/main.c)
 endef
 
 # Their time goes on system calls, so they are compiled for size.
-SMALL_FOLDERS := cli daemon fsutil host pid1 ports sandbox spawn
+SMALL_FOLDERS := cli daemon filesystem/watch fsutil host pid1 ports sandbox spawn
 
 # $(eval $(call musl_flavour,NAME,ARCH)): the daemon as it is released. -B makes the compiler take
 # musl's start files; the musl-gcc wrapper would link a dynamic executable instead.

@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/budget.h"
+#include "base/file.h"
 
 #define FOLDER_EVENTS \
 	(IN_CREATE | IN_MODIFY | IN_ATTRIB | IN_DELETE | IN_MOVED_FROM | IN_MOVED_TO | \
@@ -52,7 +53,7 @@ directory_free(struct directory *directory)
 struct directory *
 directories_watch(struct directories *directories, int fd, const char *path)
 {
-	char by_descriptor[sizeof "/proc/thread-self/fd/2147483647"];
+	char by_descriptor[FD_PATH_BYTES];
 
 	if (!budget_take(DIRECTORY_BYTES)) {
 		errno = ENOMEM;
@@ -62,7 +63,7 @@ directories_watch(struct directories *directories, int fd, const char *path)
 	fresh->subscription.mask = FOLDER_EVENTS;
 
 	/* This names the very directory to be read, however deep and wherever it went. */
-	snprintf(by_descriptor, sizeof by_descriptor, "/proc/thread-self/fd/%d", fd);
+	snprintf(by_descriptor, sizeof by_descriptor, FD_PATH, fd);
 	struct subscription *found =
 	    inotify_queue_subscribe(directories->inotify, by_descriptor, &fresh->subscription);
 	if (found == NULL && errno == ENOENT)

@@ -1,6 +1,5 @@
 #include "host/freeze/cgroup_freezer.h"
 
-#include "base/alloc.h"
 #include "base/file.h"
 #include "base/limits.h"
 #include "base/loop.h"
@@ -22,11 +21,7 @@ struct freeze_pass {
 static int
 set_frozen(const char *cgroup, bool is_frozen, struct error *error)
 {
-	char *path = xasprintf("%s/cgroup.freeze", cgroup);
-	int result = file_write_at(cgroup_root(), path, span_of(is_frozen ? "1" : "0"), error);
-
-	free(path);
-	return result;
+	return cgroup_write(cgroup, "cgroup.freeze", is_frozen ? "1" : "0", error);
 }
 
 static bool
