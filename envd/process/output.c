@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/limits.h"
+#include "process/channels.h"
 #include "sandbox/activity.h"
 
 /* How far the process may run ahead of all its followers, and of the file, before it waits. */
@@ -318,6 +319,18 @@ output_open(struct output *output, int stdout_or_terminal, int stderr_fd)
 	output_reader_open(&output->out, stdout_or_terminal, output->is_terminal, on_out_change);
 	output_reader_open(&output->err, stderr_fd, false, on_err_change);
 	output_advance(output);
+}
+
+static bool
+has_writer(const struct output_reader *reader)
+{
+	return reader->fd >= 0 && !channels_peer_has_closed(reader->fd);
+}
+
+bool
+output_has_writers(const struct output *output)
+{
+	return has_writer(&output->out) || has_writer(&output->err);
 }
 
 void

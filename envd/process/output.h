@@ -66,6 +66,8 @@ struct output {
 void output_init(struct output *, bool is_terminal, void (*on_closed)(struct output *));
 /* Takes the descriptors; either may be -1. */
 void output_open(struct output *, int stdout_or_terminal, int stderr_fd);
+/* Whether any process still has one of them open. */
+bool output_has_writers(const struct output *);
 /* Reads what has been written by now, and then closes the descriptors. */
 void output_wind_down(struct output *);
 /* Once it has closed: opens it again, for a short text on stderr. False if it could not. */
