@@ -37,12 +37,12 @@ int
 name_open(int directory, const char *name, int flags, struct stat *status, bool takes_any)
 {
 	const struct file_identity identity = {status->st_dev, status->st_ino};
+	const int lookup = (flags & O_NOFOLLOW) != 0 ? AT_SYMLINK_NOFOLLOW : 0;
 	struct keyed_lock lock;
 	int fd = -1;
 
 	name_lock(&lock, &identity);
-	if (fstatat(directory, name, status, (flags & O_NOFOLLOW) != 0 ? AT_SYMLINK_NOFOLLOW : 0) ==
-		0 &&
+	if (fstatat(directory, name, status, lookup) == 0 &&
 	    is_wanted(status, &identity, takes_any))
 		fd = openat(directory, name, flags);
 	keyed_lock_release(&lock);

@@ -1,6 +1,8 @@
 #include "fsutil/remove.h"
 
+#include <linux/magic.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 
 #include "base/alloc.h"
 #include "base/path.h"
@@ -8,26 +10,28 @@
 #include "fsutil/walk.h"
 
 static int
-remove_at(int directory, const char *name, bool is_directory)
-{
-	return is_directory ? unlinkat(directory, name, AT_REMOVEDIR)
-			    : name_unlink(directory, name);
-}
-
-static int
 remove_name(const char *path, bool is_directory, struct error *error)
 {
-	if (remove_at(AT_FDCWD, path, is_directory) == 0 || errno == ENOENT)
+	if ((is_directory ? rmdir(path) : name_unlink(AT_FDCWD, path)) == 0 || errno == ENOENT)
 		return 0;
 	return error_sys(error, errno, "cannot remove '%s'", path);
 }
 
+/* Taking turns adds a quarter to the time for a tree, so it is done only where it may be needed. */
 static int
-remove_entry(struct walk *walk, const struct walk_entry *entry, struct error *error)
+unlink_entry(const struct walk_entry *entry, bool may_be_bucket)
+{
+	if (may_be_bucket && entry->type == DT_REG)
+		return name_unlink(entry->directory, entry->name);
+	return unlinkat(entry->directory, entry->name, entry->type == DT_DIR ? AT_REMOVEDIR : 0);
+}
+
+static int
+remove_entry(
+    struct walk *walk, const struct walk_entry *entry, bool may_be_bucket, struct error *error)
 {
 	do {
-		if (remove_at(entry->directory, entry->name, entry->type == DT_DIR) == 0 ||
-		    errno == ENOENT)
+		if (unlink_entry(entry, may_be_bucket) == 0 || errno == ENOENT)
 			return 0;
 	} while (walk_refresh(walk, errno));
 	/* A directory is read only now, since an empty one need not be readable. */
@@ -41,16 +45,18 @@ static int
 remove_contents(const char *path, struct error *error)
 {
 	int fd = walk_open_directory(AT_FDCWD, path);
+	struct statfs filesystem;
 	struct error later;
 	bool failed = false;
 
 	if (fd < 0)
 		return errno == ENOENT ? 0 : error_sys(error, errno, "cannot open '%s'", path);
+	bool may_be_bucket = fstatfs(fd, &filesystem) == 0 && filesystem.f_type == FUSE_SUPER_MAGIC;
 	struct walk *walk = walk_open_fd(fd, path, error);
 	if (walk == NULL)
 		return -1;
 	for (const struct walk_entry *entry; (entry = walk_next(walk)) != NULL;)
-		failed |= remove_entry(walk, entry, failed ? &later : error) != 0;
+		failed |= remove_entry(walk, entry, may_be_bucket, failed ? &later : error) != 0;
 	failed |= walk_close(walk, failed ? &later : error) != 0;
 	return failed ? -1 : 0;
 }
