@@ -1,5 +1,6 @@
 #include "base/worker.h"
 
+#include <malloc.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
@@ -13,6 +14,8 @@
 
 #define PATIENCE_MS 1
 #define RETRY_MS 100
+/* Freed memory that stays mapped: enough for calls that come one at a time. */
+#define KEPT_HEAP_BYTES (256 * KIB)
 
 /* A sleeping thread. The newest is woken first, so that the surplus stays idle and leaves. */
 struct idle_thread {
@@ -130,6 +133,8 @@ worker_main(UNUSED void *unused)
 		mount_limit_leave();
 	} while (work != NULL || wait_to_be_woken(&self));
 	sem_destroy(&self.woken);
+	/* A thread to spare means that a busy spell is over. */
+	malloc_trim(KEPT_HEAP_BYTES);
 	return NULL;
 }
 
