@@ -211,6 +211,24 @@ find_or_create(struct write_target *target, char **path, int *fd, struct error *
 	return -1;
 }
 
+/*
+ * False if another writer has filled the new file first, and so made it an existing one. That
+ * writer may have come through a link, or have locked a removed file that had the same inode
+ * number.
+ */
+static bool
+lock_while_empty(struct write_target *target, bool is_final)
+{
+	target->lock =
+	    content_lock_acquire(&target->status, is_final ? CONTENT_COPY : CONTENT_STREAM);
+	content_lock_pin(target->lock, &(struct error){0});
+	if (fstat(*target->fd, &target->status) != 0 || target->status.st_size == 0)
+		return true;
+	content_lock_release(target->lock);
+	target->lock = NULL;
+	return false;
+}
+
 /* Records the file that has just been made at a path, which it takes. Returns -1 with errno. */
 static int
 adopt(struct write_target *target, char *path, bool is_final, int *fd)
@@ -224,17 +242,17 @@ adopt(struct write_target *target, char *path, bool is_final, int *fd)
 		errno = errnum;
 		return -1;
 	}
+	identify(target);
+	if (target->fd != NULL && !lock_while_empty(target, is_final)) {
+		fd_close(fd);
+		free(path);
+		return 0;
+	}
 	char *parent = xasprintf("%.*s", SPAN_ARG(path_parent(path)));
 	target->directory = open(parent, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	free(parent);
-	identify(target);
 	target->created = path;
 	target->is_displaced = false;
-	if (target->fd != NULL) {
-		target->lock =
-		    content_lock_acquire(&target->status, is_final ? CONTENT_COPY : CONTENT_STREAM);
-		content_lock_pin(target->lock, &(struct error){0});
-	}
 	pthread_mutex_lock(&mutex);
 	if (!is_final)
 		list_append(&unfinished, &target->unfinished);
