@@ -73,7 +73,10 @@ def trace(rig, client):
         addresses = pool.submit(step_through, rig.daemon.pid, attached)
         try:
             attached.wait(PATIENCE)
-            serve_a_resume(client.using(timeout=PATIENCE))
+            client = client.using(timeout=PATIENCE)
+            serve_a_resume(client)
+            # That command was over before the slowed daemon looked, which takes another path.
+            client.run(["/bin/sleep", "2"])
         finally:
             os.kill(rig.daemon.pid, signal.SIGKILL)
     return {each - base for each in addresses.result() if 0 <= each - base < BINARY.stat().st_size}
