@@ -12,8 +12,10 @@ coverage:
 	scripts/setup gcovr
 	scripts/setup-clients
 	$(MAKE) build/envd build/tools/supervised build/release/envd-faulty
-	find $(ENVD_COVERAGE) -name '*.gcda' -delete
+	# Empty counters that anyone may write, since some tests run the client as a user.
+	find $(ENVD_COVERAGE) -name '*.gcno' | sed 's/gcno$$/gcda/' | xargs -n 1 install -m 666 /dev/null
 	$(MAKE) unit F=release
 	scripts/pytest -q -n2 --build=release -m 'not heavy and not release_only' \
 		tests/api tests/faults tests/soak
+	find $(ENVD_COVERAGE) -name '*.gcda' -empty -delete
 	gcovr --filter envd/ --print-summary --fail-under-line $(COVERAGE_PERCENT) $(ENVD_COVERAGE)/envd
