@@ -322,8 +322,7 @@ replace_program(struct file_writer *file, struct error *error)
 	return result;
 }
 
-/* The path is looked up afresh, since its file may have been replaced or removed during any wait.
- */
+/* The path is looked up afresh, since its file may be replaced or removed during any wait. */
 static int
 open_in_turn(struct file_writer *file, struct error *error)
 {

@@ -115,7 +115,8 @@ def test_a_frozen_root_holds_up_only_the_stalled_clients_processes(guest, client
     for each in stalled:
         send(client, each, b"\n")
     blocked = "cat /proc/$PPID/task/*/status | grep -c '^State:.D' || :"
-    wait_until(lambda: number(guest, blocked) > 0, "a write to be stuck", 60)
+    # Twice, since a thread can also be in that state for a moment.
+    wait_until(lambda: all(number(guest, blocked) for _ in range(2)), "a write to be stuck", 60)
     assert client.run("sleep 1; echo other").stdout == b"other\n"
     assert number(guest, blocked) == 1
     assert client.download("/etc/passwd").status == 200
