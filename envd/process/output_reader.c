@@ -198,8 +198,7 @@ proceed(struct output_reader *reader)
 			close_source(reader);
 			return;
 		}
-		/* After a large read there is likely more, which a worker can fetch while this is
-		 * sent. */
+		/* After a large read, a worker fetches more while this is being sent. */
 		if (!reader->is_winding_down && reader->last_len < USUAL_PIPE_BYTES) {
 			poller_set(&reader->poller, UV_READABLE);
 			return;

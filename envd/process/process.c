@@ -101,8 +101,7 @@ end_if_due(struct process *process)
 	if (running == NULL || !running->has_exited || running->signals_pending > 0)
 		return;
 	if (process->output.state != OUTPUT_CLOSED) {
-		/* Without waiting a turn for its pipes, a short command's events leave in one
-		 * write. */
+		/* Not waiting a turn for the pipes puts a short command's events in one write. */
 		if (running->exit_is_enough || !output_has_writers(&process->output))
 			output_wind_down(&process->output);
 	} else if (!oom_notice_deliver(process)) {

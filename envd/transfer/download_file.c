@@ -71,8 +71,7 @@ download_file_open_in_turn(int directory, const char *name, const char *path, in
 		*lock = content_lock_acquire(status, CONTENT_READ);
 		int fd = name_open(directory, name, flags, status, is_last);
 		int errnum = fd < 0 ? errno : ESTALE;
-		/* A file made since the wait can have the inode number of the one that was locked.
-		 */
+		/* A file made since the wait can have the locked one's inode number. */
 		if (fd >= 0 && (is_last || status->st_size > 0 || !write_target_may_be_new(path)))
 			return fd;
 		fd_close(&fd);

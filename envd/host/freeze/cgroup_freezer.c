@@ -1,6 +1,5 @@
 #include "host/freeze/cgroup_freezer.h"
 
-#include "base/file.h"
 #include "base/limits.h"
 #include "base/loop.h"
 #include "spawn/cgroup.h"
