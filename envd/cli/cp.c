@@ -15,9 +15,9 @@
 #include "cli/progress.h"
 #include "cli/remote_call.h"
 #include "filesystem/filesystem.pb-c.h"
-#include "fsutil/file_writer.h"
-#include "fsutil/tar.h"
-#include "fsutil/unpack.h"
+#include "fsutil/tar/tar.h"
+#include "fsutil/tar/unpack.h"
+#include "fsutil/write/file_writer.h"
 #include "transfer/download_tar.h"
 
 #define PERMISSION_BITS 0777

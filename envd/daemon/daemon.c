@@ -9,7 +9,7 @@
 #include "base/worker.h"
 #include "daemon/routes.h"
 #include "daemon/seccomp.h"
-#include "fsutil/shutdown.h"
+#include "fsutil/write/shutdown.h"
 #include "host/host.h"
 #include "host/upgrade/resume.h"
 #include "host/upgrade/upgrade.h"

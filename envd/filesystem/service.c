@@ -6,14 +6,14 @@
 
 #include "base/mount_limit.h"
 #include "base/worker.h"
-#include "filesystem/entries/entry_info.h"
+#include "filesystem/entry_info.h"
 #include "filesystem/watch/polling.h"
 #include "filesystem/watch/watch_stream.h"
-#include "fsutil/move.h"
 #include "fsutil/parents.h"
-#include "fsutil/remove.h"
-#include "fsutil/shutdown.h"
-#include "fsutil/walk.h"
+#include "fsutil/tree/move.h"
+#include "fsutil/tree/remove.h"
+#include "fsutil/tree/walk.h"
+#include "fsutil/write/shutdown.h"
 
 struct job;
 

@@ -5,7 +5,7 @@
 #include "base/alloc.h"
 #include "base/path.h"
 #include "fsutil/metadata.h"
-#include "fsutil/walk.h"
+#include "fsutil/tree/walk.h"
 
 #define DIRECTORY_MODE 0755
 

@@ -11,7 +11,7 @@
 #include "base/limits.h"
 #include "base/mount_limit.h"
 #include "base/worker.h"
-#include "fsutil/content_lock.h"
+#include "fsutil/write/content_lock.h"
 #include "http/body_producer.h"
 #include "http/connection.h"
 #include "http/request.h"

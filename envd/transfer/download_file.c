@@ -8,8 +8,8 @@
 #include "base/gzip.h"
 #include "base/mount_limit.h"
 #include "fsutil/entry.h"
-#include "fsutil/name.h"
-#include "fsutil/write_target.h"
+#include "fsutil/write/name.h"
+#include "fsutil/write/write_target.h"
 
 #define HEAD_BYTES (64 * KIB)
 #define SAMPLE_BYTES (16 * KIB)

@@ -3,7 +3,7 @@
 
 #include <time.h>
 
-#include "fsutil/content_lock.h"
+#include "fsutil/write/content_lock.h"
 #include "http/body_producer.h"
 #include "transfer/conditions.h"
 

@@ -5,8 +5,8 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/table.h"
-#include "fsutil/tar.h"
-#include "fsutil/walk.h"
+#include "fsutil/tar/tar.h"
+#include "fsutil/tree/walk.h"
 #include "transfer/download_file.h"
 
 /* About what a table and malloc add to each name. */

@@ -8,7 +8,7 @@
  */
 #include "base/alloc.h"
 #include "base/worker.h"
-#include "fsutil/shutdown.h"
+#include "fsutil/write/shutdown.h"
 #include "transfer/media_type.h"
 #include "transfer/parameters.h"
 #include "transfer/transfer.h"

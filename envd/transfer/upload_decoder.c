@@ -4,7 +4,7 @@
 #include "base/gzip.h"
 #include "base/limits.h"
 #include "base/mount_limit.h"
-#include "fsutil/file_writer.h"
+#include "fsutil/write/file_writer.h"
 #include "transfer/multipart.h"
 
 #define INFLATED_BYTES (256 * KIB)

@@ -1,7 +1,7 @@
-/* What POST /files?format=tar has that other uploads lack. fsutil/unpack.h does the writing. */
+/* What POST /files?format=tar has that other uploads lack. fsutil/tar/unpack.h does the writing. */
 #pragma once
 
-#include "fsutil/unpack.h"
+#include "fsutil/tar/unpack.h"
 #include "transfer/transfer_log.h"
 
 struct upload_tar {

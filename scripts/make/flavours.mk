@@ -68,7 +68,7 @@ build/gen/hot.ld: scripts/make/hot-functions
 
 # A page fault also maps its neighbours, but not across segments. So code that an idle daemon never
 # runs gets a segment of its own: the client but for its dispatch, tar, gzip and HTTP/2.
-COLD_SOURCES := $(filter-out %/cli.c,$(filter envd/cli/% envd/fsutil/tar% envd/fsutil/unpack% \
+COLD_SOURCES := $(filter-out %/cli.c,$(filter envd/cli/% envd/fsutil/tar/% \
 	%/exchange.c %/http2.c,$(SOURCES)))
 build/gen/cold.ld: $(COLD_SOURCES) scripts/make/flavours.mk
 	$(call say,GEN)

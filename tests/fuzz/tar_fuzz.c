@@ -1,8 +1,8 @@
 /* Archives. How the input is cut must make no difference, and content must lie within its file. */
 #include <inttypes.h>
 
-#include "fsutil/tar_header.h"
-#include "fsutil/tar_reader.h"
+#include "fsutil/tar/tar_header.h"
+#include "fsutil/tar/tar_reader.h"
 #include "fuzz.h"
 
 struct seen {

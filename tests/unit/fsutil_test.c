@@ -11,11 +11,11 @@
 #include "base/file.h"
 #include "base/limits.h"
 #include "base/path.h"
-#include "fsutil/copy.h"
 #include "fsutil/metadata.h"
 #include "fsutil/parents.h"
-#include "fsutil/remove.h"
-#include "fsutil/walk.h"
+#include "fsutil/tree/remove.h"
+#include "fsutil/tree/walk.h"
+#include "fsutil/write/copy.h"
 
 /* Not /tmp, which is often a tmpfs without user attributes. */
 static char scratch[] = "/var/tmp/envd-tree-XXXXXX";

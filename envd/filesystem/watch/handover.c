@@ -6,7 +6,7 @@
 #include "base/limits.h"
 #include "base/loop.h"
 #include "base/timestamp.h"
-#include "filesystem/entries/entry_info.h"
+#include "filesystem/entry_info.h"
 #include "filesystem/watch/polling.h"
 #include "rpc/wire.h"
 

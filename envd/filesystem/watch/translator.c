@@ -14,8 +14,8 @@
 #include "base/timestamp.h"
 #include "filesystem/watch/directories.h"
 #include "filesystem/watch/watch_root.h"
-#include "fsutil/walk.h"
-#include "fsutil/write_target.h"
+#include "fsutil/tree/walk.h"
+#include "fsutil/write/write_target.h"
 
 #define ARRIVALS (IN_CREATE | IN_MOVED_TO)
 #define DEPARTURES (IN_DELETE | IN_MOVED_FROM)

@@ -12,7 +12,7 @@
 #include "base/limits.h"
 #include "base/mount_limit.h"
 #include "base/worker.h"
-#include "filesystem/entries/entry_info.h"
+#include "filesystem/entry_info.h"
 #include "filesystem/watch/translator.h"
 
 /* What a scan leaves free in the queue, for the event that passes the mark. */

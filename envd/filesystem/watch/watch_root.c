@@ -6,7 +6,7 @@
 
 #include "base/alloc.h"
 #include "base/budget.h"
-#include "fsutil/walk.h"
+#include "fsutil/tree/walk.h"
 
 /* Roughly what an ancestor costs, with its place in the instance's table. */
 #define ANCESTOR_BYTES 128

@@ -2,7 +2,7 @@
  * An entry is made under its own name if that is free and all of it is at hand. Otherwise it is
  * made under a temporary name beside that, and renamed when it is whole.
  */
-#include "fsutil/unpack.h"
+#include "fsutil/tar/unpack.h"
 
 #include <inttypes.h>
 #include <linux/magic.h>
@@ -12,10 +12,10 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
-#include "fsutil/shutdown.h"
-#include "fsutil/tar_reader.h"
-#include "fsutil/unpack_tree.h"
-#include "fsutil/write_target.h"
+#include "fsutil/tar/tar_reader.h"
+#include "fsutil/tar/unpack_tree.h"
+#include "fsutil/write/shutdown.h"
+#include "fsutil/write/write_target.h"
 
 /* No set-id bits. */
 #define KEPT_MODE 01777

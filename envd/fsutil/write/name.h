@@ -7,7 +7,7 @@
 
 #include <sys/stat.h>
 
-#include "fsutil/keyed_lock.h"
+#include "fsutil/write/keyed_lock.h"
 
 /* A name that is replaced during a wait is often replaced during the next one too. */
 #define NAME_MOST_ATTEMPTS 100

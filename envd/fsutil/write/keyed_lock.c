@@ -1,4 +1,4 @@
-#include "fsutil/keyed_lock.h"
+#include "fsutil/write/keyed_lock.h"
 
 #include <pthread.h>
 

@@ -1,4 +1,4 @@
-#include "fsutil/content_lock.h"
+#include "fsutil/write/content_lock.h"
 
 #include <pthread.h>
 #include <time.h>

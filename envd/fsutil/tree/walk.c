@@ -3,7 +3,7 @@
  * Only the root and the innermost levels stay open. The way back up is through "..", which must
  * lead to the inode that was left; if the tree was moved meanwhile, it is down from the root.
  */
-#include "fsutil/walk.h"
+#include "fsutil/tree/walk.h"
 
 #include <sys/stat.h>
 #include <sys/syscall.h>

@@ -1,4 +1,4 @@
-#include "fsutil/write_target.h"
+#include "fsutil/write/write_target.h"
 
 #include <inttypes.h>
 #include <limits.h>

@@ -1,11 +1,11 @@
-#include "fsutil/tree_digest.h"
+#include "fsutil/tree/tree_digest.h"
 
 #include <linux/stat.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#include "fsutil/shutdown.h"
-#include "fsutil/walk.h"
+#include "fsutil/tree/walk.h"
+#include "fsutil/write/shutdown.h"
 
 struct digest_walk {
 	uint64_t digest;

@@ -1,11 +1,11 @@
-#include "fsutil/tar.h"
+#include "fsutil/tar/tar.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/sysmacros.h>
 
 #include "base/alloc.h"
-#include "fsutil/tar_header.h"
+#include "fsutil/tar/tar_header.h"
 
 size_t
 tar_padding(uint64_t size)

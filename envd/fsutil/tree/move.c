@@ -1,17 +1,17 @@
-#include "fsutil/move.h"
+#include "fsutil/tree/move.h"
 
 #include <stdio.h>
 #include <sys/stat.h>
 
 #include "base/alloc.h"
 #include "base/path.h"
-#include "fsutil/copy_tree.h"
-#include "fsutil/name.h"
 #include "fsutil/parents.h"
-#include "fsutil/remove.h"
-#include "fsutil/shutdown.h"
-#include "fsutil/tree_digest.h"
-#include "fsutil/walk.h"
+#include "fsutil/tree/copy_tree.h"
+#include "fsutil/tree/remove.h"
+#include "fsutil/tree/tree_digest.h"
+#include "fsutil/tree/walk.h"
+#include "fsutil/write/name.h"
+#include "fsutil/write/shutdown.h"
 
 #define STAGED_NAME "copy"
 

@@ -1,14 +1,14 @@
-#include "fsutil/file_writer.h"
+#include "fsutil/write/file_writer.h"
 
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/limits.h"
 #include "base/path.h"
-#include "fsutil/content_lock.h"
-#include "fsutil/copy.h"
 #include "fsutil/entry.h"
-#include "fsutil/shutdown.h"
-#include "fsutil/stage.h"
+#include "fsutil/write/content_lock.h"
+#include "fsutil/write/copy.h"
+#include "fsutil/write/shutdown.h"
+#include "fsutil/write/stage.h"
 
 /* For a file whose handle goes stale. */
 #define MOST_COPIES 8

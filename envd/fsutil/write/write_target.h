@@ -12,9 +12,9 @@
 #include <sys/stat.h>
 
 #include "base/list.h"
-#include "fsutil/content_lock.h"
-#include "fsutil/name.h"
 #include "fsutil/parents.h"
+#include "fsutil/write/content_lock.h"
+#include "fsutil/write/name.h"
 
 /* How the name of a temporary file begins. Watches leave such files out. */
 #define WRITE_TEMPORARY_PREFIX ".envd-stage-"

@@ -1,4 +1,4 @@
-#include "filesystem/entries/entry_info.h"
+#include "filesystem/entry_info.h"
 
 #include "base/path.h"
 #include "base/utf8.h"

@@ -1,10 +1,10 @@
-#include "fsutil/copy.h"
+#include "fsutil/write/copy.h"
 
 #include <sys/sendfile.h>
 
 #include "base/file.h"
 #include "base/limits.h"
-#include "fsutil/shutdown.h"
+#include "fsutil/write/shutdown.h"
 
 #define STEP_BYTES (1024 * MIB)
 #define INTERRUPTIBLE_STEP_BYTES (8 * MIB)

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "fsutil/write_target.h"
+#include "fsutil/write/write_target.h"
 
 struct stage {
 	const char *path; /* of the file to be replaced */

@@ -1,4 +1,4 @@
-#include "fsutil/stage.h"
+#include "fsutil/write/stage.h"
 
 #include <linux/magic.h>
 #include <sys/vfs.h>
@@ -6,7 +6,7 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/path.h"
-#include "fsutil/copy.h"
+#include "fsutil/write/copy.h"
 
 enum place_kind {
 	NAMELESS, /* needs O_TMPFILE */

@@ -3,15 +3,15 @@
  * block, a sparse file's map, and its content, each filled up to a whole block. A block of zeros
  * ends the archive.
  */
-#include "fsutil/tar_reader.h"
+#include "fsutil/tar/tar_reader.h"
 
 #include <sys/stat.h>
 
 #include "base/alloc.h"
 #include "base/gzip.h"
 #include "base/limits.h"
-#include "fsutil/tar.h"
-#include "fsutil/tar_fields.h"
+#include "fsutil/tar/tar.h"
+#include "fsutil/tar/tar_fields.h"
 
 #define INFLATED_BYTES (256 * KIB)
 #define GZIP_FIRST_BYTE 0x1f

@@ -1,8 +1,8 @@
 /* What the headers before an entry's content say of it: the pax records, and the header block. */
 #pragma once
 
-#include "fsutil/tar_header.h"
-#include "fsutil/tar_reader.h"
+#include "fsutil/tar/tar_header.h"
+#include "fsutil/tar/tar_reader.h"
 
 /* A zeroed one is ready. */
 struct tar_fields {

@@ -1,4 +1,4 @@
-#include "fsutil/remove.h"
+#include "fsutil/tree/remove.h"
 
 #include <linux/magic.h>
 #include <sys/stat.h>
@@ -6,8 +6,8 @@
 
 #include "base/alloc.h"
 #include "base/path.h"
-#include "fsutil/name.h"
-#include "fsutil/walk.h"
+#include "fsutil/tree/walk.h"
+#include "fsutil/write/name.h"
 
 static int
 remove_name(const char *path, bool is_directory, struct error *error)

@@ -1,4 +1,4 @@
-#include "fsutil/shutdown.h"
+#include "fsutil/write/shutdown.h"
 
 #include <stdatomic.h>
 

@@ -1,4 +1,4 @@
-#include "fsutil/tar_fields.h"
+#include "fsutil/tar/tar_fields.h"
 
 #include <ctype.h>
 #include <sys/stat.h>

@@ -1,4 +1,4 @@
-#include "fsutil/copy_tree.h"
+#include "fsutil/tree/copy_tree.h"
 
 #include <limits.h>
 #include <linux/limits.h>
@@ -11,10 +11,10 @@
 #include "base/budget.h"
 #include "base/file.h"
 #include "base/table.h"
-#include "fsutil/copy.h"
 #include "fsutil/metadata.h"
-#include "fsutil/shutdown.h"
-#include "fsutil/walk.h"
+#include "fsutil/tree/walk.h"
+#include "fsutil/write/copy.h"
+#include "fsutil/write/shutdown.h"
 
 /* Roughly what the table spends on remembering a file, besides its path. */
 #define LINK_OVERHEAD_BYTES 96

@@ -1,11 +1,11 @@
-#include "fsutil/unpack_tree.h"
+#include "fsutil/tar/unpack_tree.h"
 
 #include <isa-l/crc.h>
 #include <limits.h>
 
 #include "base/file.h"
 #include "fsutil/metadata.h"
-#include "fsutil/walk.h"
+#include "fsutil/tree/walk.h"
 
 #define PARENT_MODE 0755
 

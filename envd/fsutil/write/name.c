@@ -1,4 +1,4 @@
-#include "fsutil/name.h"
+#include "fsutil/write/name.h"
 
 #include <linux/stat.h>
 #include <stdio.h>
