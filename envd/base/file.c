@@ -7,6 +7,8 @@
 
 #include "base/alloc.h"
 #include "base/limits.h"
+#include "base/path.h"
+#include "base/temporary.h"
 
 int
 fd_read_all(int fd, struct buf *out)
@@ -106,7 +108,7 @@ file_write_at(int directory, const char *path, struct span contents, struct erro
 int
 file_replace(const char *path, struct span contents, mode_t mode, struct error *error)
 {
-	char *temporary = xasprintf("%s.XXXXXX", path);
+	char *temporary = xasprintf("%.*s/" TEMPORARY_TEMPLATE, SPAN_ARG(path_parent(path)));
 	int fd = mkostemp(temporary, O_CLOEXEC);
 	int result;
 
@@ -121,6 +123,18 @@ file_replace(const char *path, struct span contents, mode_t mode, struct error *
 	}
 	free(temporary);
 	return result;
+}
+
+int
+directory_open(int parent, const char *name)
+{
+	/* In two steps, because with O_DIRECTORY gVisor follows a link despite O_NOFOLLOW. */
+	int place = openat(parent, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+	int fd = place >= 0 ? openat(place, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+
+	if (place >= 0)
+		close(place);
+	return fd;
 }
 
 size_t

@@ -17,6 +17,9 @@ void fd_close(int *fd);
 /* For an option that is a number, and that the caller can do without. */
 void socket_set_option(int fd, int level, int name, int value);
 
+/* Opens a directory for reading, but not through a link. Returns -1 with errno. */
+int directory_open(int parent, const char *name);
+
 /* Adds a regular file's contents to the buffer. The path is as for openat. */
 int file_read_at(int directory, const char *path, struct buf *, struct error *);
 int file_read(const char *path, struct buf *, struct error *);

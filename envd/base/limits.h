@@ -19,7 +19,7 @@
 /* Threads for the blocking calls of one lane. Each can be stuck for ever on a dead mount. */
 #define WORKERS_MAX 256
 #define WORKERS_FILES_MAX 1024
-#define WORKERS_URGENT_MAX 16
+#define WORKERS_HOST_MAX 16
 #define WORKERS_CPU_MAX 8
 /* Calls at once on one remote mount or one path, and on one local mount. Further ones wait. */
 #define MOUNT_WORKERS_MAX 128
@@ -116,8 +116,8 @@
 #define VOLUME_MOUNT_MS 20000
 #define VOLUME_COMMAND_MS 10000
 #define VOLUME_RETRY_WINDOW_MS 10000
-/* The host's other calls need the rest of the urgent workers. */
-#define VOLUME_STUCK_CALLS_MAX (WORKERS_URGENT_MAX / 4)
+/* The host's other calls need the rest of its workers. */
+#define VOLUME_STUCK_CALLS_MAX (WORKERS_HOST_MAX / 4)
 /* /etc/hosts, the CA bundle and its state. */
 #define INIT_FILE_BYTES (16 * MIB)
 #define CPUS_FAILED_ATTEMPTS_MAX 10

@@ -7,6 +7,7 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/filesystem_kind.h"
 #include "base/limits.h"
 #include "base/loop.h"
 #include "base/path.h"
@@ -52,19 +53,6 @@ type_mounted_at(const char *mounts, const char *path)
 	return type;
 }
 
-static bool
-is_remote(const char *type)
-{
-	static const char kinds[][9] = {
-	    "fuse", "nfs", "cifs", "smb", "9p", "virtiofs", "ceph", "autofs", "lustre"};
-
-	for (size_t i = 0; i < countof(kinds); i++) {
-		if (strncmp(type, kinds[i], strlen(kinds[i])) == 0)
-			return true;
-	}
-	return false;
-}
-
 /* Follows links as far as the first remote mount, and touches nothing on that. */
 static char *
 find_mount_point(const char *path, bool *remote)
@@ -82,7 +70,7 @@ find_mount_point(const char *path, bool *remote)
 		ssize_t len;
 
 		if (type != NULL) {
-			*remote = is_remote(type);
+			*remote = filesystem_type_has(type, FILESYSTEM_CAN_HANG);
 			free(point);
 			point = xstrdup(prefix);
 		} else if (!*remote && links < MOST_LINKS &&

@@ -48,7 +48,7 @@ static struct {
 	struct timer overdue;
 } pool = {
     .lock = PTHREAD_MUTEX_INITIALIZER,
-    .lanes = {LANE(WORK_LANE_HOST, WORKERS_URGENT_MAX), LANE(WORK_LANE_PIPES, WORKERS_MAX),
+    .lanes = {LANE(WORK_LANE_HOST, WORKERS_HOST_MAX), LANE(WORK_LANE_PIPES, WORKERS_MAX),
 	LANE(WORK_LANE_WATCHES, WORKERS_MAX), LANE(WORK_LANE_CPU, WORKERS_CPU_MAX),
 	LANE(WORK_LANE_FILES, WORKERS_FILES_MAX)},
     .idle = LIST_INIT(pool.idle),
@@ -309,7 +309,7 @@ work_submit(struct work *work, work_fn *run, work_fn *done)
 }
 
 void
-work_submit_urgent(struct work *work, work_fn *run, work_fn *done)
+work_submit_host(struct work *work, work_fn *run, work_fn *done)
 {
 	work_submit_in(WORK_LANE_HOST, work, run, done);
 }

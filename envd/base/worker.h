@@ -14,7 +14,7 @@ typedef void work_fn(struct work *);
 /* Each has its own limit on threads, so that work stuck in one holds up none in another. */
 enum work_lane {
 	WORK_LANE_HOST,
-	WORK_LANE_PIPES,
+	WORK_LANE_PIPES, /* commands' pipes and output, and /proc */
 	WORK_LANE_WATCHES,
 	WORK_LANE_CPU,   /* decoding and compressing, which touch no file */
 	WORK_LANE_FILES, /* see base/mount_limit.h */
@@ -45,7 +45,7 @@ void work_submit_in(enum work_lane, struct work *, work_fn *run, work_fn *done);
 /* In WORK_LANE_FILES. */
 void work_submit(struct work *, work_fn *run, work_fn *done);
 /* In WORK_LANE_HOST. */
-void work_submit_urgent(struct work *, work_fn *run, work_fn *done);
+void work_submit_host(struct work *, work_fn *run, work_fn *done);
 
 /* Closes a user's file on a worker, because close can wait on its filesystem. Ignores -1. */
 void worker_close(enum work_lane, int fd);

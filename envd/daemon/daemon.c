@@ -9,7 +9,7 @@
 #include "base/worker.h"
 #include "daemon/routes.h"
 #include "daemon/seccomp.h"
-#include "fsutil/write/shutdown.h"
+#include "fsutil/write/exit_hold.h"
 #include "host/host.h"
 #include "host/upgrade/resume.h"
 #include "host/upgrade/upgrade.h"
@@ -31,7 +31,7 @@ on_files_settled(void)
 static void
 on_terminate(UNUSED uv_signal_t *handle, UNUSED int number)
 {
-	shutdown_begin(on_files_settled);
+	exit_holds_await(on_files_settled);
 }
 
 static void

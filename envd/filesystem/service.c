@@ -13,7 +13,7 @@
 #include "fsutil/tree/move.h"
 #include "fsutil/tree/remove.h"
 #include "fsutil/tree/walk.h"
-#include "fsutil/write/shutdown.h"
+#include "fsutil/write/exit_hold.h"
 
 struct job;
 
@@ -31,7 +31,7 @@ struct job {
 	char *path;
 	char *source;   /* for Move, whose path is the destination */
 	uint32_t depth; /* for ListDir */
-	struct shutdown_hold hold;
+	struct exit_hold hold;
 	struct entry_info info;
 	int result;
 	struct error error;
@@ -58,7 +58,7 @@ job_finish(struct work *work)
 		rpc_fail(job->call, &job->error);
 	else
 		job->kind->reply(job);
-	shutdown_release(&job->hold);
+	exit_hold_release(&job->hold);
 	entry_info_free(&job->info);
 	free(job->path);
 	free(job->source);
@@ -175,7 +175,7 @@ serve_move(struct rpc_call *call, const void *message)
 	const Filesystem__MoveRequest *request = message;
 	struct job *job = job_new(call, &kind);
 
-	job->result = shutdown_hold(&job->hold, NULL, &job->error);
+	job->result = exit_hold_take(&job->hold, NULL, &job->error);
 	job->source = job_resolve(job, request->source);
 	job_start(job, request->destination);
 }

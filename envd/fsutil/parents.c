@@ -3,9 +3,9 @@
 #include <sys/stat.h>
 
 #include "base/alloc.h"
+#include "base/file.h"
 #include "base/path.h"
 #include "fsutil/metadata.h"
-#include "fsutil/tree/walk.h"
 
 #define DIRECTORY_MODE 0755
 
@@ -33,7 +33,7 @@ parents_undo(struct parents *made)
 static int
 hand_over(int parent, const char *name, uid_t uid, gid_t gid)
 {
-	int fd = walk_open_directory(parent, name);
+	int fd = directory_open(parent, name);
 	struct stat status;
 	int errnum = 0;
 

@@ -28,7 +28,7 @@
 #define SESSION_COST (32 * KIB)
 #define STREAM_COST (4 * KIB)
 
-struct session {
+struct http2 {
 	nghttp2_session *nghttp2;
 	struct connection *connection;
 	struct list streams;
@@ -40,7 +40,7 @@ struct session {
 
 struct http2_stream {
 	struct list link;
-	struct session *session;
+	struct http2 *http2;
 	int32_t id;
 	struct http_request *request; /* NULL once the response is sent */
 	size_t head_bytes, held, charged;
@@ -53,25 +53,25 @@ struct http2_stream {
 static void flush(struct task *);
 
 static void
-schedule_flush(struct session *session)
+schedule_flush(struct http2 *http2)
 {
-	task_schedule(&session->flush, flush);
+	task_schedule(&http2->flush, flush);
 }
 
 static void
 hold(struct http2_stream *stream, size_t bytes)
 {
 	stream->held += bytes;
-	stream->session->held += bytes;
-	connection_hold(stream->session->connection, stream->session->held);
+	stream->http2->held += bytes;
+	connection_hold(stream->http2->connection, stream->http2->held);
 }
 
 static void
 credit(struct http2_stream *stream, size_t bytes)
 {
 	stream->uncredited -= bytes;
-	nghttp2_session_consume_stream(stream->session->nghttp2, stream->id, bytes);
-	schedule_flush(stream->session);
+	nghttp2_session_consume_stream(stream->http2->nghttp2, stream->id, bytes);
+	schedule_flush(stream->http2);
 }
 
 static void
@@ -90,31 +90,31 @@ release_request(struct http2_stream *stream)
 static void
 stream_free(struct http2_stream *stream)
 {
-	struct session *session = stream->session;
+	struct http2 *http2 = stream->http2;
 
 	release_request(stream);
 	list_remove(&stream->link);
-	session->stream_count--;
+	http2->stream_count--;
 	budget_give(stream->charged);
-	session->held -= stream->held;
-	connection_hold(session->connection, session->held);
-	if (list_is_empty(&session->streams))
-		connection_set_deadline(session->connection, HTTP_IDLE_TIMEOUT_MS);
+	http2->held -= stream->held;
+	connection_hold(http2->connection, http2->held);
+	if (list_is_empty(&http2->streams))
+		connection_set_deadline(http2->connection, HTTP_IDLE_TIMEOUT_MS);
 	free(stream);
 }
 
 static void
 session_close(struct connection *connection)
 {
-	struct session *session = connection->protocol;
+	struct http2 *http2 = connection->protocol;
 
-	list_each_safe (link, &session->streams)
+	list_each_safe (link, &http2->streams)
 		stream_free(container_of(link, struct http2_stream, link));
-	nghttp2_session_del(session->nghttp2);
-	task_cancel(&session->flush);
+	nghttp2_session_del(http2->nghttp2);
+	task_cancel(&http2->flush);
 	connection_close(connection);
-	buf_free(&session->outgoing);
-	free(session);
+	buf_free(&http2->outgoing);
+	free(http2);
 }
 
 static nghttp2_nv
@@ -138,7 +138,7 @@ static void
 receive(struct http_request *request)
 {
 	struct http2_stream *stream = request->stream;
-	nghttp2_session *nghttp2 = stream->session->nghttp2;
+	nghttp2_session *nghttp2 = stream->http2->nghttp2;
 
 	if (request->body.state == BODY_UNASKED || request->body.is_complete ||
 	    request->body.failure != NULL)
@@ -159,7 +159,7 @@ receive(struct http_request *request)
 
 static ssize_t
 provide_data(nghttp2_session *nghttp2, int32_t id, uint8_t *out, size_t size, uint32_t *flags,
-    nghttp2_data_source *source, UNUSED void *session)
+    nghttp2_data_source *source, UNUSED void *http2)
 {
 	struct http2_stream *stream = source->ptr;
 	struct http_request *request = stream->request;
@@ -215,7 +215,7 @@ submit_head(struct http2_stream *stream)
 
 	bool is_all = request_is_ended(request) && response->trailers.count == 0 &&
 	    (response->output.len == 0 || !response_has_body(request));
-	int result = nghttp2_submit_response(stream->session->nghttp2, stream->id, fields,
+	int result = nghttp2_submit_response(stream->http2->nghttp2, stream->id, fields,
 	    own + response->headers.count, is_all ? NULL : &provider);
 	free(fields);
 	response_set_state(response, RESPONSE_IDLE);
@@ -227,8 +227,8 @@ abort_response(struct http_request *request)
 {
 	struct http2_stream *stream = request->stream;
 
-	nghttp2_submit_rst_stream(stream->session->nghttp2, 0, stream->id, NGHTTP2_INTERNAL_ERROR);
-	schedule_flush(stream->session);
+	nghttp2_submit_rst_stream(stream->http2->nghttp2, 0, stream->id, NGHTTP2_INTERNAL_ERROR);
+	schedule_flush(stream->http2);
 	/* At once, since a client that does not read would keep the reset from being sent. */
 	release_request(stream);
 }
@@ -238,7 +238,7 @@ send_response(struct http_request *request)
 {
 	struct http2_stream *stream = request->stream;
 	struct request_response *response = &request->response;
-	nghttp2_session *nghttp2 = stream->session->nghttp2;
+	nghttp2_session *nghttp2 = stream->http2->nghttp2;
 
 	if (response->status == 0 && request->state != REQUEST_ABORTED)
 		return;
@@ -249,7 +249,7 @@ send_response(struct http_request *request)
 	}
 	if (response->output.len > 0 || request_is_ended(request))
 		nghttp2_session_resume_data(nghttp2, stream->id);
-	schedule_flush(stream->session);
+	schedule_flush(stream->http2);
 }
 
 static uint64_t
@@ -274,18 +274,18 @@ stream_of(nghttp2_session *nghttp2, int32_t id)
 static int
 on_begin_headers(nghttp2_session *nghttp2, const nghttp2_frame *frame, void *context)
 {
-	struct session *session = context;
+	struct http2 *http2 = context;
 
 	if (frame->hd.type != NGHTTP2_HEADERS || frame->headers.cat != NGHTTP2_HCAT_REQUEST)
 		return 0;
 	struct http2_stream *stream = xcalloc(1, sizeof *stream);
-	stream->session = session;
+	stream->http2 = http2;
 	stream->id = frame->hd.stream_id;
-	stream->request = request_new(&transport, stream, session->connection);
-	list_append(&session->streams, &stream->link);
-	session->stream_count++;
+	stream->request = request_new(&transport, stream, http2->connection);
+	list_append(&http2->streams, &stream->link);
+	http2->stream_count++;
 	hold(stream, STREAM_COST);
-	connection_set_deadline(session->connection, HTTP_HEAD_TIMEOUT_MS);
+	connection_set_deadline(http2->connection, HTTP_HEAD_TIMEOUT_MS);
 	return nghttp2_session_set_stream_user_data(nghttp2, stream->id, stream);
 }
 
@@ -299,7 +299,7 @@ is_head_too_large(const struct http2_stream *stream)
 static int
 on_header(nghttp2_session *nghttp2, const nghttp2_frame *frame, const uint8_t *name_bytes,
     size_t name_len, const uint8_t *value_bytes, size_t value_len, UNUSED uint8_t flags,
-    UNUSED void *session)
+    UNUSED void *http2)
 {
 	struct http2_stream *stream = stream_of(nghttp2, frame->hd.stream_id);
 	struct span name = {(const char *)name_bytes, name_len};
@@ -329,7 +329,7 @@ charge_for_body(struct http2_stream *stream)
 {
 	size_t needed = 2 * stream->uncredited;
 
-	if (stream->session->stream_count <= HTTP2_EXEMPT_STREAMS ||
+	if (stream->http2->stream_count <= HTTP2_EXEMPT_STREAMS ||
 	    needed <= STREAM_COST + stream->charged)
 		return;
 	if (budget_take(needed - stream->charged))
@@ -341,7 +341,7 @@ charge_for_body(struct http2_stream *stream)
 
 static int
 on_data(nghttp2_session *nghttp2, UNUSED uint8_t flags, int32_t id, const uint8_t *data, size_t len,
-    UNUSED void *session)
+    UNUSED void *http2)
 {
 	struct http2_stream *stream = stream_of(nghttp2, id);
 
@@ -371,7 +371,7 @@ ends_stream(const nghttp2_frame *frame)
 static int
 on_frame_received(nghttp2_session *nghttp2, const nghttp2_frame *frame, void *context)
 {
-	struct session *session = context;
+	struct http2 *http2 = context;
 	struct http2_stream *stream = stream_of(nghttp2, frame->hd.stream_id);
 
 	if (stream == NULL || stream->request == NULL)
@@ -382,7 +382,7 @@ on_frame_received(nghttp2_session *nghttp2, const nghttp2_frame *frame, void *co
 		return 0;
 
 	stream->is_dispatched = true;
-	connection_set_deadline(session->connection, 0);
+	connection_set_deadline(http2->connection, 0);
 	if (is_head_too_large(stream))
 		request_refuse(stream->request, 431, NULL);
 	else
@@ -393,7 +393,7 @@ on_frame_received(nghttp2_session *nghttp2, const nghttp2_frame *frame, void *co
 }
 
 static int
-on_frame_sent(nghttp2_session *nghttp2, const nghttp2_frame *frame, UNUSED void *session)
+on_frame_sent(nghttp2_session *nghttp2, const nghttp2_frame *frame, UNUSED void *http2)
 {
 	struct http2_stream *stream = stream_of(nghttp2, frame->hd.stream_id);
 
@@ -407,7 +407,7 @@ on_frame_sent(nghttp2_session *nghttp2, const nghttp2_frame *frame, UNUSED void 
 /* A response's head can be too large to frame. The stream would otherwise wait for ever. */
 static int
 on_frame_not_sent(
-    nghttp2_session *nghttp2, const nghttp2_frame *frame, int failure, UNUSED void *session)
+    nghttp2_session *nghttp2, const nghttp2_frame *frame, int failure, UNUSED void *http2)
 {
 	if (frame->hd.type == NGHTTP2_HEADERS && failure == NGHTTP2_ERR_FRAME_SIZE_ERROR)
 		nghttp2_submit_rst_stream(nghttp2, 0, frame->hd.stream_id, NGHTTP2_INTERNAL_ERROR);
@@ -417,13 +417,13 @@ on_frame_not_sent(
 static int
 on_stream_closed(nghttp2_session *nghttp2, int32_t id, UNUSED uint32_t code, void *context)
 {
-	struct session *session = context;
+	struct http2 *http2 = context;
 	struct http2_stream *stream = stream_of(nghttp2, id);
 
 	if (stream == NULL)
 		return 0;
 	if (!stream->is_dispatched)
-		connection_set_deadline(session->connection, 0);
+		connection_set_deadline(http2->connection, 0);
 	nghttp2_session_set_stream_user_data(nghttp2, id, NULL);
 	stream_free(stream);
 	return 0;
@@ -432,71 +432,71 @@ on_stream_closed(nghttp2_session *nghttp2, int32_t id, UNUSED uint32_t code, voi
 static void
 on_read(h2o_socket_t *socket, const char *failure)
 {
-	struct session *session = connection_of(socket)->protocol;
+	struct http2 *http2 = connection_of(socket)->protocol;
 	struct span input = h2o_private_input(socket);
 
 	if (failure != NULL ||
 	    (input.len > 0 &&
-		nghttp2_session_mem_recv(session->nghttp2, (const uint8_t *)input.data, input.len) <
+		nghttp2_session_mem_recv(http2->nghttp2, (const uint8_t *)input.data, input.len) <
 		    0)) {
-		session_close(session->connection);
+		session_close(http2->connection);
 		return;
 	}
 	/* An idle connection gives its buffer back. */
-	if (list_is_empty(&session->streams))
+	if (list_is_empty(&http2->streams))
 		h2o_private_consume(socket, input.len);
 	else
 		h2o_private_consume_keeping_buffer(socket, READ_BYTES);
-	if (nghttp2_session_get_outbound_queue_size(session->nghttp2) > MOST_QUEUED_FRAMES)
+	if (nghttp2_session_get_outbound_queue_size(http2->nghttp2) > MOST_QUEUED_FRAMES)
 		h2o_socket_read_stop(socket);
-	schedule_flush(session);
+	schedule_flush(http2);
 }
 
 static void
 on_written(h2o_socket_t *socket, const char *failure)
 {
-	struct session *session = connection_of(socket)->protocol;
+	struct http2 *http2 = connection_of(socket)->protocol;
 
-	session->outgoing.len = 0;
+	http2->outgoing.len = 0;
 	if (failure != NULL)
-		session_close(session->connection);
+		session_close(http2->connection);
 	else
-		schedule_flush(session);
+		schedule_flush(http2);
 }
 
 static void
 flush(struct task *task)
 {
-	struct session *session = container_of(task, struct session, flush);
-	h2o_socket_t *socket = session->connection->socket;
+	struct http2 *http2 = container_of(task, struct http2, flush);
+	h2o_socket_t *socket = http2->connection->socket;
 	const uint8_t *frame;
 	ssize_t len = 0;
 
 	if (h2o_socket_is_writing(socket))
 		return;
-	while (session->outgoing.len < WRITE_BYTES &&
-	    (len = nghttp2_session_mem_send(session->nghttp2, &frame)) > 0)
-		buf_add(&session->outgoing, frame, (size_t)len);
+	while (http2->outgoing.len < WRITE_BYTES &&
+	    (len = nghttp2_session_mem_send(http2->nghttp2, &frame)) > 0)
+		buf_add(&http2->outgoing, frame, (size_t)len);
 
 	if (len < 0 ||
-	    (session->outgoing.len == 0 && !nghttp2_session_want_read(session->nghttp2) &&
-		!nghttp2_session_want_write(session->nghttp2))) {
+	    (http2->outgoing.len == 0 && !nghttp2_session_want_read(http2->nghttp2) &&
+		!nghttp2_session_want_write(http2->nghttp2))) {
 		/* Linger, so that the client gets the GOAWAY. */
-		session->connection->has_unread_body = true;
-		session_close(session->connection);
+		http2->connection->has_unread_body = true;
+		session_close(http2->connection);
 		return;
 	}
-	if (session->outgoing.len > 0)
-		h2o_socket_write(socket,
-		    &(h2o_iovec_t){session->outgoing.data, session->outgoing.len}, 1, on_written);
-	else if (list_is_empty(&session->streams))
-		buf_free(&session->outgoing);
-	if (nghttp2_session_get_outbound_queue_size(session->nghttp2) <= MOST_QUEUED_FRAMES)
+	if (http2->outgoing.len > 0)
+		h2o_socket_write(socket, &(h2o_iovec_t){http2->outgoing.data, http2->outgoing.len},
+		    1, on_written);
+	else if (list_is_empty(&http2->streams))
+		buf_free(&http2->outgoing);
+	if (nghttp2_session_get_outbound_queue_size(http2->nghttp2) <= MOST_QUEUED_FRAMES)
 		h2o_socket_read_start(socket, on_read);
 }
 
 static nghttp2_session *
-new_nghttp2(struct session *session)
+new_nghttp2(struct http2 *http2)
 {
 	const nghttp2_settings_entry settings[] = {
 	    {NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, HTTP2_MAX_STREAMS},
@@ -519,7 +519,7 @@ new_nghttp2(struct session *session)
 	nghttp2_option_set_stream_reset_rate_limit(
 	    option, HTTP2_RESETS_AT_ONCE, HTTP2_RESETS_PER_SECOND);
 	nghttp2_option_set_max_continuations(option, MOST_CONTINUATIONS);
-	if (nghttp2_session_server_new2(&nghttp2, callbacks, session, option) != 0 ||
+	if (nghttp2_session_server_new2(&nghttp2, callbacks, http2, option) != 0 ||
 	    nghttp2_submit_settings(nghttp2, 0, settings, countof(settings)) != 0 ||
 	    nghttp2_session_set_local_window_size(nghttp2, 0, 0, CONNECTION_WINDOW_BYTES) != 0)
 		fatal("out of memory");
@@ -532,16 +532,16 @@ void
 h2o_http2_accept(
     UNUSED h2o_accept_ctx_t *ctx, h2o_socket_t *sock, UNUSED struct timeval connected_at)
 {
-	struct session *session = xcalloc(1, sizeof *session);
+	struct http2 *http2 = xcalloc(1, sizeof *http2);
 
-	session->nghttp2 = new_nghttp2(session);
-	session->connection = connection_of(sock);
-	session->connection->protocol = session;
-	session->connection->drop = session_close;
-	session->held = SESSION_COST;
-	list_init(&session->streams);
-	connection_hold(session->connection, session->held);
-	connection_set_deadline(session->connection, HTTP_IDLE_TIMEOUT_MS);
+	http2->nghttp2 = new_nghttp2(http2);
+	http2->connection = connection_of(sock);
+	http2->connection->protocol = http2;
+	http2->connection->drop = session_close;
+	http2->held = SESSION_COST;
+	list_init(&http2->streams);
+	connection_hold(http2->connection, http2->held);
+	connection_set_deadline(http2->connection, HTTP_IDLE_TIMEOUT_MS);
 	h2o_socket_read_start(sock, on_read);
 	on_read(sock, NULL);
 }

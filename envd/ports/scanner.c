@@ -139,7 +139,7 @@ on_due(UNUSED struct timer *timer)
 {
 	if (!scanner_scan_now() && scanner.uses_proc) {
 		scanner.began_ms = clock_ms();
-		work_submit(&proc_scan.work, run_proc_scan, on_proc_scan);
+		work_submit_in(WORK_LANE_PIPES, &proc_scan.work, run_proc_scan, on_proc_scan);
 	}
 }
 

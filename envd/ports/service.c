@@ -249,7 +249,7 @@ on_scan(struct listeners listeners)
 	advance_lists(set);
 	has_newcomers = !list_is_empty(&new_lists);
 	unfinished = set;
-	work_submit(&owner_search, find_owners, publish);
+	work_submit_in(WORK_LANE_PIPES, &owner_search, find_owners, publish);
 }
 
 /* Watchers wait for a scan that works. */

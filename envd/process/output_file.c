@@ -5,14 +5,15 @@
  */
 #include "process/output_file.h"
 
-#include <linux/magic.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <sys/vfs.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/filesystem_kind.h"
 #include "base/limits.h"
+#include "base/temporary.h"
 
 #define BITS_BYTES (PROCESS_OUTPUT_FILE_BYTES / 8)
 #define WRITE_BYTES (256 * KIB)
@@ -46,16 +47,13 @@ static int
 open_on_disk(void)
 {
 	static const char *const places[] = {"/var/tmp/", "/tmp/", "/"};
-	struct statfs filesystem;
 	char path[32];
 
 	for (size_t i = 0; i < countof(places); i++) {
-		if (statfs(places[i], &filesystem) != 0 || filesystem.f_type == TMPFS_MAGIC ||
-		    filesystem.f_type == RAMFS_MAGIC)
-			continue;
-		snprintf(path, sizeof path, "%s.envd-XXXXXX", places[i]);
+		snprintf(path, sizeof path, "%s" TEMPORARY_TEMPLATE, places[i]);
 		int fd = mkostemp(path, O_CLOEXEC);
-		if (fd >= 0 && unlink(path) == 0 && !descriptor_is_in_reserve(fd))
+		if (fd >= 0 && unlink(path) == 0 && !filesystem_has(fd, FILESYSTEM_IN_MEMORY) &&
+		    !descriptor_is_in_reserve(fd))
 			return fd;
 		fd_close(&fd);
 	}

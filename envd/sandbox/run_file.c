@@ -90,7 +90,7 @@ run_file_save(struct run_file *file)
 	timer_stop(&file->retry);
 	file->describe(&file->contents);
 	writes_pending++;
-	work_submit_urgent(&file->work, write_contents, on_written);
+	work_submit_host(&file->work, write_contents, on_written);
 }
 
 void

@@ -14,9 +14,9 @@
 #include "base/log.h"
 #include "base/mount_limit.h"
 #include "base/worker.h"
+#include "fsutil/write/exit_hold.h"
 #include "fsutil/write/file_writer.h"
 #include "fsutil/write/name.h"
-#include "fsutil/write/shutdown.h"
 #include "sandbox/caller.h"
 #include "transfer/transfer.h"
 #include "transfer/upload_reply.h"
@@ -29,7 +29,7 @@ struct compose {
 	char *destination;
 	struct file_writer *file;
 	uint64_t size;
-	struct shutdown_hold hold;
+	struct exit_hold hold;
 	struct error error, leftover;
 };
 
@@ -135,7 +135,7 @@ finish(struct work *work)
 		upload_reply_send_one(compose->request, compose->destination);
 	else
 		http_reply_failure(compose->request, &compose->error);
-	shutdown_release(&compose->hold);
+	exit_hold_release(&compose->hold);
 	caller_free(compose->caller);
 	buf_free(&compose->sources);
 	free(compose->destination);
@@ -197,7 +197,7 @@ on_whole_body(void *request, struct buf *body)
 	compose->request = request;
 	compose->sources.max = HTTP_JSON_BODY_BYTES;
 	if (parse(compose, body, &compose->error) == 0 &&
-	    shutdown_hold(&compose->hold, NULL, &compose->error) == 0)
+	    exit_hold_take(&compose->hold, NULL, &compose->error) == 0)
 		work_submit(&compose->work, run_compose, finish);
 	else
 		finish(&compose->work);

@@ -131,7 +131,7 @@ add_directory(
 {
 	struct stat status;
 	struct tar_entry entry = {.name = found->relative, .status = &status};
-	int fd = walk_open_directory(found->directory, found->name);
+	int fd = directory_open(found->directory, found->name);
 
 	if (fd < 0)
 		return walk_is_gone(errno) ? 0 : cannot_read(found->path, error);

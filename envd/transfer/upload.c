@@ -8,7 +8,7 @@
  */
 #include "base/alloc.h"
 #include "base/worker.h"
-#include "fsutil/write/shutdown.h"
+#include "fsutil/write/exit_hold.h"
 #include "transfer/media_type.h"
 #include "transfer/parameters.h"
 #include "transfer/transfer.h"
@@ -20,7 +20,7 @@
 struct upload {
 	struct work work;
 	struct http_request *request;
-	struct shutdown_hold hold;
+	struct exit_hold hold;
 	struct caller *caller;
 	struct upload_reply *reply; /* NULL for an archive */
 	struct upload_tar tar;
@@ -49,7 +49,7 @@ finish(struct upload *upload)
 		upload_tar_reply(&upload->tar, upload->request);
 	}
 	free(upload->tar.path);
-	shutdown_release(&upload->hold);
+	exit_hold_release(&upload->hold);
 	caller_free(upload->caller);
 	free(upload);
 }
@@ -81,7 +81,7 @@ on_worked(struct work *work)
 
 	if (upload->decoder == NULL)
 		finish(upload);
-	else if (shutdown_check(&upload->error) != 0)
+	else if (exit_hold_check(&upload->error) != 0)
 		work_submit(work, run_end, on_worked);
 	else
 		http_read(upload->request);
@@ -89,7 +89,7 @@ on_worked(struct work *work)
 
 /* The read that was asked for may still be answered, and is then ignored. */
 static void
-on_shutdown(struct shutdown_hold *hold)
+on_shutdown(struct exit_hold *hold)
 {
 	struct upload *upload = container_of(hold, struct upload, hold);
 
@@ -193,7 +193,7 @@ prepare(struct upload *upload, struct error *error)
 	    upload_tar_read(&upload->tar, upload->request, upload->caller, error) != 0 ||
 	    read_format(upload->request, &settings, error) != 0 ||
 	    read_mode(http_header(upload->request, "x-file-mode"), &settings, error) != 0 ||
-	    shutdown_hold(&upload->hold, on_shutdown, error) != 0 ||
+	    exit_hold_take(&upload->hold, on_shutdown, error) != 0 ||
 	    (upload->tar.path == NULL &&
 		(upload->reply = read_metadata(upload->request, error)) == NULL))
 		return -1;

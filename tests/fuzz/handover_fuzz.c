@@ -1,8 +1,8 @@
 /* The handover file: whatever is restored from it can be saved again. */
-#include "filesystem/watch/handover.h"
 #include "filesystem/watch/polling.h"
+#include "filesystem/watch/watch_handover.h"
 #include "fuzz.h"
-#include "process/handover.h"
+#include "process/process_handover.h"
 #include "process/registry.h"
 
 static void

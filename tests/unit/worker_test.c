@@ -37,7 +37,7 @@ run_until_done(size_t wanted)
 
 START_TEST(stuck_work_holds_up_no_other)
 {
-	static struct work stuck[WORKERS_MAX + 10], quick, urgent;
+	static struct work stuck[WORKERS_MAX + 10], quick, host;
 	size_t submitted = 0;
 
 	sem_init(&release, 0, 0);
@@ -52,7 +52,7 @@ START_TEST(stuck_work_holds_up_no_other)
 
 	while (submitted < countof(stuck))
 		work_submit(&stuck[submitted++], get_stuck, count);
-	work_submit_urgent(&urgent, do_nothing, count);
+	work_submit_host(&host, do_nothing, count);
 	run_until_done(2);
 	ck_assert_uint_eq(workers_pending(), countof(stuck));
 

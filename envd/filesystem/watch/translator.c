@@ -10,12 +10,13 @@
 #include <sys/stat.h>
 
 #include "base/alloc.h"
+#include "base/file.h"
 #include "base/path.h"
+#include "base/temporary.h"
 #include "base/timestamp.h"
 #include "filesystem/watch/directories.h"
 #include "filesystem/watch/watch_root.h"
 #include "fsutil/tree/walk.h"
-#include "fsutil/write/write_target.h"
 
 #define ARRIVALS (IN_CREATE | IN_MOVED_TO)
 #define DEPARTURES (IN_DELETE | IN_MOVED_FROM)
@@ -43,9 +44,7 @@ struct translator {
 static int
 report(struct translator *translator, enum change change, const char *name, struct error *error)
 {
-	struct span base = path_base(name);
-
-	if (span_skip_prefix(&base, WRITE_TEMPORARY_PREFIX))
+	if (temporary_is_in(name))
 		return 0;
 	return translator->settings.report(translator->settings.context, change, name, error);
 }
@@ -129,7 +128,7 @@ scan_entry(struct translator *translator, const struct walk_entry *entry, struct
 	if (!translator->settings.recursive)
 		return 0;
 
-	int fd = walk_open_directory(entry->directory, entry->name);
+	int fd = directory_open(entry->directory, entry->name);
 	int result =
 	    adopt(translator, &translator->scan.directory, entry->name, fd, entry->path, error);
 	if (result != 1)

@@ -1,30 +1,14 @@
 #include "filesystem/watch/watch_root.h"
 
-#include <linux/magic.h>
 #include <sys/stat.h>
-#include <sys/vfs.h>
 
 #include "base/alloc.h"
 #include "base/budget.h"
+#include "base/filesystem_kind.h"
 #include "fsutil/tree/walk.h"
 
 /* Roughly what an ancestor costs, with its place in the instance's table. */
 #define ANCESTOR_BYTES 128
-
-/* inotify hears nothing of what other machines do to these. */
-static bool
-is_network_mount(int fd)
-{
-	static const uint32_t kinds[] = {
-	    NFS_SUPER_MAGIC, SMB_SUPER_MAGIC, CIFS_SUPER_MAGIC, SMB2_SUPER_MAGIC, FUSE_SUPER_MAGIC};
-	struct statfs filesystem;
-
-	if (fstatfs(fd, &filesystem) == 0)
-		for (size_t i = 0; i < countof(kinds); i++)
-			if ((uint32_t)filesystem.f_type == kinds[i])
-				return true;
-	return false;
-}
 
 /* An ancestor that the daemon may not read goes without. Returns -1 with errno. */
 static int
@@ -87,7 +71,7 @@ watch_root_open(struct watch_root *root, struct inotify_queue *inotify, const ch
 
 	if (fd < 0)
 		return -1;
-	if (!allow_network_mounts && is_network_mount(fd))
+	if (!allow_network_mounts && filesystem_has(fd, FILESYSTEM_HIDES_CHANGES))
 		error_set(error, ERROR_INVALID_ARGUMENT,
 		    "cannot watch '%s': it is on a network mount, and allow_network_mounts is not "
 		    "set",

@@ -4,17 +4,13 @@
  */
 #include "fsutil/tar/unpack.h"
 
-#include <inttypes.h>
-#include <linux/magic.h>
-#include <stdio.h>
-#include <sys/random.h>
-#include <sys/vfs.h>
-
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/filesystem_kind.h"
+#include "base/temporary.h"
 #include "fsutil/tar/tar_reader.h"
 #include "fsutil/tar/unpack_tree.h"
-#include "fsutil/write/shutdown.h"
+#include "fsutil/write/exit_hold.h"
 #include "fsutil/write/write_target.h"
 
 /* No set-id bits. */
@@ -31,7 +27,7 @@ struct unpack {
 	bool has_made_top;
 	struct tar_reader *reader;
 	struct unpack_totals *totals;
-	char temporary[sizeof WRITE_TEMPORARY_PREFIX + 16];
+	char temporary[TEMPORARY_NAME_BYTES];
 
 	const struct tar_member *member;
 	struct unpack_name name, link;
@@ -191,7 +187,6 @@ finish_link_or_pipe(struct unpack *unpack, int parent, struct error *error)
 	const struct tar_member *member = unpack->member;
 	const struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, member->mtime};
 	struct stat status;
-	struct statfs filesystem;
 
 	unpack->fd = openat(parent, unpack->made,
 	    (S_ISLNK(member->mode) ? O_PATH : O_RDONLY | O_NONBLOCK | O_NOCTTY) | O_NOFOLLOW |
@@ -202,8 +197,7 @@ finish_link_or_pipe(struct unpack *unpack, int parent, struct error *error)
 		return refuse(unpack, "another program has replaced it", error);
 	if (S_ISFIFO(member->mode))
 		return set_attributes(unpack, unpack->fd, error);
-	/* A volume's server applies these to what the link leads to. */
-	if (fstatfs(parent, &filesystem) == 0 && filesystem.f_type == NFS_SUPER_MAGIC)
+	if (filesystem_has(parent, FILESYSTEM_FOLLOWS_LINKS))
 		return 0;
 	utimensat(parent, unpack->made, times, AT_SYMLINK_NOFOLLOW);
 	if (!unpack_tree_accepts_owner(
@@ -260,7 +254,6 @@ open_top(struct unpack *unpack, struct error *error)
 {
 	struct unpack_tree *tree = &unpack->tree;
 	struct error failure;
-	uint64_t random;
 
 	if (tree->top >= 0)
 		return 0;
@@ -270,10 +263,7 @@ open_top(struct unpack *unpack, struct error *error)
 		*error = failure;
 		return -1;
 	}
-	if (getrandom(&random, sizeof random, GRND_NONBLOCK) < 0)
-		random = (uintptr_t)unpack;
-	snprintf(unpack->temporary, sizeof unpack->temporary, WRITE_TEMPORARY_PREFIX "%016" PRIx64,
-	    random);
+	temporary_choose_name(unpack->temporary);
 	return unpack_tree_open_top(tree, error);
 }
 
@@ -290,7 +280,7 @@ on_begin(void *context, const struct tar_member *member, struct error *error)
 	if (S_ISREG(member->mode) && member->link != NULL &&
 	    !clean_name(&unpack->link, member->link))
 		return refuse(unpack, "a hard link may not be absolute or have '..' in it", error);
-	return shutdown_check(error) != 0 ? -1 : open_top(unpack, error);
+	return exit_hold_check(error) != 0 ? -1 : open_top(unpack, error);
 }
 
 static int

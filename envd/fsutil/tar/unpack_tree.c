@@ -39,7 +39,7 @@ unpack_tree_mark(struct unpack_tree *tree, struct span name)
 int
 unpack_tree_open_child(int parent, const char *name)
 {
-	int fd = walk_open_directory(parent, name);
+	int fd = directory_open(parent, name);
 	char first;
 
 	if (fd < 0 && errno == ENOTDIR)

@@ -2,19 +2,18 @@
 
 #include <limits.h>
 #include <linux/limits.h>
-#include <linux/magic.h>
 #include <sys/stat.h>
-#include <sys/vfs.h>
 #include <sys/xattr.h>
 
 #include "base/alloc.h"
 #include "base/budget.h"
 #include "base/file.h"
+#include "base/filesystem_kind.h"
 #include "base/table.h"
 #include "fsutil/metadata.h"
 #include "fsutil/tree/walk.h"
 #include "fsutil/write/copy.h"
-#include "fsutil/write/shutdown.h"
+#include "fsutil/write/exit_hold.h"
 
 /* Roughly what the table spends on remembering a file, besides its path. */
 #define LINK_OVERHEAD_BYTES 96
@@ -42,21 +41,13 @@ is_unsupported(int errnum)
 	return errnum == EPERM || errnum == ENOTSUP || errnum == ENOSYS;
 }
 
-static bool
-is_on(int fd, uint32_t filesystem_type)
-{
-	struct statfs filesystem;
-
-	return fstatfs(fd, &filesystem) == 0 && (uint32_t)filesystem.f_type == filesystem_type;
-}
-
 /* rclone has no attributes, and says so with EIO. */
 static int
 copy_attributes(int from, int to)
 {
 	ssize_t len = flistxattr(from, NULL, 0);
 
-	if (len < 0 && !is_unsupported(errno) && !is_on(from, FUSE_SUPER_MAGIC))
+	if (len < 0 && !is_unsupported(errno) && !filesystem_has(from, FILESYSTEM_OF_OBJECTS))
 		return errno;
 	if (len <= 0 || !metadata_is_supported(to))
 		return 0;
@@ -96,8 +87,7 @@ copy_mode_and_times(const struct stat *status, struct place to, mode_t mode)
 	if (!S_ISLNK(status->st_mode) && fchmodat(to.directory, to.name, mode, 0) != 0 &&
 	    !is_unsupported(errno))
 		return errno;
-	/* E2B's volume server would set the times of the link's target, or fail if it has none. */
-	if (S_ISLNK(status->st_mode) && is_on(to.directory, NFS_SUPER_MAGIC))
+	if (S_ISLNK(status->st_mode) && filesystem_has(to.directory, FILESYSTEM_FOLLOWS_LINKS))
 		return 0;
 	if (utimensat(to.directory, to.name, times, AT_SYMLINK_NOFOLLOW) != 0 &&
 	    !is_unsupported(errno) && !S_ISLNK(status->st_mode))
@@ -191,7 +181,7 @@ link_to_earlier_copy(
 static int
 change_directory(struct tree_copy *tree, const char *name)
 {
-	int fd = walk_open_directory(tree->current, name);
+	int fd = directory_open(tree->current, name);
 
 	if (fd < 0)
 		return errno;
@@ -219,7 +209,7 @@ copy_entry(void *context, struct walk *walk, const struct walk_entry *entry, str
 	struct stat status;
 	int errnum = 0;
 
-	if (shutdown_check(error) != 0)
+	if (exit_hold_check(error) != 0)
 		return -1;
 	if (entry->leaving) {
 		tree->depth--;
@@ -253,8 +243,8 @@ copy_directory_tree(const char *source, struct place to, struct error *error)
 	int result;
 
 	if (mkdirat(to.directory, to.name, 0700) != 0 ||
-	    (tree.top = walk_open_directory(to.directory, to.name)) < 0 ||
-	    (tree.current = walk_open_directory(to.directory, to.name)) < 0 ||
+	    (tree.top = directory_open(to.directory, to.name)) < 0 ||
+	    (tree.current = directory_open(to.directory, to.name)) < 0 ||
 	    fstat(tree.top, &tree.top_status) != 0)
 		result = error_sys(error, errno, "cannot copy '%s'", source);
 	else

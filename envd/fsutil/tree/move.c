@@ -4,14 +4,16 @@
 #include <sys/stat.h>
 
 #include "base/alloc.h"
+#include "base/file.h"
 #include "base/path.h"
+#include "base/temporary.h"
 #include "fsutil/parents.h"
 #include "fsutil/tree/copy_tree.h"
 #include "fsutil/tree/remove.h"
 #include "fsutil/tree/tree_digest.h"
 #include "fsutil/tree/walk.h"
+#include "fsutil/write/exit_hold.h"
 #include "fsutil/write/name.h"
-#include "fsutil/write/shutdown.h"
 
 #define STAGED_NAME "copy"
 
@@ -72,13 +74,13 @@ copy_into_place(const struct move *move, struct error *error)
 		return -1;
 
 	char *staging =
-	    xasprintf("%.*s/.envd-move-XXXXXX", SPAN_ARG(path_parent(move->destination)));
+	    xasprintf("%.*s/" TEMPORARY_TEMPLATE, SPAN_ARG(path_parent(move->destination)));
 	if (mkdtemp(staging) == NULL) {
 		fail(move, errno, error);
 		free(staging);
 		return -1;
 	}
-	int fd = walk_open_directory(AT_FDCWD, staging);
+	int fd = directory_open(AT_FDCWD, staging);
 	int result =
 	    fd < 0 ? fail(move, errno, error) : copy_tree(move->source, fd, STAGED_NAME, error);
 	if (result == 0)
@@ -86,7 +88,7 @@ copy_into_place(const struct move *move, struct error *error)
 	if (result == 0 && name_rename(fd, STAGED_NAME, AT_FDCWD, move->destination) != 0)
 		result = fail(move, errno, error);
 	if (result != 0 && error->errnum == ECANCELED)
-		shutdown_check(error);
+		exit_hold_check(error);
 	if (fd >= 0)
 		close(fd);
 	remove_tree(staging, &(struct error){0});

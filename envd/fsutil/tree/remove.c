@@ -5,6 +5,7 @@
 #include <sys/vfs.h>
 
 #include "base/alloc.h"
+#include "base/file.h"
 #include "base/path.h"
 #include "fsutil/tree/walk.h"
 #include "fsutil/write/name.h"
@@ -44,7 +45,7 @@ remove_entry(
 static int
 remove_contents(const char *path, struct error *error)
 {
-	int fd = walk_open_directory(AT_FDCWD, path);
+	int fd = directory_open(AT_FDCWD, path);
 	struct statfs filesystem;
 	struct error later;
 	bool failed = false;

@@ -5,7 +5,7 @@
 #include <sys/syscall.h>
 
 #include "fsutil/tree/walk.h"
-#include "fsutil/write/shutdown.h"
+#include "fsutil/write/exit_hold.h"
 
 struct digest_walk {
 	uint64_t digest;
@@ -45,7 +45,7 @@ note_entry(void *state, struct walk *walk, const struct walk_entry *entry, struc
 
 	if (entry->leaving)
 		return 0;
-	if (shutdown_check(error) != 0)
+	if (exit_hold_check(error) != 0)
 		return -1;
 	if (fstatat(entry->directory, entry->name, &status, AT_SYMLINK_NOFOLLOW) != 0)
 		errnum = errno == ENOENT ? 0 : errno;

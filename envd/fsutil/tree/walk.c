@@ -59,18 +59,6 @@ current_record(const struct walk *walk, const struct level *level)
 	return walk->names.data + order_of(walk)[level->next - 1];
 }
 
-int
-walk_open_directory(int parent, const char *name)
-{
-	/* In two steps, because with O_DIRECTORY gVisor follows a link despite O_NOFOLLOW. */
-	int place = openat(parent, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-	int fd = place >= 0 ? openat(place, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
-
-	if (place >= 0)
-		close(place);
-	return fd;
-}
-
 bool
 walk_is_gone(int errnum)
 {
@@ -191,7 +179,7 @@ walk_enter_fd(struct walk *walk, int fd, struct error *error)
 static int
 enter(struct walk *walk, struct error *error)
 {
-	int fd = walk_open_directory(walk->entry.directory, walk->entry.name);
+	int fd = directory_open(walk->entry.directory, walk->entry.name);
 
 	if (fd >= 0)
 		return walk_enter_fd(walk, fd, error);
@@ -210,7 +198,7 @@ walk_refresh(struct walk *walk, int errnum)
 	int fd = open(root, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	free(root);
 	for (size_t i = 0; i + 1 < depth_of(walk) && fd >= 0; i++) {
-		int child = walk_open_directory(fd, current_record(walk, level_at(walk, i)) + 1);
+		int child = directory_open(fd, current_record(walk, level_at(walk, i)) + 1);
 
 		close(fd);
 		fd = child;
@@ -297,7 +285,7 @@ reopen(struct level *level, int from, const char *name)
 {
 	struct stat status;
 
-	level->fd = walk_open_directory(from, name);
+	level->fd = directory_open(from, name);
 	if (level->fd < 0)
 		return -1;
 	if (fstat(level->fd, &status) == 0 && status.st_dev == level->device &&

@@ -55,7 +55,5 @@ int walk_each(const char *path, walk_fn *visit, void *context, struct error *);
 
 /* Opens a root as walk_open does. A file is invalid_argument, and a path through one not_found. */
 int walk_open_root(const char *path, struct error *);
-/* Opens a directory for reading, but not through a link. Returns -1 with errno. */
-int walk_open_directory(int parent, const char *name);
-/* Whether an errno from that means the directory is no longer there. ESTALE does not. */
+/* Whether an errno from directory_open means the directory is no longer there. ESTALE does not. */
 bool walk_is_gone(int errnum);

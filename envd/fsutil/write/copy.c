@@ -4,7 +4,7 @@
 
 #include "base/file.h"
 #include "base/limits.h"
-#include "fsutil/write/shutdown.h"
+#include "fsutil/write/exit_hold.h"
 
 #define STEP_BYTES (1024 * MIB)
 #define INTERRUPTIBLE_STEP_BYTES (8 * MIB)
@@ -66,7 +66,7 @@ copy_bytes_until_shutdown(int from, int to, uint64_t length)
 {
 	struct error ignored;
 
-	for (uint64_t copied = 0; shutdown_check(&ignored) == 0;) {
+	for (uint64_t copied = 0; exit_hold_check(&ignored) == 0;) {
 		int64_t step =
 		    copy_bytes(from, to, min_size(length - copied, INTERRUPTIBLE_STEP_BYTES));
 

@@ -7,7 +7,7 @@
 #include "fsutil/entry.h"
 #include "fsutil/write/content_lock.h"
 #include "fsutil/write/copy.h"
-#include "fsutil/write/shutdown.h"
+#include "fsutil/write/exit_hold.h"
 #include "fsutil/write/stage.h"
 
 /* For a file whose handle goes stale. */
@@ -35,7 +35,7 @@ struct file_writer {
 static int
 cannot_write(const struct file_writer *file, struct error *error)
 {
-	if (errno == ECANCELED && shutdown_check(error) != 0)
+	if (errno == ECANCELED && exit_hold_check(error) != 0)
 		return -1;
 	return error_sys(error, errno, "cannot write '%s'", file->path);
 }
@@ -179,7 +179,7 @@ file_writer_begin(const char *path, const struct file_writer_options *options, s
 	    .stage = {.path = file->path, .fd = -1},
 	};
 	memcpy(file->path, path, size);
-	int result = shutdown_check(error);
+	int result = exit_hold_check(error);
 	if (result == 0)
 		result = write_target_find(&file->target, false, &file->fd, error);
 	if (result == 0 && file->fd < 0) {
@@ -261,7 +261,7 @@ add_directly(struct file_writer *file, const struct addition *addition, struct e
 static int
 add(struct file_writer *file, const struct addition *addition, struct error *error)
 {
-	if (shutdown_check(error) != 0)
+	if (exit_hold_check(error) != 0)
 		return -1;
 	file->is_flowing = true;
 	return (file->method == STAGED ? add_staged : add_directly)(file, addition, error);
@@ -355,7 +355,7 @@ replace_content(struct file_writer *file, struct error *error)
 	if (open_in_turn(file, error) != 0)
 		return error->errnum == ETXTBSY ? replace_program(file, error) : -1;
 	/* The wait for the turn may have used up the time that the copy needs. */
-	if (!file->was_emptied && shutdown_check(error) != 0)
+	if (!file->was_emptied && exit_hold_check(error) != 0)
 		return -1;
 	if ((stage_prepare(&file->stage, file->fd, old) != 0
 		    ? cannot_write(file, error)

@@ -352,7 +352,7 @@ write_target_new_temporary(const char *directory, int *fd)
 	static _Atomic unsigned count;
 	struct write_target *target = xcalloc(1, sizeof *target);
 
-	target->path = xasprintf("%s/" WRITE_TEMPORARY_PREFIX "%" PRIx64 "-%x", directory,
+	target->path = xasprintf("%s/" TEMPORARY_PREFIX "%" PRIx64 "-%x", directory,
 	    timestamp_now_ns(CLOCK_REALTIME), count++);
 	target->mode = 0600;
 	*fd = open(target->path, NEW_FILE_FLAGS, target->mode);

@@ -12,12 +12,10 @@
 #include <sys/stat.h>
 
 #include "base/list.h"
+#include "base/temporary.h"
 #include "fsutil/parents.h"
 #include "fsutil/write/content_lock.h"
 #include "fsutil/write/name.h"
-
-/* How the name of a temporary file begins. Watches leave such files out. */
-#define WRITE_TEMPORARY_PREFIX ".envd-stage-"
 
 struct write_target {
 	/* Set by the user of the struct, which is otherwise zeroed. */

@@ -185,7 +185,7 @@ cpus_set_target(int64_t count, void (*done)(void *, const struct error *), void 
 	offer.done = done;
 	offer.context = context;
 	if (cpus.is_enabled && check_count(count, &offer.error) == 0 && count != cpus.target)
-		work_submit_urgent(&offer.work, save_target, on_target_saved);
+		work_submit_host(&offer.work, save_target, on_target_saved);
 	else
 		task_schedule(&offer.task, answer_offer);
 }

@@ -97,7 +97,7 @@ on_gate_closed(bool is_closed)
 		freezing.result.requested = freezing.result.unobservable = WORKLOAD_CGROUPS;
 		on_frozen(&freezing.work);
 	} else {
-		work_submit_urgent(&freezing.work, run_freeze, on_frozen);
+		work_submit_host(&freezing.work, run_freeze, on_frozen);
 	}
 }
 
@@ -140,7 +140,7 @@ freeze_state_thaw(void (*done)(void *, const struct error *), void *context)
 	thawing = (struct thawing){.done = done, .context = context};
 	freezer.hierarchy_freeze = 0;
 	if (cgroup_root() >= 0) {
-		work_submit_urgent(&thawing.work, run_thaw, on_thawed);
+		work_submit_host(&thawing.work, run_thaw, on_thawed);
 		return;
 	}
 	thawing.is_clean = thawing.can_start = true;

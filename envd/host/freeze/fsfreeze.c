@@ -61,7 +61,7 @@ on_done(struct work *work)
 static void
 begin(struct async_lock_waiter *waiter)
 {
-	work_submit_urgent(&container_of(waiter, struct request, waiter)->work, run, on_done);
+	work_submit_host(&container_of(waiter, struct request, waiter)->work, run, on_done);
 }
 
 static struct request *

@@ -89,7 +89,7 @@ init_thaw_audit(void (*done)(void *, const char *), void *context)
 	*audit = (struct audit){
 	    .freeze = freeze_state_hierarchy_freeze(), .done = done, .context = context};
 	if (audit->freeze != 0)
-		work_submit_urgent(&audit->work, run_audit, on_audited);
+		work_submit_host(&audit->work, run_audit, on_audited);
 	else
 		task_schedule(&audit->nothing_to_audit, on_nothing_to_audit);
 }

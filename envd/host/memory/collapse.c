@@ -140,7 +140,7 @@ on_done(struct work *work)
 static void
 begin(struct async_lock_waiter *waiter)
 {
-	work_submit_urgent(&container_of(waiter, struct collapse, waiter)->work, run, on_done);
+	work_submit_host(&container_of(waiter, struct collapse, waiter)->work, run, on_done);
 }
 
 static void

@@ -140,5 +140,5 @@ metrics_serve(struct http_request *request)
 	waiter->request = request;
 	list_append(&metrics.waiters, &waiter->link);
 	if (!metrics.work.is_pending)
-		work_submit_urgent(&metrics.work, take_reading, on_reading);
+		work_submit_host(&metrics.work, take_reading, on_reading);
 }

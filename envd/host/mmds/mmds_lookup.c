@@ -93,20 +93,20 @@ on_document(struct fetch *fetch, struct fetch_response *response, const struct e
 }
 
 static void
-on_session(struct fetch *fetch, struct fetch_response *response, const struct error *failure)
+on_service_token(struct fetch *fetch, struct fetch_response *response, const struct error *failure)
 {
 	struct mmds_lookup *lookup = container_of(fetch, struct mmds_lookup, fetch);
 
 	if (has_failed(lookup, response, failure))
 		return;
-	struct span session = span_trim(buf_span(&response->body));
-	if (session.len == 0 || !url_is_printable(session)) {
-		fail(lookup, "it gave no session token");
+	struct span token = span_trim(buf_span(&response->body));
+	if (token.len == 0 || !url_is_printable(token)) {
+		fail(lookup, "it gave no token");
 		return;
 	}
 
 	char *headers =
-	    xasprintf("X-metadata-token: %.*s\r\nAccept: application/json\r\n", SPAN_ARG(session));
+	    xasprintf("X-metadata-token: %.*s\r\nAccept: application/json\r\n", SPAN_ARG(token));
 	const struct fetch_request request = {
 	    .url = lookup->service, .method = "GET", .headers = headers};
 	fetch_start(fetch, &request, on_document);
@@ -125,7 +125,7 @@ mmds_lookup_start(struct mmds_lookup *lookup, const struct url *service, mmds_lo
 
 	lookup->service = service;
 	lookup->done = done;
-	fetch_start(&lookup->fetch, &request, on_session);
+	fetch_start(&lookup->fetch, &request, on_service_token);
 }
 
 void

@@ -1,4 +1,4 @@
-/* One reading of Firecracker's metadata service: a session token, then the document. */
+/* One reading of Firecracker's metadata service: a token for it, then the document. */
 #pragma once
 
 #include "http/client/fetch.h"

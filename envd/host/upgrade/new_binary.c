@@ -46,7 +46,7 @@ on_discarded(UNUSED struct work *work)
 static void
 give_up(void)
 {
-	work_submit_urgent(&binary.work, run_discard, on_discarded);
+	work_submit_host(&binary.work, run_discard, on_discarded);
 }
 
 static bool
@@ -184,7 +184,7 @@ on_body(UNUSED void *context, struct span piece, bool last)
 {
 	binary.piece = piece;
 	binary.is_last = last;
-	work_submit_urgent(&binary.work, run_piece, on_piece_done);
+	work_submit_host(&binary.work, run_piece, on_piece_done);
 }
 
 static void

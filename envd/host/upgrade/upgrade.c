@@ -10,12 +10,12 @@
 #include "base/limits.h"
 #include "base/log.h"
 #include "base/worker.h"
-#include "fsutil/write/shutdown.h"
+#include "fsutil/write/exit_hold.h"
 #include "fsutil/write/write_target.h"
 #include "host/freeze/freeze_state.h"
 #include "host/upgrade/handover.h"
 #include "host/upgrade/new_binary.h"
-#include "process/handover.h"
+#include "process/process_handover.h"
 #include "sandbox/init_state.h"
 
 #define IDLE_POLL_MS 2
@@ -68,12 +68,12 @@ hand_over_when_idle(struct timer *timer)
 	static struct work withdrawal;
 
 	/* The new image would know nothing of a SIGTERM that is waiting for uploads. */
-	if (shutdown_check(&upgrade.error) != 0) {
+	if (exit_hold_check(&upgrade.error) != 0) {
 		freeze_state_thaw(on_thawed, NULL);
 		return;
 	}
 	if (workers_pending() == 0 && write_targets_are_unfinished())
-		work_submit_urgent(&withdrawal, run_withdrawal, NULL);
+		work_submit_host(&withdrawal, run_withdrawal, NULL);
 	if (workers_pending() == 0 && !process_handover_is_starting()) {
 		hand_over();
 	} else if (clock_ms() < upgrade.idle_deadline_ms) {
@@ -133,7 +133,7 @@ on_prepared(const struct new_binary *binary, const struct error *error)
 	if (binary == NULL)
 		fail(error);
 	else
-		work_submit_urgent(&upgrade.work, run_make_room, on_room_made);
+		work_submit_host(&upgrade.work, run_make_room, on_room_made);
 }
 
 void

@@ -74,7 +74,7 @@ start(work_fn *run, const char *path, uint64_t timeout_ms, mount_point_fn *done,
 	    .path = xstrdup(path),
 	};
 	if (stuck_count < VOLUME_STUCK_CALLS_MAX)
-		work_submit_urgent(&call->work, run, on_returned);
+		work_submit_host(&call->work, run, on_returned);
 	timer_start(&call->deadline, call->work.is_pending ? timeout_ms : 0, on_deadline);
 }
 

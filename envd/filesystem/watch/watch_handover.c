@@ -1,5 +1,5 @@
 /* Polling watchers across a live upgrade. The new image watches afresh, under the same ids. */
-#include "filesystem/watch/handover.h"
+#include "filesystem/watch/watch_handover.h"
 
 #include <poll.h>
 

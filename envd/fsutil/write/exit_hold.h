@@ -9,24 +9,23 @@
 #include "base/list.h"
 
 /* Goes inside its owner, and is ready when zeroed. */
-struct shutdown_hold {
+struct exit_hold {
 	struct list link;
-	void (*interrupt)(struct shutdown_hold *);
+	void (*interrupt)(struct exit_hold *);
 };
 
 /* From any thread. Fails with unavailable once the shutdown has begun. */
-int shutdown_check(struct error *);
+int exit_hold_check(struct error *);
 
 /* The rest is for the loop. */
 
 /*
- * Fails as shutdown_check does. interrupt is called when the shutdown begins, and must not release
- * a hold. It may be NULL if the request waits only for workers that call shutdown_check.
+ * Fails as exit_hold_check does. interrupt is called when the shutdown begins, and must not release
+ * a hold. It may be NULL if the request waits only for workers that call exit_hold_check.
  */
-int shutdown_hold(
-    struct shutdown_hold *, void (*interrupt)(struct shutdown_hold *), struct error *);
+int exit_hold_take(struct exit_hold *, void (*interrupt)(struct exit_hold *), struct error *);
 /* Ignores a hold that was never taken. */
-void shutdown_release(struct shutdown_hold *);
+void exit_hold_release(struct exit_hold *);
 
 /* Calls done when the last hold has gone, or after SHUTDOWN_FILES_MS; at once if there is none. */
-void shutdown_begin(void (*done)(void));
+void exit_holds_await(void (*done)(void));

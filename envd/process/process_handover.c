@@ -1,4 +1,4 @@
-#include "process/handover.h"
+#include "process/process_handover.h"
 
 #include "base/limits.h"
 #include "process/messages.h"

@@ -1,4 +1,4 @@
-#include "fsutil/write/shutdown.h"
+#include "fsutil/write/exit_hold.h"
 
 #include <stdatomic.h>
 
@@ -14,17 +14,16 @@ static struct task last_released;
 static void (*on_done)(void);
 
 int
-shutdown_check(struct error *error)
+exit_hold_check(struct error *error)
 {
 	return has_begun ? error_set(error, ERROR_UNAVAILABLE, "the daemon is shutting down") : 0;
 }
 
 int
-shutdown_hold(
-    struct shutdown_hold *hold, void (*interrupt)(struct shutdown_hold *), struct error *error)
+exit_hold_take(struct exit_hold *hold, void (*interrupt)(struct exit_hold *), struct error *error)
 {
 	require_loop();
-	if (shutdown_check(error) != 0)
+	if (exit_hold_check(error) != 0)
 		return -1;
 	hold->interrupt = interrupt;
 	list_append(&holds, &hold->link);
@@ -45,7 +44,7 @@ on_last_released(UNUSED struct task *task)
 }
 
 void
-shutdown_release(struct shutdown_hold *hold)
+exit_hold_release(struct exit_hold *hold)
 {
 	if (!list_is_linked(&hold->link))
 		return;
@@ -55,7 +54,7 @@ shutdown_release(struct shutdown_hold *hold)
 }
 
 void
-shutdown_begin(void (*done)(void))
+exit_holds_await(void (*done)(void))
 {
 	if (atomic_exchange(&has_begun, true))
 		return;
@@ -66,7 +65,7 @@ shutdown_begin(void (*done)(void))
 	on_done = done;
 	timer_start(&limit, SHUTDOWN_FILES_MS, on_limit);
 	list_each (link, &holds) {
-		struct shutdown_hold *hold = container_of(link, struct shutdown_hold, link);
+		struct exit_hold *hold = container_of(link, struct exit_hold, link);
 
 		if (hold->interrupt != NULL)
 			hold->interrupt(hold);
