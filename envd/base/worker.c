@@ -128,7 +128,8 @@ worker_main(UNUSED void *unused)
 
 		if (wakes)
 			eventfd_write(pool.wakeup, 1);
-		if (work != NULL)
+		if (work != NULL &&
+		    (work->path == NULL || mount_limit_enter(work->path, work->refusal) == 0))
 			work->run(work);
 		mount_limit_leave();
 	} while (work != NULL || wait_to_be_woken(&self));
@@ -284,12 +285,13 @@ workers_pending(void)
 	return pending;
 }
 
-void
-work_submit_in(enum work_lane lane, struct work *work, work_fn *run, work_fn *done)
+static void
+submit(struct work *work, struct work filled)
 {
 	require_loop();
 	require(!work->is_pending);
-	*work = (struct work){.run = run, .done = done, .lane = lane, .is_pending = true};
+	*work = filled;
+	work->is_pending = true;
 	pthread_mutex_lock(&pool.lock);
 	list_append(&lane_of(work)->queue, &work->link);
 	lane_of(work)->queued++;
@@ -300,6 +302,24 @@ work_submit_in(enum work_lane lane, struct work *work, work_fn *run, work_fn *do
 		uv_ref((uv_handle_t *)pool.wakeup_poller.handle);
 		task_schedule(&pool.dispatching, dispatch);
 	}
+}
+
+void
+work_submit_in(enum work_lane lane, struct work *work, work_fn *run, work_fn *done)
+{
+	submit(work, (struct work){.run = run, .done = done, .lane = lane});
+}
+
+void
+work_submit_file(
+    struct work *work, const char *path, struct error *refusal, work_fn *run, work_fn *done)
+{
+	submit(work,
+	    (struct work){.run = run,
+		.done = done,
+		.lane = WORK_LANE_FILES,
+		.path = path,
+		.refusal = refusal});
 }
 
 void

@@ -17,7 +17,7 @@ enum work_lane {
 	WORK_LANE_PIPES, /* commands' pipes and output, and /proc */
 	WORK_LANE_WATCHES,
 	WORK_LANE_CPU,   /* decoding and compressing, which touch no file */
-	WORK_LANE_FILES, /* see base/mount_limit.h */
+	WORK_LANE_FILES, /* users' files */
 	WORK_LANES,
 };
 
@@ -26,6 +26,8 @@ struct work {
 	struct list link;
 	work_fn *run, *done;
 	enum work_lane lane;
+	const char *path; /* these two are for the files' lane */
+	struct error *refusal;
 	bool is_pending; /* from its submission until just before done is called */
 };
 
@@ -39,9 +41,18 @@ void workers_hold(bool is_held);
 /* How much work is running, or is queued and not held. */
 size_t workers_pending(void);
 
-/* On the loop, with work that is not pending. Calls run on a worker, and then any done on the loop.
+/*
+ * On the loop, with work that is not pending. Calls run on a worker, and then any done on the loop.
+ * The lane is not the files'.
  */
 void work_submit_in(enum work_lane, struct work *, work_fn *run, work_fn *done);
+/*
+ * Work on a user's file, which takes a share of the path's mount (base/mount_limit.h). The path
+ * must last until run is called. If the mount is stuck, the refusal is filled in and run is left
+ * out; but work with no refusal, which goes on with an open file or closes it, waits its turn.
+ */
+void work_submit_file(
+    struct work *, const char *path, struct error *refusal, work_fn *run, work_fn *done);
 /* In WORK_LANE_FILES. */
 void work_submit(struct work *, work_fn *run, work_fn *done);
 /* In WORK_LANE_HOST. */

@@ -10,7 +10,6 @@
 
 #include "base/budget.h"
 #include "base/limits.h"
-#include "base/mount_limit.h"
 #include "base/worker.h"
 #include "filesystem/entry_info.h"
 #include "filesystem/watch/translator.h"
@@ -289,8 +288,7 @@ run_open(struct work *work)
 	    .stop = &watch->is_abandoned,
 	};
 
-	if (mount_limit_enter(settings.path, &watch->job.error) == 0)
-		watch->translator = translator_open(&watch->inotify, &settings, &watch->job.error);
+	watch->translator = translator_open(&watch->inotify, &settings, &watch->job.error);
 }
 
 static void
@@ -339,7 +337,7 @@ watch_start(const struct watch_options *options, void (*on_change)(void *), void
 	}
 	/* The first scan counts as a batch, so that a mark waits for it. */
 	watch->batches_begun++;
-	work_submit(&watch->work, run_open, on_opened);
+	work_submit_file(&watch->work, watch->options.path, &watch->job.error, run_open, on_opened);
 	return watch;
 }
 

@@ -206,7 +206,7 @@ add_batch(void)
 		struct record *record = take_oldest(&exporter.waiting);
 
 		request.body = (struct span){record->text, record->len};
-		pipeline_add(&exporter.pipeline, &request);
+		pipeline_add(&exporter.pipeline, &request, false);
 		put(&exporter.unanswered, &exporter.unanswered.list, record);
 	}
 }

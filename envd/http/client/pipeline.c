@@ -12,9 +12,17 @@ int
 pipeline_open(struct pipeline *pipeline, const struct url *url, void (*ready)(struct poller *, int),
     struct error *error)
 {
-	if (fetch_dial(url, &pipeline->fd, &pipeline->poller, ready) != 0)
-		return error_sys(error, errno, "cannot connect");
-	socket_set_option(pipeline->fd, IPPROTO_TCP, TCP_NODELAY, 1);
+	int fd = socket(url->address.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+	if (fd < 0 ||
+	    (connect(fd, &url->address.any, url->address_len) != 0 && errno != EINPROGRESS) ||
+	    poller_open(&pipeline->poller, fd, ready) != 0) {
+		error_sys(error, errno, "cannot connect");
+		fd_close(&fd);
+		return -1;
+	}
+	pipeline->fd = fd;
+	socket_set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
 	return 0;
 }
 
@@ -34,9 +42,24 @@ pipeline_close(struct pipeline *pipeline, bool resets)
 }
 
 void
-pipeline_add(struct pipeline *pipeline, const struct fetch_request *request)
+pipeline_add(struct pipeline *pipeline, const struct fetch_request *request, bool is_last)
 {
-	fetch_compose(&pipeline->unsent, request, "");
+	struct buf *out = &pipeline->unsent;
+	const char *const head[] = {request->method, " ",
+	    request->target != NULL ? request->target : request->url->target,
+	    " HTTP/1.1\r\nHost: ", request->url->authority, "\r\n",
+	    is_last ? "Connection: close\r\n" : "", request->headers};
+
+	for (size_t i = 0; i < countof(head); i++)
+		buf_add_text(out, head[i]);
+	if (strcmp(request->method, "GET") != 0) {
+		buf_add_text(out, "Content-Length: ");
+		buf_add_u64(out, request->body.len + request->body_ending.len);
+		buf_add_text(out, "\r\n");
+	}
+	buf_add_text(out, "\r\n");
+	buf_add(out, request->body.data, request->body.len);
+	buf_add(out, request->body_ending.data, request->body_ending.len);
 	pipeline->unanswered++;
 }
 
@@ -48,7 +71,10 @@ pipeline_write(struct pipeline *pipeline, struct error *error)
 	    unsent->len > 0 ? send(pipeline->fd, unsent->data, unsent->len, MSG_NOSIGNAL) : 0;
 
 	if (sent < 0)
-		return errno == EAGAIN ? 0 : error_sys(error, errno, "cannot send");
+		return errno == EAGAIN
+		    ? 0
+		    : error_sys(
+			  error, errno, pipeline->answered > 0 ? "cannot send" : "cannot connect");
 	buf_consume(unsent, (size_t)sent);
 	return 0;
 }
@@ -72,6 +98,8 @@ take(struct pipeline *pipeline, struct span bytes, void (*on_status)(int), struc
 			continue;
 		pipeline->unanswered--;
 		pipeline->answered++;
+		if (on_status == NULL)
+			return 0;
 		on_status(response->status);
 		if (response->is_last)
 			return error_set(error, ERROR_UNAVAILABLE, "the connection has ended");
@@ -92,6 +120,6 @@ pipeline_read(struct pipeline *pipeline, void (*on_status)(int), struct error *e
 			return errno == EAGAIN ? 0 : error_sys(error, errno, "no response");
 		if (take(pipeline, (struct span){block, (size_t)got}, on_status, error) != 0)
 			return -1;
-	} while (got == sizeof block);
+	} while (got == sizeof block && on_status != NULL);
 	return 0;
 }

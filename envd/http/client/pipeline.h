@@ -4,7 +4,17 @@
  */
 #pragma once
 
-#include "http/client/fetch.h"
+#include "base/loop.h"
+#include "http/client/fetch_response.h"
+#include "http/client/url.h"
+
+struct fetch_request {
+	const struct url *url;
+	const char *method;
+	const char *target;  /* NULL for the URL's */
+	const char *headers; /* whole lines */
+	struct span body, body_ending;
+};
 
 /* Goes inside its owner, and is closed when zeroed. */
 struct pipeline {
@@ -20,8 +30,12 @@ int pipeline_open(
 /* With a reset, nothing of the connection stays in the kernel. Does nothing to a closed one. */
 void pipeline_close(struct pipeline *, bool resets);
 
-void pipeline_add(struct pipeline *, const struct fetch_request *);
-/* Both do what the socket allows now. They fail if the connection has ended, even cleanly. */
+/* After the last request, the server is to close the connection. */
+void pipeline_add(struct pipeline *, const struct fetch_request *, bool is_last);
+/*
+ * Both do what the socket allows now. They fail if the connection has ended, even cleanly. Without
+ * on_status, reading stops after one whole response, and leaves that in the pipeline.
+ */
 int pipeline_write(struct pipeline *, struct error *);
 int pipeline_read(struct pipeline *, void (*on_status)(int status), struct error *);
 
