@@ -11,6 +11,7 @@
 #include "base/log.h"
 #include "base/loop.h"
 #include "base/table.h"
+#include "ports/bridges.h"
 #include "ports/forward.h"
 #include "ports/relay.h"
 #include "ports/scanner.h"
@@ -255,6 +256,7 @@ ports_start(const char *forward_address, struct error *error)
 	struct in_addr address;
 
 	activity_observe(&activity);
+	bridges_kill_leftovers();
 	if (forward_address[0] == '\0')
 		return 0;
 	if (inet_pton(AF_INET, forward_address, &address) != 1 || address.s_addr == INADDR_ANY)
