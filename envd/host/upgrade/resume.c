@@ -1,6 +1,5 @@
 #include "host/upgrade/resume.h"
 
-#include <signal.h>
 #include <sys/wait.h>
 
 #include "base/alloc.h"
@@ -13,12 +12,12 @@
 #include "host/upgrade/handover.h"
 #include "host/upgrade/handover_file.h"
 #include "host/volumes/volumes.h"
+#include "ports/bridges.h"
 #include "ports/port_switch.h"
 #include "process/process_handover.h"
 #include "sandbox/defaults.h"
 #include "sandbox/init_state.h"
 #include "sandbox/run_directory.h"
-#include "spawn/child.h"
 
 struct tally {
 	size_t carried, lost;
@@ -149,17 +148,6 @@ restore_watcher(struct span packed, void *context)
 	outcome->watchers.lost += !watch_handover_restore(packed);
 }
 
-/* It holds a port that the daemon now relays itself. */
-static void
-kill_bridge(pid_t pid)
-{
-	if (!is_child(pid))
-		return;
-	struct child *socat = child_new(pid);
-	child_signal_group(socat, SIGKILL);
-	child_release(socat);
-}
-
 static void
 on_init_deadline(UNUSED struct timer *timer)
 {
@@ -181,8 +169,11 @@ restore(const struct handover_file *file, const Handover__State *state, struct o
 
 	for (size_t i = 0; i < state->n_mounts; i++)
 		volumes_restore(state->mounts[i]->path, state->mounts[i]->lifecycle_id);
-	for (size_t i = 0; i < state->n_bridges; i++)
-		kill_bridge(state->bridges[i]->socat_pid);
+	for (size_t i = 0; i < state->n_bridges; i++) {
+		/* It holds a port that the daemon now relays itself. */
+		if (is_child(state->bridges[i]->socat_pid))
+			bridges_kill(state->bridges[i]->socat_pid);
+	}
 	for (size_t i = 0; i < state->n_cpu_writer_pids; i++)
 		cpus_restore(state->cpu_writer_pids[i]);
 	/* Last, because it runs the loop. */

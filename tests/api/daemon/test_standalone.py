@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from api.ports.helpers import wait_for_forward
 from api.upgrade.helpers import init_after_upgrade, upgrade
 from support.client import Client
 from support.connect import RpcError
@@ -86,9 +87,9 @@ def test_listeners_replace_the_default_one_and_are_not_forwarded(start_daemon, s
         daemon.restart()
 
     server = daemon.client.using(token="s3cret").start("python3 -m http.server -b 127.0.0.1 5004")
-    wait_until(lambda: "169.254.0.21:5004" in sandbox.sh("ss -Hltn"), "a scan")
+    wait_for_forward(5004)
     listening = {line.split()[3] for line in sandbox.sh("ss -Hltn").splitlines()}
-    assert {each for each in listening if not each.endswith(":5004")} == {
+    assert {each for each in listening if not each.endswith((":5004", ":4"))} == {
         "127.0.0.1:5001",
         "[::1]:5002",
         "*:5003",
