@@ -3,14 +3,15 @@
 import hashlib
 import json
 import re
-import subprocess
+import tarfile
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from image import Image, ImageError
+import progress
+from image import Image, ImageError, run
 
 DECOMPRESSORS = {
     b"\x1f\x8b": "gzip",
@@ -21,13 +22,18 @@ DECOMPRESSORS = {
 NAME_ANNOTATIONS = ("org.opencontainers.image.ref.name", "io.containerd.image.name")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Manifest:
-    """One image for one architecture. Its files are named by their paths in the archive."""
+    """One image for one platform. Its files are named by their paths in the archive."""
 
-    names: list[str]
+    names: set[str]
     config: str
     layers: list[str]
+    variant: str = ""  # Of the CPU, such as v3. A later one needs a newer CPU.
+
+    @property
+    def id(self) -> str:
+        return Path(self.config).name[:12]
 
 
 @dataclass(frozen=True)
@@ -48,8 +54,10 @@ def unpack(archive: Image, name: str | None, arch: str, root: Image) -> Settings
     try:
         manifest = _choose(archive, name, arch)
         config = _read_json(archive, manifest.config)
-        for layer, digest in zip(manifest.layers, config["rootfs"]["diff_ids"] or [], strict=True):
-            _apply(archive, layer, digest, root)
+        layers = list(zip(manifest.layers, config["rootfs"]["diff_ids"] or [], strict=True))
+        for number, (layer, digest) in enumerate(layers, 1):
+            with progress.step(f"unpacking layer {number} of {len(layers)}"):
+                _apply(archive, layer, digest, root)
         return _settings(config.get("config") or {})
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise ImageError(f"the container image is malformed: {error!r}") from None
@@ -80,45 +88,91 @@ def _blob(descriptor: dict[str, Any]) -> str:
     return "blobs/" + str(descriptor["digest"]).replace(":", "/")
 
 
-def _indexed(archive: Image, index: str, names: list[str], seen: set[str]) -> Iterator[Manifest]:
+def _names(descriptor: dict[str, Any]) -> set[str]:
+    """Each as it is stored, and as docker shows it."""
+    annotations = descriptor.get("annotations") or {}
+    names = {annotations[key] for key in NAME_ANNOTATIONS if key in annotations}
+    return names | {re.sub(r"^docker\.io/(library/)?", "", name) for name in names}
+
+
+def _indexed(
+    archive: Image, descriptor: dict[str, Any], names: set[str], seen: set[str]
+) -> Iterator[Manifest]:
     """An index may name further indexes, and platforms whose files were not copied with it."""
-    for descriptor in _read_json(archive, index)["manifests"]:
-        path, annotations = _blob(descriptor), descriptor.get("annotations") or {}
-        is_top = index == "index.json"
-        if not is_top and (path in seen or not archive.exists(path)):
-            continue
-        seen = set() if is_top else seen
-        seen.add(path)
-        own_names = names or [annotations[key] for key in NAME_ANNOTATIONS if key in annotations]
-        document = _read_json(archive, path)
-        if "manifests" in document:
-            yield from _indexed(archive, path, own_names, seen)
-        else:
-            layers = [_blob(layer) for layer in document["layers"] or []]
-            yield Manifest(own_names, _blob(document["config"]), layers)
+    path = _blob(descriptor)
+    if path in seen or not archive.exists(path):
+        return
+    seen.add(path)
+    document, names = _read_json(archive, path), names or _names(descriptor)
+    for each in document.get("manifests") or []:
+        yield from _indexed(archive, each, names, seen)
+    if "config" in document and archive.exists(_blob(document["config"])):
+        layers = [_blob(layer) for layer in document["layers"] or []]
+        variant = (descriptor.get("platform") or {}).get("variant", "")
+        yield Manifest(names, _blob(document["config"]), layers, variant)
+
+
+def _listed(archive: Image) -> Iterator[Manifest]:
+    """A save has manifest.json, with one platform of each image, and perhaps an index of all."""
+    if _is_saved_by_docker(archive):
+        for each in _read_json(archive, "manifest.json"):
+            yield Manifest(set(each.get("RepoTags") or []), each["Config"], each["Layers"] or [])
+    if archive.exists("oci-layout"):
+        for descriptor in _read_json(archive, "index.json")["manifests"] or []:
+            yield from _indexed(archive, descriptor, set(), set())
+
+
+def _manifests(archive: Image) -> list[Manifest]:
+    """Each image once, with all that its listings say of it."""
+    by_config: dict[str, Manifest] = {}
+    for each in _listed(archive):
+        first = by_config.setdefault(each.config, each)
+        first.names = first.names | each.names
+        first.variant = first.variant or each.variant
+        if not _is_whole(archive, first):
+            first.layers = each.layers
+    return list(by_config.values())
+
+
+def _is_whole(archive: Image, manifest: Manifest) -> bool:
+    return all(archive.exists(layer) for layer in manifest.layers)
+
+
+def _platform(archive: Image, manifest: Manifest) -> str:
+    config = _read_json(archive, manifest.config)
+    return f"{config.get('os') or 'linux'}/{config.get('architecture')}"
+
+
+def _choices(manifests: list[Manifest]) -> str:
+    return ", ".join(
+        f"{' or '.join(sorted(each.names))} ({each.id})" if each.names else each.id
+        for each in manifests
+    )
 
 
 def _choose(archive: Image, name: str | None, arch: str) -> Manifest:
-    if _is_saved_by_docker(archive):
-        manifests = [
-            Manifest(each.get("RepoTags") or [], each["Config"], each["Layers"] or [])
-            for each in _read_json(archive, "manifest.json")
-        ]
-    else:
-        manifests = list(_indexed(archive, "index.json", [], set()))
-
-    names = ", ".join(dict.fromkeys(name for each in manifests for name in each.names)) or "none"
-    named = [each for each in manifests if name is None or name in each.names]
+    manifests = _manifests(archive)
+    if not manifests:
+        raise ImageError("the container image lists no image whose files it has")
+    named = [each for each in manifests if name is None or name in {*each.names, each.id}]
     if not named:
-        raise ImageError(f"there is no image '{name or ''}'; the names are: {names}")
-    arches = {each.config: _read_json(archive, each.config).get("architecture") for each in named}
-    suited = {each.config: each for each in named if arches[each.config] == arch}
+        raise ImageError(f"there is no image '{name}', only {_choices(manifests)}")
+    platform = f"linux/{arch}"
+    suited = [each for each in named if _platform(archive, each) == platform]
     if not suited:
-        found = ", ".join(sorted(set(map(str, arches.values()))))
-        raise ImageError(f"the image is for {found}, and the daemon for {arch}: give --binary")
-    if len(suited) > 1:
-        raise ImageError(f"there are several images, so give --image; the names are: {names}")
-    return suited.popitem()[1]
+        found = ", ".join(sorted({_platform(archive, each) for each in named}))
+        raise ImageError(f"the image is for {found}, and the daemon for {platform}: give --binary")
+
+    whole = [each for each in suited if _is_whole(archive, each)] or suited
+    plainest = min(whole, key=lambda each: each.variant)
+
+    def is_variant(other: Manifest) -> bool:
+        is_namesake = bool(other.names & plainest.names) or other.names == plainest.names
+        return is_namesake and other.variant != plainest.variant
+
+    if not all(each is plainest or is_variant(each) for each in whole):
+        raise ImageError(f"there are several images, so give --image with one: {_choices(whole)}")
+    return plainest
 
 
 def _apply(archive: Image, layer: str, digest: str, root: Image) -> None:
@@ -126,16 +180,16 @@ def _apply(archive: Image, layer: str, digest: str, root: Image) -> None:
     file = _file(archive, layer)
     with file.open("rb") as stored:
         magic = stored.read(8)
+    program = next((name for start, name in DECOMPRESSORS.items() if magic.startswith(start)), None)
     with tempfile.NamedTemporaryFile(dir=root.root.parent) as plain:
-        for prefix, program in DECOMPRESSORS.items():
-            if magic.startswith(prefix):
-                subprocess.run([program, "-dcf", file], stdout=plain, check=True)
-                file = Path(plain.name)
+        run([program, "-dcf", file] if program else ["cat", file], plain)
         algorithm, _, expected = digest.partition(":")
-        with file.open("rb") as content:
+        with open(plain.name, "rb") as content:
             if hashlib.file_digest(content, algorithm).hexdigest() != expected:
                 raise ImageError(f"the layer {layer} is damaged: it does not match its digest")
-        root.apply_layer(file)
+            # Container runtimes accept a tar that lacks its ending, even one of zero bytes.
+            plain.truncate(content.tell() + tarfile.RECORDSIZE)
+        root.apply_layer(Path(plain.name))
 
 
 def _settings(config: dict[str, Any]) -> Settings:

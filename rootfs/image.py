@@ -1,16 +1,20 @@
 """A root filesystem in a directory, seen as its own processes will see it."""
 
+import errno
 import os
 import shutil
 import stat
+import subprocess
 import tarfile
 import tempfile
 from pathlib import Path
+from typing import IO
 
 MAX_LINKS = 40
 WHITEOUT = ".wh."
 OPAQUE_WHITEOUT = ".wh..wh..opq"
 XATTR_HEADER = "SCHILY.xattr."
+XATTR_NAMESPACES = ("security.", "system.", "trusted.", "user.")
 NODE_TYPES = {
     tarfile.CHRTYPE: stat.S_IFCHR,
     tarfile.BLKTYPE: stat.S_IFBLK,
@@ -22,6 +26,14 @@ class ImageError(Exception):
     pass
 
 
+def run(command: list[str | Path], output: IO[bytes] | None = None) -> None:
+    """Runs one of the machine's programs. If it fails, what it printed is the error."""
+    path = {"PATH": os.environ.get("PATH", os.defpath) + ":/usr/sbin:/sbin"}
+    result = subprocess.run(command, stdout=output, stderr=subprocess.PIPE, env=os.environ | path)
+    if result.returncode != 0:
+        raise ImageError(f"{command[0]} failed: {result.stderr.decode(errors='replace').strip()}")
+
+
 class Image:
     """Paths are the image's own. Its links resolve inside it, and nothing is written needlessly.
 
@@ -31,6 +43,7 @@ class Image:
     def __init__(self, root: Path) -> None:
         self.root = root.resolve()
         self.changes: list[str] = []
+        self.lost_attributes: set[str] = set()
 
     def locate(self, path: str, follow: bool = True) -> Path:
         """The machine's name for a path, with no link in it but, unless followed, the last part."""
@@ -74,7 +87,7 @@ class Image:
         ):
             return
         self._replace(file, content, mode, (0, 0))
-        self.changes.append(path)
+        self.changes.append(f"wrote {path}")
 
     def append_line(self, path: str, line: str) -> None:
         """Extends the file that the path leads to, which keeps its owner and mode."""
@@ -87,7 +100,7 @@ class Image:
             status = file.stat()
             mode, owner = stat.S_IMODE(status.st_mode), (status.st_uid, status.st_gid)
         self._replace(file, old + os.fsencode(line) + b"\n", mode, owner)
-        self.changes.append(path)
+        self.changes.append(f"wrote {path}")
 
     def link(self, path: str, target: str) -> None:
         link = self.locate(path, follow=False)
@@ -96,7 +109,7 @@ class Image:
         link.parent.mkdir(parents=True, exist_ok=True)
         link.unlink(missing_ok=True)
         link.symlink_to(target)
-        self.changes.append(path)
+        self.changes.append(f"wrote {path}")
 
     def make_directory(self, path: str, mode: int = 0o755, owner: tuple[int, int] = (0, 0)) -> None:
         """One that exists is left as it is."""
@@ -106,7 +119,12 @@ class Image:
         directory.mkdir(parents=True)
         os.chown(directory, *owner)
         directory.chmod(mode)
-        self.changes.append(path)
+        self.changes.append(f"wrote {path}")
+
+    def remove(self, path: str) -> None:
+        if self.exists(path, follow=False):
+            self._remove(self.locate(path, follow=False))
+            self.changes.append(f"removed {path}")
 
     def unpack(self, archive: Path) -> None:
         """Unlike tar, resolves the archive's links inside the image."""
@@ -150,7 +168,7 @@ class Image:
         # Each is found afresh: a later entry may have put a link in its path.
         for member in members:
             if member.isdir() and _is_directory(file := self.locate(member.name, follow)):
-                _set_attributes(file, member)
+                self._set_attributes(file, member)
 
     def _create(self, file: Path, member: tarfile.TarInfo, tar: tarfile.TarFile) -> None:
         if member.isdir():
@@ -166,7 +184,18 @@ class Image:
         elif content := tar.extractfile(member):
             with file.open("xb") as copy:
                 shutil.copyfileobj(content, copy)
-        _set_attributes(file, member)
+        self._set_attributes(file, member)
+
+    def _set_attributes(self, file: Path, member: tarfile.TarInfo) -> None:
+        # The owner first, since changing it clears set-id bits and capabilities.
+        os.chown(file, member.uid, member.gid, follow_symlinks=False)
+        if not member.issym():
+            file.chmod(member.mode)
+        for header, value in member.pax_headers.items():
+            name = header.removeprefix(XATTR_HEADER)
+            if name != header and not _set_xattr(file, name, value):
+                self.lost_attributes.add(name)
+        os.utime(file, (member.mtime, member.mtime), follow_symlinks=False)
 
     def _remove(self, file: Path) -> None:
         if file == self.root:
@@ -192,13 +221,17 @@ def _is_directory(file: Path) -> bool:
     return not file.is_symlink() and file.is_dir()
 
 
-def _set_attributes(file: Path, member: tarfile.TarInfo) -> None:
-    # The owner first, since changing it clears set-id bits and capabilities.
-    os.chown(file, member.uid, member.gid, follow_symlinks=False)
-    if not member.issym():
-        file.chmod(member.mode)
-    for header, value in member.pax_headers.items():
-        if header.startswith(XATTR_HEADER):
-            raw = value.encode(errors="surrogateescape")
-            os.setxattr(file, header.removeprefix(XATTR_HEADER), raw, follow_symlinks=False)
-    os.utime(file, (member.mtime, member.mtime), follow_symlinks=False)
+def _set_xattr(file: Path, name: str, value: str) -> bool:
+    """False if the file cannot have such an attribute, as with those of macOS."""
+    if not name.startswith(XATTR_NAMESPACES):  # fakeroot would take any name.
+        return False
+    try:
+        os.setxattr(file, name, value.encode(errors="surrogateescape"), follow_symlinks=False)
+    except OSError as error:
+        # Links and devices have no user attributes.
+        if error.errno == errno.ENOTSUP or (
+            error.errno == errno.EPERM and name.startswith("user.")
+        ):
+            return False
+        raise
+    return True

@@ -1,7 +1,8 @@
 # make rootfs: build/rootfs/{busybox,debian}.ext4, for this machine's architecture. The other
 # images here are for tests.
 
-BAKE := rootfs/bake rootfs/image.py rootfs/container_image.py rootfs/envd.service rootfs/envd.openrc
+BAKE := $(addprefix rootfs/,bake container_image.py image.py image_output.py progress.py \
+	envd.openrc envd.service)
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,fakeroot)
 
 .PHONY: rootfs

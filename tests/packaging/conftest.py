@@ -28,8 +28,8 @@ def outside(tmp_path):
 def bake(tmp_path):
     (tmp_path / "binary").write_bytes(BINARY)
 
-    def run(*arguments, status=0):
-        command = [paths.REPOSITORY / "rootfs/bake", "--binary", "binary", *arguments]
+    def run(*arguments, status=0, wrapper=()):
+        command = [*wrapper, paths.REPOSITORY / "rootfs/bake", "--binary", "binary", *arguments]
         result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
         assert result.returncode == status, result.stderr
         assert "Traceback" not in result.stderr

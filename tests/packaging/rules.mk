@@ -12,3 +12,8 @@ test-dist: dist build/guest/$(CROSS_DEB_ARCH)/initramfs build/rootfs/busybox-$(C
 	ENVD_TEST_IMAGES=busybox-$(CROSS_DEB_ARCH) ENVD_TEST_PROGRAMS='$(GUEST_UNIT_TESTS)' \
 		scripts/pytest -q tests/guest/test_sdk.py tests/guest/cross_test_unit.py \
 		tests/sdk/slow_test_clone.py $(PYTEST_FLAGS)
+
+.PHONY: test-tools
+test-tools: guest build/rootfs/openrc-$(DEB_ARCH).tar
+	scripts/setup-clients python
+	scripts/pytest -q tests/packaging/slow_test_*.py $(PYTEST_FLAGS)

@@ -1,13 +1,17 @@
 """rootfs/bake, on directories and tars that the tests make."""
 
 import os
+import pty
+import re
 import shlex
+import signal
 import stat
 import subprocess
 import tarfile
 
 import pytest
 
+from support import paths
 from support.images import BINARY, populate, survey, write_tar
 
 SYSTEMS = {
@@ -22,6 +26,7 @@ SYSTEMS = {
         "/etc/init.d/envd",
     ),
     "no init": ({"lib/systemd/systemd": ""}, "sbin/init", "/usr/bin/envd"),
+    "openrc with no init": ({"sbin/openrc-run": ""}, "sbin/init", "/usr/bin/envd"),
 }
 
 
@@ -39,6 +44,26 @@ def test_the_daemon_is_enabled_and_a_second_run_changes_nothing(bake, root, syst
     before = survey(root)
     assert "already baked" in bake(root)
     assert survey(root) == before
+
+
+@pytest.mark.parametrize(
+    ("setting", "added"),
+    [
+        ('#rc_cgroup_mode="hybrid"\n', 'rc_cgroup_mode="unified"\n'),
+        (" rc_cgroup_mode=legacy\n", ""),
+    ],
+)
+def test_openrc_gets_cgroup_v2_unless_the_image_has_chosen(bake, root, setting, added):
+    populate(root, SYSTEMS["openrc"][0] | {"etc/rc.conf": setting})
+    bake(root)
+    assert (root / "etc/rc.conf").read_text() == setting + added
+
+
+def test_the_marks_of_a_container_are_removed(bake, root):
+    marks = [".dockerenv", ".dockerinit", "run/.containerenv", "run/systemd/container"]
+    populate(root, dict.fromkeys(marks, ""))
+    assert "removed /.dockerenv" in bake(root)
+    assert [mark for mark in marks if (root / mark).exists()] == []
 
 
 def test_an_unknown_init_is_left_alone(bake, root):
@@ -146,8 +171,88 @@ def test_an_ext4_disk(bake, root, tmp_path):
 
 def test_a_failure_keeps_the_old_disk(bake, root, tmp_path):
     populate(tmp_path, {"disk": "old", "root/large": "x" * (4 << 20)})
-    assert "mke2fs" in bake(root, "--ext4", "disk", "--size", "1M", status=1)
+    output = bake(root, "--ext4", "disk", "--size", "1M", status=1)
+    assert "give a larger --size" in output
+    assert "baked" not in output
     assert (tmp_path / "disk").read_text() == "old"
+
+
+@pytest.mark.parametrize("options", [[], ["--size=64M"]])
+def test_many_small_files_leave_inodes_to_spare(bake, root, tmp_path, options):
+    for package in range(300):
+        (root / f"node_modules/{package}").mkdir(parents=True)
+        for file in range(100):
+            (root / f"node_modules/{package}/{file}.js").touch()
+
+    bake(root, "--ext4", "disk", *options)
+
+    subprocess.run(["/sbin/e2fsck", "-fn", tmp_path / "disk"], check=True)
+    figures = subprocess.check_output(["/sbin/dumpe2fs", "-h", tmp_path / "disk"], text=True)
+    assert int(re.search(r"Free inodes: +(\d+)", figures)[1]) > (8000 if options else 30_000)
+
+
+@pytest.mark.parametrize("wrapper", [[], ["fakeroot"]])
+def test_an_attribute_that_linux_cannot_hold_is_left_out(bake, tmp_path, wrapper):
+    apple, note = {"SCHILY.xattr.com.apple.provenance": "1"}, {"SCHILY.xattr.user.note": "kept"}
+    tar = write_tar(
+        tmp_path / "in.tar",
+        {"name": "a", "pax_headers": apple | note},
+        {"name": "b", "pax_headers": apple},
+        {"name": "link", "type": tarfile.SYMTYPE, "linkname": "a", "pax_headers": note},
+    )
+    output = bake(tar, "--tar", "out.tar", wrapper=wrapper)
+    assert output.count("warning: the attribute com.apple.provenance") == 1
+    with tarfile.open(tmp_path / "out.tar") as result:
+        assert result.getmember("./a").pax_headers == note
+
+
+@pytest.fixture
+def stalled(tmp_path):
+    """Bake on a terminal, with a tar that waits at a gate. Also gives a reader of the screen."""
+    (tmp_path / "binary").write_bytes(BINARY)
+    (tmp_path / "scratch").mkdir()
+    (tmp_path / "out").mkdir()
+    populate(tmp_path, {"bin/tar": f'#!/bin/sh\nread _ <{tmp_path}/gate\nexec /bin/tar "$@"\n'})
+    (tmp_path / "bin/tar").chmod(0o755)
+    os.mkfifo(tmp_path / "gate")
+    ours, theirs = pty.openpty()
+    with subprocess.Popen(
+        [paths.REPOSITORY / "rootfs/bake", "--binary=binary", "--tar=out/a.tar", "in.tar"],
+        cwd=write_tar(tmp_path / "in.tar", {"name": "bin/bash"}).parent,
+        env={"PATH": f"{tmp_path}/bin:{os.environ['PATH']}", "TMPDIR": tmp_path / "scratch"},
+        stdout=theirs,
+        stderr=theirs,
+    ) as process:
+        os.close(theirs)
+
+        def read_until(text):
+            screen = b""
+            while text not in screen:
+                screen += os.read(ours, 4096)
+            return screen
+
+        yield process, read_until
+        process.terminate()
+    os.close(ours)
+
+
+def test_a_terminal_shows_progress_and_then_the_result(stalled, tmp_path):
+    process, read_until = stalled
+    screen = read_until(b"writing out/a.tar: 1 s")
+    assert b"unpacking in.tar" in screen
+    assert b"baked" not in screen
+    (tmp_path / "gate").write_text("\n")
+    assert read_until(b"envd is init\r\n").endswith(b"baked: envd is init\r\n")
+    assert process.wait() == 0
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_an_interruption_leaves_nothing_behind(stalled, tmp_path, number):
+    process, _ = stalled
+    with open(tmp_path / "gate", "w"):
+        process.send_signal(number)
+        assert process.wait() == -number
+    assert [*(tmp_path / "scratch").iterdir(), *(tmp_path / "out").iterdir()] == []
 
 
 @pytest.mark.parametrize(
@@ -157,7 +262,9 @@ def test_a_failure_keeps_the_old_disk(bake, root, tmp_path):
         (["binary"], 2, "give --tar or --ext4"),
         (["binary", "--tar", "out.tar"], 1, "cannot read the tar"),
         (["root", "--ext4", "root/disk"], 2, "cannot be inside"),
-        (["root", "--ext4", "disk", "--size", "512"], 2, "needs a number and a unit"),
+        (["root", "--ext4", "missing/disk"], 2, "cannot write missing/disk"),
+        (["root", "--tar", "."], 2, "cannot write ."),
+        (["root", "--ext4", "disk", "--size", "512"], 2, "--size: needs a number and a unit"),
         (["root", "--binary", "missing"], 2, "run make"),
         (["root", "--binary", "/etc/passwd"], 2, "/etc/passwd is not a Linux program"),
         (["root", "--start", " "], 2, "--start needs a command"),

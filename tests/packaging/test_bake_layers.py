@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import shlex
 import subprocess
 import tarfile
@@ -107,6 +108,42 @@ def test_the_images_settings_become_flags(layout, baked):
     assert (result / "app").is_dir()
 
 
+@pytest.mark.parametrize(
+    ("user", "owner"),
+    [
+        ("app", (100, 101)),
+        ("100", (100, 101)),
+        ("app:staff", (100, 50)),
+        ("7:8", (7, 8)),
+        ("7", (7, 0)),
+        ("user", (1000, 1000)),
+        ("", (0, 0)),
+        ("missing", (0, 0)),
+    ],
+)
+def test_a_missing_working_directory_is_made_as_the_users(layout, baked, user, owner):
+    accounts = [
+        file("etc/passwd", "app:x:100:101::/:/bin/sh\n"),
+        file("etc/group", "staff:x:50:\n"),
+    ]
+    layout(accounts, settings=["--config.workingdir=/app", f"--config.user={user}"])
+    status = (baked("oci") / "app").stat()
+    assert (status.st_uid, status.st_gid) == owner
+
+
+def test_a_working_directory_that_exists_keeps_its_owner(layout, baked):
+    layout([{"name": "app", **DIRECTORY}], settings=["--config.workingdir=/app", "--config.user=7"])
+    assert (baked("oci") / "app").stat().st_uid == 0
+
+
+def test_a_layer_may_be_empty_or_lack_its_padding(baked, tmp_path):
+    (tmp_path / "empty").touch()
+    (tmp_path / "note").write_text("kept")
+    image = write_layout(f"{tmp_path}/oci:latest", [tmp_path / "empty"], "--architecture=amd64")
+    umoci("insert", "--image", image, tmp_path / "note", "/note")  # This ends at the last byte.
+    assert (baked("oci") / "note").read_text() == "kept"
+
+
 HOSTILE = {
     "a whiteout through a link": lambda out: ([link("l", out)], [file("l/.wh.envd")]),
     "an opaque link": lambda out: ([link("l", out)], [file("l/.wh..wh..opq")]),
@@ -167,17 +204,20 @@ def test_one_of_several_images_is_chosen_by_name(layout, bake, baked):
     layout([], tag="arm", settings=["--architecture=arm64"])
 
     assert "give --tar or --ext4" in bake("oci", status=2)
-    assert "give --image; the names are: one, two, arm" in bake("oci", "--tar", "x.tar", status=1)
+    assert re.search(r"give --image.*: one .*, two \S+$", bake("oci", "--tar", "x.tar", status=1))
     assert "no image 'x'" in bake("oci", "--image=x", "--tar", "x.tar", status=1)
-    assert "for arm64, and the daemon" in bake("oci", "--image=arm", "--tar", "x.tar", status=1)
+    assert "linux/arm64, and the daemon" in bake("oci", "--image=arm", "--tar", "x.tar", status=1)
     assert (baked("oci", "--image=two") / "which").read_text() == "two"
 
 
-def test_an_index_of_platforms_gives_the_daemons(layout, baked, tmp_path):
-    layout([file("which", "arm64")], tag="a", settings=["--architecture=arm64"])
-    layout([file("which", "amd64")], tag="b")
+def test_one_of_several_nameless_images_is_chosen_by_its_id(layout, bake, baked, tmp_path):
+    layout([file("which", "one")], tag="one")
+    layout([file("which", "two")], tag="two")
     index = json.loads((tmp_path / "oci/index.json").read_text())
-    index["manifests"] += [{"digest": "sha256:not-copied"}, {"digest": "sha256:nested"}]
-    (tmp_path / "oci/blobs/sha256/nested").write_text(json.dumps(index))
-    (tmp_path / "oci/index.json").write_text('{"manifests": [{"digest": "sha256:nested"}]}')
-    assert (baked("oci") / "which").read_text() == "amd64"
+    for descriptor in index["manifests"]:
+        del descriptor["annotations"]
+    (tmp_path / "oci/index.json").write_text(json.dumps(index))
+
+    ids = re.findall(r"\b[0-9a-f]{12}\b", bake("oci", "--tar", "x.tar", status=1))
+
+    assert [(baked("oci", "--image", each) / "which").read_text() for each in ids] == ["one", "two"]
