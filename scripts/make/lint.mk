@@ -5,7 +5,7 @@ LINTED := $(sort $(shell find $(or $(FILES),$(wildcard .ci envd rootfs scripts t
 	-name __pycache__ -prune -o -type f -print))
 scripts_in = $(shell awk 'FNR == 1 && /^#!.*$1/ { print FILENAME } { nextfile }' $(LINTED) /dev/null)
 C_FILES = $(filter %.c %.h,$(LINTED))
-SHELL_FILES = $(call scripts_in,(sh|openrc-run)$$)
+SHELL_FILES = $(sort $(filter %.sh,$(LINTED)) $(call scripts_in,(sh|openrc-run)$$))
 PYTHON_FILES = $(sort $(filter %.py,$(LINTED)) $(call scripts_in,python))
 TYPED_FILES = $(filter-out tests/%,$(PYTHON_FILES))
 JAVASCRIPT_FILES = $(filter %.js %.mjs,$(LINTED))
