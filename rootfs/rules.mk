@@ -2,7 +2,7 @@
 # images here are for tests.
 
 BAKE := $(addprefix rootfs/,bake container_image.py image.py image_output.py progress.py \
-	envd.openrc envd.service)
+	00-envd-path.sh envd.openrc envd.service)
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,fakeroot)
 
 .PHONY: rootfs

@@ -5,7 +5,7 @@ ARCHES := amd64 arm64
 VERSION := $(shell sed -n 's/^#define ENVD_VERSION "\(.*\)"/\1/p' envd/base/version.h)
 SOURCE_DATE_EPOCH ?= $(or $(shell git log -1 --format=%ct 2>/dev/null),0)
 
-INSTALLED := build/licences docs/envd.8 rootfs/envd.service scripts/install
+INSTALLED := build/licences docs/envd.8 rootfs/00-envd-path.sh rootfs/envd.service scripts/install
 PACKAGES := $(foreach arch,$(ARCHES),build/dist/envd-$(arch) \
 	build/dist/envd-$(VERSION)-$(arch).tar.gz build/dist/envd_$(VERSION)_$(arch).deb)
 

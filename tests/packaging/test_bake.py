@@ -39,6 +39,7 @@ def test_the_daemon_is_enabled_and_a_second_run_changes_nothing(bake, root, syst
     assert os.readlink(root / link) == target
     assert (root / target.lstrip("/")).stat().st_size > 0
     assert (root / "usr/bin/envd").read_bytes() == BINARY
+    assert "PATH=" in (root / "etc/profile.d/00-envd-path.sh").read_text()
     assert stat.S_IMODE((root / "usr/bin/envd").stat().st_mode) == 0o755
 
     before = survey(root)
