@@ -42,13 +42,17 @@ class Setup:
 
 
 class Container:
-    def __init__(self, runtime, setup):
+    def __init__(self, runtime, setup, adjust=None):
+        """adjust(configuration, root) may change the configuration and the root's files."""
         self._scratch = tempfile.TemporaryDirectory(prefix="envd-container-", dir=paths.SCRATCH)
         self._bundle = Path(self._scratch.name)
         self._name = self._bundle.name
         self._runtime = [*COMMANDS[runtime], "--root", self._bundle / "state"]
         _write_root(self._bundle / "root", setup)
-        (self._bundle / "config.json").write_text(json.dumps(_configuration(setup)))
+        configuration = _configuration(setup)
+        if adjust:
+            adjust(configuration, self._bundle / "root")
+        (self._bundle / "config.json").write_text(json.dumps(configuration))
         # gVisor needs a pipe here, and cat empties it.
         with open(self._bundle / "output", "wb") as output:
             self._cat = subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=output)
