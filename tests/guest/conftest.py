@@ -6,7 +6,6 @@ import os
 import pytest
 
 from guest.machine import Guest, Setup
-from guest.orchestrator import Orchestrator
 from sdk.conftest import (  # noqa: F401 (pytest finds hooks and fixtures by name)
     e2b,
     pytest_generate_tests,
@@ -15,6 +14,7 @@ from sdk.conftest import (  # noqa: F401 (pytest finds hooks and fixtures by nam
     sbx,
 )
 from support import paths
+from support.control_plane import ControlPlane
 from support.network import Network
 
 
@@ -72,7 +72,7 @@ def boot_guest(machine):
 
 
 @pytest.fixture
-def control_plane(guest, fresh_snapshot, image):
-    """Puts a guest behind the SDK of any test that takes sbx."""
-    with contextlib.closing(Orchestrator(guest, fresh_snapshot(image))) as orchestrator:
-        yield orchestrator
+def control_plane(guest):
+    """Puts the guest behind the SDK of any test that takes sbx. tests/local has the life cycle."""
+    with contextlib.closing(ControlPlane(guest.client)) as stand_in:
+        yield stand_in

@@ -1,13 +1,12 @@
 """A virtual machine that boots a baked image. It can reach nothing outside itself."""
 
 import datetime
-import shlex
 import subprocess
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rootfs import qemu
+from rootfs.envd_boot import qemu
 
 from support import paths
 from support.client import DEFAULT_PORT, Client
@@ -81,8 +80,7 @@ class Guest:
         _copy(snapshot.directory / "disk", self.disk)
         self._setup = snapshot.setup
         self.client.token = snapshot.token
-        self._start("-incoming", f"exec:cat {shlex.quote(str(snapshot.directory / 'memory'))}")
-        wait_until(lambda: self.qmp("query-status")["status"] == "paused", "the memory to load")
+        self._start(snapshot.directory / "memory")
         self.resume()
         self.wait_until_serving()
         return self
@@ -91,23 +89,18 @@ class Guest:
         self.qmp("stop")
 
     def resume(self):
-        self.qmp("cont")
+        self._qemu.resume()
 
     def snapshot(self):
         """Saves memory and disk, and leaves the guest paused. It lasts until close()."""
         directory = Path(tempfile.mkdtemp(dir=self._directory))
-        self.pause()
-        self.qmp("migrate-set-parameters", **{"max-bandwidth": 2**40})
-        self.qmp("migrate", uri=f"exec:cat >{shlex.quote(str(directory / 'memory'))}")
-        wait_until(lambda: self.qmp("query-migrate")["status"] == "completed", "the snapshot", 60)
+        self._qemu.save(directory / "memory")
         _copy(self.disk, directory / "disk")
         return Snapshot(self._setup, directory, self.client.token)
 
     def forward(self, port):
         """Makes a port of this network's loopback lead to the same port of the guest's eth0."""
-        line = f"hostfwd_add {qemu.forwarding_rule(port, port)}"
-        refusal = self.qmp("human-monitor-command", **{"command-line": line})
-        assert not refusal, refusal
+        self._qemu.forward(port, port)
         self._ports.append(port)
 
     def sh(self, command, **options):
@@ -145,7 +138,7 @@ class Guest:
         except OSError:
             return False
 
-    def _start(self, *extra):
+    def _start(self, memory=None):
         setup = self._setup
         flags = " ".join(setup.daemon_flags)
         # Where envd is init, its flags are the kernel's last arguments, and it must remount /.
@@ -154,6 +147,7 @@ class Guest:
             files, kernel_arguments = {"/etc/default/envd": f'ENVD_FLAGS="{flags}"\n', **files}, ""
         machine = qemu.Machine(
             self.disk,
+            qemu.best_accelerator(setup.arch),
             ports={port: port for port in self._ports},
             files=files,
             kernel_arguments=kernel_arguments,
@@ -162,8 +156,8 @@ class Guest:
             memory_mib=setup.memory_mib,
             pluggable_mib=setup.pluggable_mib,
         )
-        command = [*machine.command(self._directory), *extra]
-        self._qemu = qemu.Qemu(command, self._directory / "console")
+        command = machine.command() if memory else machine.boot_command(self._directory)
+        self._qemu = qemu.Qemu(command, self._directory / "console", memory)
 
 
 def now():

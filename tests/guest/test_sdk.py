@@ -1,8 +1,7 @@
-"""The real SDK, driving a real guest."""
+"""The real SDK, driving a real guest. tests/local has the life cycle."""
 
 import contextlib
 import http.client
-import time
 import urllib.request
 
 import pytest
@@ -62,51 +61,6 @@ def test_files_with_metadata_and_a_watch(sbx):
     assert (info.owner, info.size, info.metadata) == ("user", 7, {"author": "agent"})
 
 
-class Workload:
-    """A process that waits for input, a polling watcher and a forwarded port."""
-
-    def __init__(self, sbx):
-        self.watcher = sbx.files.watch_dir("/home/user")
-        self.server = serve_on_loopback(sbx)
-        self.reader = sbx.commands.run(
-            "read line; echo $line >reply; echo $line", background=True, stdin=True
-        )
-        assert fetch_through_eth0() == b"hello from loopback"
-
-    def check(self, sbx, word):
-        assert {each.pid for each in sbx.commands.list()} == {self.server.pid, self.reader.pid}
-        reader = sbx.commands.connect(self.reader.pid)
-        sbx.commands.send_stdin(self.reader.pid, f"{word}\n")
-        assert reader.wait().stdout == f"{word}\n"
-        assert wait_for_event(self.watcher, "reply") == "CREATE"
-        assert fetch_through_eth0() == b"hello from loopback"
-
-        before = time.time()
-        guest_time = int(sbx.commands.run("date +%s").stdout)
-        assert before - 2 <= guest_time <= time.time() + 1
-
-
-def test_work_survives_a_pause(sbx, e2b):
-    workload = Workload(sbx)
-
-    sbx.pause()
-    assert not sbx.is_running()
-    resumed = e2b.Sandbox.connect(sbx.sandbox_id)
-
-    assert resumed.is_running()
-    workload.check(resumed, "resumed")
-
-
-def test_a_snapshot_restores_work_as_it_was(sbx, e2b):
-    workload = Workload(sbx)
-    snapshot = sbx.create_snapshot()
-    workload.check(sbx, "original")
-
-    assert sbx.kill()
-    assert not sbx.is_running()
-    with pytest.raises(e2b.NotFoundException):
-        e2b.Sandbox.connect(sbx.sandbox_id)
-
-    copy = e2b.Sandbox.create(snapshot.snapshot_id)
-    assert not copy.files.exists("reply")
-    workload.check(copy, "copy")
+def test_a_server_on_loopback_is_reached_through_eth0(sbx):
+    serve_on_loopback(sbx)
+    assert fetch_through_eth0() == b"hello from loopback"

@@ -1,19 +1,21 @@
-"""A stand-in for the proxies that carry a getHost name to the guest's address."""
+"""The proxy of rootfs/boot, carrying a getHost name to a daemon in namespaces."""
 
+import asyncio
 import contextlib
+import functools
 import http.client
 import re
 import socket
-import socketserver
 import threading
-import time
 from dataclasses import dataclass
 
-from rootfs.control_plane import DOMAIN
+from rootfs.envd_boot import proxy
 
-# As the node's proxy does. It allows a second in all; a busy test machine gets longer.
-REDIAL_PAUSES = [0.1, 0.2, 0.3] + [0.4] * 25
-BAD_GATEWAY = b"HTTP/1.1 502 Bad Gateway\r\nContent-Length: 0\r\n\r\n"
+from support.control_plane import DOMAIN
+from support.network import Peer
+
+# E2B's proxy dials again for a second in all; a busy test machine gets longer.
+REDIALS = 100
 
 
 @dataclass
@@ -28,49 +30,37 @@ class Proxy:
         return connection.getresponse(), duplicate
 
 
+@dataclass
+class _Port:
+    peer: Peer
+    number: int
+    may_upgrade = True
+
+    async def connect(self):
+        for _ in range(REDIALS):
+            with contextlib.suppress(ConnectionRefusedError):
+                return self.peer.connect(self.number)
+            await asyncio.sleep(0.1)
+        raise proxy.RequestError(502, "the port is not open")
+
+
 @contextlib.contextmanager
 def serve(peer, sandbox_id):
     """Listens on the test's loopback, and dials from the host's side of the veth pair."""
-    host_line = re.compile(rf"^Host: (\d+)-{sandbox_id}\.{DOMAIN}\r$", re.MULTILINE | re.IGNORECASE)
+    listener, done = socket.create_server(("127.0.0.1", 0)), threading.Event()
 
-    def handle(client, *_):
-        head = _read_head(client)
-        match = host_line.search(head.decode())
-        guest = match and _dial(peer, int(match[1]))
-        if not guest:
-            client.sendall(BAD_GATEWAY)
-            return
-        with guest:
-            guest.sendall(head)
-            threading.Thread(target=_copy, args=[client, guest], daemon=True).start()
-            _copy(guest, client)
+    async def route(request):
+        name = re.fullmatch(rf"(\d+)-{sandbox_id}\.{DOMAIN}", request.headers["host"])
+        return _Port(peer, int(name[1]))
 
-    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), handle) as server:
-        server.daemon_threads = True
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        try:
-            yield Proxy(server.server_address[1])
-        finally:
-            server.shutdown()
+    async def run():
+        async with await proxy.start(listener, functools.partial(proxy.serve_http, route)):
+            await asyncio.to_thread(done.wait)
 
-
-def _read_head(client):
-    head = b""
-    while b"\r\n\r\n" not in head and (piece := client.recv(4096)):
-        head += piece
-    return head
-
-
-def _dial(peer, port):
-    for pause in REDIAL_PAUSES:
-        with contextlib.suppress(ConnectionRefusedError):
-            return peer.connect(port)
-        time.sleep(pause)
-    return None
-
-
-def _copy(source, destination):
-    with contextlib.suppress(OSError):
-        while piece := source.recv(65536):
-            destination.sendall(piece)
-        destination.shutdown(socket.SHUT_WR)
+    thread = threading.Thread(target=asyncio.run, args=[run()])
+    thread.start()
+    try:
+        yield Proxy(listener.getsockname()[1])
+    finally:
+        done.set()
+        thread.join()

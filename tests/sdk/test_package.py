@@ -1,7 +1,7 @@
 """The main job again, with the daemon as dpkg installs it from the .deb."""
 
 import pytest
-from rootfs.qemu import NATIVE
+from rootfs.envd_boot.qemu import NATIVE
 
 from sdk.test_build_a_project import test_build_run_and_download  # noqa: F401
 from support import paths

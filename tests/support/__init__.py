@@ -4,5 +4,5 @@ import sys
 
 from . import paths
 
-# The guest and the control plane are those of rootfs/boot.
+# The guest and the proxy are those of rootfs/boot.
 sys.path.append(str(paths.REPOSITORY))

@@ -4,7 +4,6 @@ Namespaces belong to threads, so each step inside the sandbox runs on a short-li
 joins them. A process started there is still our own child, to signal and wait for as usual.
 """
 
-import contextlib
 import os
 import shutil
 import socket
@@ -33,14 +32,13 @@ _INIT = "mount -n -t proc proc /proc && echo ready && exec env --ignore-signal=C
 
 
 class Sandbox:
-    """A new sandbox on the given Network, or with None on the machine's, which it cannot alter."""
+    """A new sandbox on the given Network."""
 
     def __init__(self, network):
         self._scratch = Path(tempfile.mkdtemp(prefix="envd-sandbox-", dir=paths.SCRATCH))
         self._children = []
-        self._owns_network = network is not None
         try:
-            with network.entered() if network else contextlib.nullcontext():
+            with network.entered():
                 self._init = linux.in_own_thread(self._create)
         except BaseException:
             shutil.rmtree(self._scratch)
@@ -61,12 +59,12 @@ class Sandbox:
         with init.stdout:
             if init.stdout.readline() != b"ready\n":
                 raise RuntimeError("the sandbox's first process could not mount /proc")
-        throwaway_root.protect_proc(self._owns_network)
+        throwaway_root.protect_proc()
         return init
 
     def __getstate__(self):
         """A copy in an SDK's process can use the sandbox, but does not own it."""
-        return {"pid": self.pid, "_children": [], "_owns_network": self._owns_network}
+        return {"pid": self.pid, "_children": []}
 
     def call(self, function, *arguments, **options):
         """Calls a Python function with the sandbox as its root. It cannot import anything new."""
@@ -76,8 +74,6 @@ class Sandbox:
             os.umask(0o022)
             for capability in _WITHHELD:
                 linux.drop_capability(capability)
-            if not self._owns_network:
-                linux.drop_capability(linux.CAP_NET_ADMIN)
             return function(*arguments, **options)
 
         return linux.in_own_thread(inside)

@@ -78,13 +78,12 @@ def enter(scratch):
     linux.pivot_root(root)
 
 
-def protect_proc(owns_network):
+def protect_proc():
     """Makes the machine-wide settings in /proc read-only."""
     for name in ["sys", "sysrq-trigger", "irq", "bus"]:
         if os.path.exists(f"/proc/{name}"):
             linux.bind(f"/proc/{name}", f"/proc/{name}", writable=False)
-    if owns_network:
-        linux.bind("/proc/sys/net", "/proc/sys/net", writable=True)
+    linux.bind("/proc/sys/net", "/proc/sys/net", writable=True)
 
 
 def _tmpfs(directory, mode):

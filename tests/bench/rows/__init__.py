@@ -1,6 +1,6 @@
 """The rows, under the names that ROWS= takes, in the order in which they run."""
 
-from . import downloads, filesystem, footprint, growth, hosted, ports, processes, uploads
+from . import downloads, filesystem, footprint, growth, hosted, local, ports, processes, uploads
 
 GROUPS = {
     "size": footprint.size,
@@ -26,4 +26,5 @@ GROUPS = {
     "forward": ports.forward,
     "after": footprint.after,
     "growth": growth.growth,
+    "local": local.sandboxes,
 }
