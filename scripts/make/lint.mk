@@ -1,7 +1,7 @@
 # make lint checks every source, and make format rewrites them. FILES='PATH...' narrows either to
 # some files or directories.
 
-LINTED := $(sort $(shell find $(or $(FILES),$(wildcard .ci envd rootfs scripts tests third_party)) \
+LINTED := $(sort $(shell find $(or $(FILES),$(wildcard .ci docs envd rootfs scripts tests third_party)) \
 	-name __pycache__ -prune -o -type f -print))
 scripts_in = $(shell awk 'FNR == 1 && /^#!.*$1/ { print FILENAME } { nextfile }' $(LINTED) /dev/null)
 C_FILES = $(filter %.c %.h,$(LINTED))
@@ -38,7 +38,7 @@ lint-javascript:
 	$(call on,$(JAVASCRIPT_FILES),scripts/lint/run eslint)
 
 lint-manual:
-	$(call on,$(filter %.8,$(LINTED)),mandoc -T lint -W warning)
+	$(call on,$(filter %.1 %.8,$(LINTED)),mandoc -T lint -W warning)
 
 lint-python:
 	$(call on,$(PYTHON_FILES),scripts/lint/run ruff check --quiet)
