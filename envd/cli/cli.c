@@ -76,6 +76,41 @@ cli_has_command(const char *word)
 	return find_command(word) != NULL;
 }
 
+/* The number of letters to insert, delete or replace. The name is a subcommand's. */
+static size_t
+edit_distance(const char *word, const char *name)
+{
+	size_t len = strlen(name), row[16];
+
+	require(len < countof(row));
+	for (size_t j = 0; j <= len; j++)
+		row[j] = j;
+	for (; *word != '\0'; word++) {
+		size_t diagonal = row[0]++;
+
+		for (size_t j = 1; j <= len; j++) {
+			size_t replaced = diagonal + (*word != name[j - 1]);
+
+			diagonal = row[j];
+			row[j] = min_size(replaced, min_size(row[j], row[j - 1]) + 1);
+		}
+	}
+	return row[len];
+}
+
+const char *
+cli_nearest_command(const char *word)
+{
+	/* To whoever types it without the dash, this is a subcommand too. */
+	const char *nearest = "-version";
+
+	for (size_t i = 0; i < countof(commands); i++) {
+		if (edit_distance(word, commands[i].name) < edit_distance(word, nearest))
+			nearest = commands[i].name;
+	}
+	return nearest;
+}
+
 static void
 print_usage(FILE *out, const struct cli_command *first, size_t count)
 {

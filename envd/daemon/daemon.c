@@ -2,6 +2,7 @@
 
 #include <signal.h>
 #include <sys/resource.h>
+#include <sys/signalfd.h>
 
 #include "base/alloc.h"
 #include "base/log.h"
@@ -11,6 +12,7 @@
 #include "daemon/seccomp.h"
 #include "fsutil/write/exit_hold.h"
 #include "host/host.h"
+#include "host/logs/log_export.h"
 #include "host/upgrade/resume.h"
 #include "host/upgrade/upgrade.h"
 #include "ports/ports.h"
@@ -24,29 +26,34 @@
 static void
 on_files_settled(void)
 {
-	restart_state_mark_stopped();
 	exit(0);
 }
 
 static void
-on_terminate(UNUSED uv_signal_t *handle, UNUSED int number)
+on_terminate(struct poller *poller, UNUSED int events)
 {
+	poller_close(poller);
 	exit_holds_await(on_files_settled);
 }
 
+/*
+ * SIGTERM is blocked and never taken, only seen. So one that comes while an upgrade has stopped the
+ * loop is still pending at the exec, and ends the daemon there.
+ */
 static void
 set_up_signals(void)
 {
-	static uv_signal_t terminate;
-	sigset_t none;
+	static struct poller terminate;
+	sigset_t blocked;
 
-	/* An upgrade's exec leaves the old image's mask behind. */
-	sigemptyset(&none);
-	sigprocmask(SIG_SETMASK, &none, NULL);
+	sigemptyset(&blocked);
+	sigaddset(&blocked, SIGTERM);
+	sigprocmask(SIG_SETMASK, &blocked, NULL);
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
-	uv_signal_init(uv_default_loop(), &terminate);
-	uv_signal_start(&terminate, on_terminate, SIGTERM);
+	if (poller_open(&terminate, signalfd(-1, &blocked, SFD_CLOEXEC), on_terminate) != 0)
+		fatal("cannot wait for SIGTERM: %s", strerror(errno));
+	poller_set(&terminate, UV_READABLE);
 }
 
 static void
@@ -84,6 +91,8 @@ confine(const struct options *options)
 void
 daemon_prepare(const struct options *options)
 {
+	if (options->mmds_addr != NULL)
+		log_export_start();
 	options_apply(options);
 	set_up_signals();
 	set_up_cgroups(options);
@@ -136,8 +145,6 @@ start_listening(const struct options *options)
 	if (options->listeners.count == 0)
 		listen_on(address);
 	free(address);
-	if (geteuid() == 0)
-		listen_for_root();
 }
 
 void
@@ -147,17 +154,24 @@ daemon_serve(const struct options *options)
 
 	process_set_timeout_kills_group(options->timeout_kills_group);
 	set_up_limits();
+	run_directory_make();
+	/* First, so that a second daemon ends here, before it has touched the first one's state. */
+	if (!options->resume_handover)
+		start_listening(options);
 	restart_state_start(options->port, options->resume_handover);
-	host_start(options->isnotfc ? NULL : options->mmds_addr);
+	host_start(options->mmds_addr);
 	set_up_upgrade(options);
 	if (ports_start(options->forward_addr, &error) != 0)
 		fatal("%s", error.message);
 	/* Before any worker, since threads inherit the filter. */
 	confine(options);
 	workers_start();
-	if (options->resume_handover)
+	if (options->resume_handover) {
 		resume_from_handover();
-	start_listening(options);
+		start_listening(options);
+	}
+	if (geteuid() == 0)
+		listen_for_root();
 	supervisor_start(options->services.items, options->services.count);
 	uv_run(uv_default_loop(), UV_RUN_DEFAULT);
 }

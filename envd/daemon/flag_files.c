@@ -1,5 +1,6 @@
 #include "daemon/flag_files.h"
 
+#include <ctype.h>
 #include <err.h>
 
 #include "base/arena.h"
@@ -12,12 +13,12 @@
 static struct arena arena;
 
 void
-words_add(struct words *words, char *word)
+words_add(struct words *words, const char *word)
 {
 	if (words->items == NULL)
 		words->items = arena_grow_array(&arena, NULL, 0, sizeof word);
 	words->items = arena_grow_array(&arena, words->items, words->count + 1, sizeof word);
-	words->items[words->count++] = word;
+	words->items[words->count++] = arena_strdup(&arena, word);
 	words->items[words->count] = NULL;
 }
 
@@ -74,7 +75,7 @@ split(const char *path, const char *text, struct words *words, struct error *err
 			continue;
 		const char *start = text;
 		bool is_closed = cut_word(&text, &word);
-		words_add(words, arena_strdup(&arena, buf_text(&word)));
+		words_add(words, buf_text(&word));
 		buf_free(&word);
 		if (!is_closed)
 			return refuse_open_quote(path, start, error);
@@ -123,11 +124,13 @@ flag_file_read(const char *path, struct words *words, struct error *error)
 static int
 assign(const char *path, const char **text, struct error *error)
 {
-	const char *line = *text, *start = line + (strncmp(line, "export ", 7) == 0 ? 7 : 0);
-	size_t name_len = strspn(start, NAME_LETTERS);
+	const char *line = *text, *start = line;
 	struct buf value = {0};
 	bool is_closed = true;
 
+	if (strncmp(line, "export", 6) == 0 && isblank((unsigned char)line[6]))
+		start += 6 + strspn(line + 6, " \t");
+	size_t name_len = strspn(start, NAME_LETTERS);
 	*text = start + name_len + strspn(start + name_len, " \t");
 	if (name_len == 0 || **text != '=') {
 		*text = line + strcspn(line, "\n");

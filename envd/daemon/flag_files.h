@@ -18,7 +18,8 @@ struct words {
 	size_t count;
 };
 
-void words_add(struct words *, char *word);
+/* Adds a copy. */
+void words_add(struct words *, const char *word);
 
 /* Adds the words of a file. */
 int flag_file_read(const char *path, struct words *, struct error *);

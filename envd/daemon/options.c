@@ -3,9 +3,11 @@
 #include "base/address.h"
 #include "base/alloc.h"
 #include "base/utf8.h"
+#include "sandbox/boot.h"
 #include "sandbox/caller.h"
 #include "sandbox/defaults.h"
 #include "sandbox/presets.h"
+#include "sandbox/restart_state.h"
 
 #define DEFAULT_CGROUP_ROOT "/sys/fs/cgroup"
 
@@ -47,7 +49,7 @@ static const struct flag flags[] = {
     {"commit", FLAG_BOOL, AT(commit), NULL, "print the source revision and exit"},
     {"env", FLAG_VARIABLES, AT(variables), NULL, "NAME=VALUE for every command; may be repeated"},
     {"forward-addr", FLAG_TEXT, AT(forward_addr), "169.254.0.21",
-	"the address at which loopback ports are offered; empty for none"},
+	"the IPv4 or IPv6 address at which loopback ports are offered; empty for none"},
     {"help", FLAG_BOOL, AT(help), NULL, "print this text and exit"},
     {"inherit-env", FLAG_BOOL, AT(inherit_env), NULL,
 	"give commands the daemon's environment and directory"},
@@ -58,7 +60,7 @@ static const struct flag flags[] = {
     {"log-level", FLAG_LEVEL, AT(log_level), NULL,
 	"what reaches stderr: debug, info, warn, error or off (default warn, if no collector)"},
     {"mmds-addr", FLAG_TEXT, AT(mmds_addr), "169.254.169.254:80",
-	"HOST:PORT of the metadata service"},
+	"HOST:PORT of the metadata service; empty for none, as with -isnotfc"},
     {"no-cgroups", FLAG_BOOL, AT(no_cgroups), NULL, "run without cgroups"},
     {"no-seccomp", FLAG_BOOL, AT(no_seccomp), NULL, "run without the system-call filter"},
     {"port", FLAG_PORT, AT(port), "49983", "the TCP port to listen on"},
@@ -75,6 +77,13 @@ static const struct flag flags[] = {
     {"version", FLAG_BOOL, AT(version), NULL, "print the version and exit"},
     {"workdir", FLAG_TEXT, AT(workdir), NULL, "the default directory, until /init names one"},
 };
+
+/* From a container, Firecracker's metadata address leads to that of the node's cloud. */
+static const char *
+initial_value(const struct flag *flag)
+{
+	return flag->offset == AT(mmds_addr) && boot_is_container() ? "" : flag->initial;
+}
 
 static bool
 is_one_of(const char *value, const char *words)
@@ -123,14 +132,14 @@ set_flag(struct options *options, const struct flag *flag, const char *value)
 		options->has_log_level = true;
 		return log_parse_level(value, member);
 	case FLAG_COMMANDS:
-		words_add(member, (char *)value);
+		words_add(member, value);
 		return value[0] != '\0' && utf8_is_text(span_of(value));
 	case FLAG_ADDRESSES:
-		words_add(member, (char *)value);
+		words_add(member, value);
 		return address_parse(
 			   &(struct address){0}, value, ADDRESS_TO_LISTEN, &(struct error){0}) == 0;
 	case FLAG_VARIABLES:
-		words_add(member, (char *)value);
+		words_add(member, value);
 		return value[0] != '=' && strchr(value, '=') != NULL;
 	default:
 		*(const char **)member = value;
@@ -211,7 +220,7 @@ parse_both(
 	*options = (struct options){0};
 	for (size_t i = 0; i < countof(flags); i++) {
 		if (flags[i].initial != NULL)
-			set_flag(options, &flags[i], flags[i].initial);
+			set_flag(options, &flags[i], initial_value(&flags[i]));
 	}
 	if (file->count > 0 && parse_words(options, file->items, error) != 0)
 		return error_set(error, error->code, "%s: %s", FLAG_FILE_PATH, error->message);
@@ -219,6 +228,8 @@ parse_both(
 		return -1;
 	if (options->cgroup_root[0] == '\0')
 		options->cgroup_root = DEFAULT_CGROUP_ROOT;
+	if (options->isnotfc || options->mmds_addr[0] == '\0')
+		options->mmds_addr = NULL;
 	return 0;
 }
 
@@ -256,6 +267,41 @@ apply_token(const struct options *options)
 	log_failure(LOG_LEVEL_WARN, "envd", "-token-file", &error);
 }
 
+/* Settings that were put in the environment for the daemon, which does not read them there. */
+static void
+warn_of_variable(const struct options *options, const char *name, const char *value)
+{
+	bool is_for_daemon = strcasestr(name, "ENVD") != NULL ||
+	    is_one_of(name, "FLAGS OPTS OPTIONS DAEMON_OPTS DAEMON_ARGS");
+
+	if (strcmp(name, "ENVD_TOKEN") == 0) {
+		if (options->token_file == NULL)
+			log_message(LOG_LEVEL_WARN, "envd",
+			    "ENVD_TOKEN is for the client alone: the daemon takes -token-file");
+	} else if (is_for_daemon && value[0] == '-' && strcmp(name, "ENVD_FLAGS") != 0) {
+		log_message(LOG_LEVEL_WARN, "envd",
+		    "ignoring the flags in %s: the variable for them is ENVD_FLAGS", name);
+	}
+}
+
+static void
+apply_environment(const struct options *options)
+{
+	for (char **entry = environ; *entry != NULL; entry++) {
+		struct span value = span_of(*entry), cut = span_cut(&value, '=');
+		char *name = xstrndup(cut.data, cut.len);
+
+		warn_of_variable(options, name, value.len > 0 ? value.data : "");
+		if (strcmp(name, "PATH") == 0)
+			presets_warn_if_unexpanded(*entry);
+		/* These hold the daemon's secrets, or lead to them. */
+		if (options->inherit_env &&
+		    !is_one_of(name, "ENVD_TOKEN ENVD_FLAGS " RESTART_STATE_VARIABLE))
+			presets_add_variable(*entry);
+		free(name);
+	}
+}
+
 void
 options_apply(const struct options *options)
 {
@@ -267,14 +313,17 @@ options_apply(const struct options *options)
 		    LOG_LEVEL_WARN, "envd", "ignoring the argument '%s'", options->strays.items[i]);
 
 	apply_token(options);
+	apply_environment(options);
 	if (options->inherit_env) {
 		char *directory = getcwd(NULL, 0);
 
 		defaults_set_workdir(directory);
 		free(directory);
-		presets_add_variables(environ);
 	}
-	presets_add_variables(options->variables.items);
+	for (size_t i = 0; i < options->variables.count; i++) {
+		presets_warn_if_unexpanded(options->variables.items[i]);
+		presets_add_variable(options->variables.items[i]);
+	}
 	defaults_set_workdir(options->workdir);
 	caller_set_default_user(options->user);
 	presets_set_owner(options->user);
@@ -316,8 +365,8 @@ options_print_usage(FILE *out)
 	for (const struct flag *flag = flags; flag < flags + countof(flags); flag++) {
 		fprintf(out, "  -%s%s\n\t%s", flag->name, flag->kind == FLAG_BOOL ? "" : " value",
 		    flag->help);
-		if (flag->initial != NULL && flag->initial[0] != '\0')
-			fprintf(out, " (default %s)", flag->initial);
+		if (span_of(initial_value(flag)).len > 0)
+			fprintf(out, " (default %s)", initial_value(flag));
 		fputc('\n', out);
 	}
 }

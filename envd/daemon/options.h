@@ -12,7 +12,7 @@ struct options {
 	const char *bind; /* empty for all addresses */
 	const char *allow_origin;
 	const char *forward_addr; /* empty for no forwarding */
-	const char *mmds_addr;
+	const char *mmds_addr;    /* NULL if the daemon has no host to ask */
 	const char *cgroup_root;
 	bool isnotfc, no_cgroups, no_seccomp, seccomp_trap;
 	bool verbose, resume_handover, timeout_kills_group;

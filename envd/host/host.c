@@ -1,9 +1,9 @@
 #include "host/host.h"
 
+#include "base/fatal.h"
 #include "base/json_writer.h"
 #include "host/ca/ca.h"
 #include "host/cpus/cpus.h"
-#include "host/logs/log_export.h"
 #include "host/memory/memory_limit.h"
 #include "host/metrics/metrics.h"
 #include "host/metrics/oom.h"
@@ -18,7 +18,6 @@ host_start(const char *mmds_address)
 	struct error error;
 
 	if (mmds_address != NULL) {
-		log_export_start();
 		if (mmds_start(mmds_address, &error) != 0)
 			fatal("-mmds-addr: %s", error.message);
 		cpus_start();

@@ -9,6 +9,7 @@
 #include <limits.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/reboot.h>
@@ -22,6 +23,7 @@
 #include "base/loop.h"
 #include "daemon/flag_files.h"
 #include "pid1/pid1_system.h"
+#include "sandbox/restart_state.h"
 
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 #define ALIAS "/run/.init"
@@ -90,6 +92,18 @@ change_name(struct pid1 *init)
 	prctl(PR_SET_NAME, "init");
 }
 
+/* The file stays open here, and each daemon opens it by its name under /proc. */
+static void
+keep_restart_state(void)
+{
+	char own_directory[PATH_MAX], path[64] = "";
+	int fd = memfd_create("envd-state", MFD_CLOEXEC);
+
+	if (fd >= 0 && realpath("/proc/self", own_directory) != NULL)
+		snprintf(path, sizeof path, "%.32s/fd/%d", own_directory, fd);
+	setenv(RESTART_STATE_VARIABLE, path, 1);
+}
+
 /* The command line's flags come last, and so win. */
 static char **
 daemon_command_line(struct pid1 *init)
@@ -100,10 +114,6 @@ daemon_command_line(struct pid1 *init)
 	words_add(&words, init->program);
 	if (flag_file_read_defaults(FLAG_FILE_DEFAULTS_PATH, &words, &error) != 0)
 		errx(2, "%s", error.message);
-	/* The daemon is not process 1, and would take a first word for a subcommand. Any flag stops
-	 * that. */
-	if (init->argv[1] != NULL && init->argv[1][0] != '-')
-		words_add(&words, "-help=false");
 	for (char **flag = init->argv + 1; *flag != NULL; flag++)
 		words_add(&words, *flag);
 	return words.items;
@@ -221,6 +231,7 @@ pid1_run(char **argv)
 	init.argv = argv;
 	find_own_program(&init);
 	change_name(&init);
+	keep_restart_state();
 
 	for (;;) {
 		if (daemon < 0 && now_ms() >= next_start_ms) {

@@ -5,6 +5,19 @@
 
 /* In /proc/PID/stat, counted from the parenthesis that ends the name. */
 #define START_TIME_FIELD 20
+/* Linux gives its first pid namespace this fixed number. */
+#define MACHINE_PID_NAMESPACE "pid:[4026531836]"
+
+bool
+boot_is_container(void)
+{
+	char name[32] = "";
+
+	/* A kernel without pid namespaces has no such link. A host's guest always has /proc. */
+	if (readlink("/proc/self/ns/pid", name, sizeof name - 1) < 0)
+		return access("/proc/self", F_OK) != 0;
+	return strcmp(name, MACHINE_PID_NAMESPACE) != 0;
+}
 
 /* gVisor may have no boot id. Its time of boot will do, since its clock is never set. */
 static struct span

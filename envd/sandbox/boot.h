@@ -5,6 +5,8 @@
 
 #include "base/error.h"
 
+/* Whether the daemon is in any pid namespace but the machine's own. */
+bool boot_is_container(void);
 /* A text that the caller frees, or NULL if /proc does not say. */
 char *boot_identify(struct error *);
 /* The pid and its start time, which tell it from a later use of the number. NULL if it has ended.

@@ -128,14 +128,3 @@ defaults_replace_user_variables(const struct variable *variables, size_t count)
 {
 	merge(variables, count, false);
 }
-
-void
-defaults_reset(const char *user, const char *workdir)
-{
-	free(defaults.user);
-	free(defaults.workdir);
-	defaults.user = defaults.workdir = NULL;
-	defaults_set_user(user);
-	defaults_set_workdir(workdir);
-	merge(NULL, 0, false);
-}

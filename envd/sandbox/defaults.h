@@ -23,5 +23,3 @@ bool defaults_set_system_variable(const char *name, const char *value);
 void defaults_replace_user_variables(const struct variable *, size_t count);
 /* Replaces all the variables, system ones too. */
 void defaults_restore_variables(const struct variable *, size_t count);
-/* Drops the user variables, and leaves this user and directory, or none for the empty string. */
-void defaults_reset(const char *user, const char *workdir);

@@ -1,8 +1,11 @@
 #include "sandbox/presets.h"
 
+#include <ctype.h>
+
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/limits.h"
+#include "base/log.h"
 #include "base/utf8.h"
 #include "sandbox/caller.h"
 #include "sandbox/token.h"
@@ -22,6 +25,25 @@ is_one_printable_line(struct span text)
 	return text.len > 0;
 }
 
+/* Any of these may be part of a token, but seldom on purpose. Base64 has '=' only at its end. */
+static void
+warn_of_decoration(const char *path, struct span token)
+{
+	struct span after_sign = token;
+	const char *what = NULL;
+
+	span_cut(&after_sign, '=');
+	if (after_sign.len > 0 && after_sign.data[0] != '=')
+		what = "the name before its '='";
+	else if (strchr("\"'", token.data[token.len - 1]) != NULL)
+		what = "its quotes";
+	else if (memchr(token.data, ' ', token.len) != NULL)
+		what = "its spaces";
+	if (what != NULL)
+		log_message(LOG_LEVEL_WARN, "envd",
+		    "the token is the whole line in '%s', including %s", path, what);
+}
+
 int
 presets_read_token(const char *path, struct error *error)
 {
@@ -34,8 +56,10 @@ presets_read_token(const char *path, struct error *error)
 	if (result == 0 && !is_one_printable_line(token))
 		result = error_set(error, ERROR_INVALID_ARGUMENT, "'%s' %s", path,
 		    token.len == 0 ? "is empty" : "must hold one line of printable ASCII");
-	if (result == 0)
+	if (result == 0) {
 		token_set(token);
+		warn_of_decoration(path, token);
+	}
 	if (contents.len > 0)
 		explicit_bzero(contents.data, contents.len);
 	buf_free(&contents);
@@ -43,13 +67,28 @@ presets_read_token(const char *path, struct error *error)
 }
 
 void
-presets_add_variables(char *const *assignments)
+presets_add_variable(const char *assignment)
 {
-	for (; assignments != NULL && *assignments != NULL; assignments++) {
-		if (**assignments == '=' || strchr(*assignments, '=') == NULL)
-			continue;
-		variables = xgrowarray(variables, variable_count, sizeof *variables);
-		variables[variable_count++] = *assignments;
+	if (assignment[0] == '=' || strchr(assignment, '=') == NULL)
+		return;
+	variables = xgrowarray(variables, variable_count, sizeof *variables);
+	variables[variable_count++] = assignment;
+}
+
+void
+presets_warn_if_unexpanded(const char *assignment)
+{
+	int name_len = (int)strcspn(assignment, "=");
+
+	for (const char *at = assignment + name_len; *at != '\0'; at++) {
+		if ((at[0] == '$' && (isalpha((unsigned char)at[1]) || at[1] == '{')) ||
+		    (strchr("=:", at[0]) != NULL && at[1] == '~' && at[2] == '/')) {
+			log_message(LOG_LEVEL_WARN, "envd",
+			    "the '%c' in the value of %.*s is not expanded: write the value out in "
+			    "full",
+			    at[0] == '$' ? '$' : '~', name_len, assignment);
+			return;
+		}
 	}
 }
 

@@ -10,8 +10,10 @@
 /* Stores the token that a file holds, without the white space around it. */
 int presets_read_token(const char *path, struct error *);
 
-/* Adds NAME=VALUE strings, which end with NULL and are not copied. A later one wins. */
-void presets_add_variables(char *const *assignments);
+/* Adds NAME=VALUE, which is not copied. A later one wins. */
+void presets_add_variable(const char *assignment);
+/* For a value that a person wrote, perhaps as if a shell would read it. */
+void presets_warn_if_unexpanded(const char *assignment);
 const char *const *presets_variables(size_t *count);
 
 /* The variables were written for one user: the one named, or with NULL the daemon's own. */

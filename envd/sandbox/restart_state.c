@@ -22,7 +22,6 @@
 struct saved {
 	uint64_t version, pid, restarts;
 	const char *boot, *token_hash, *flag_hash, *user, *workdir;
-	bool was_stopped;
 	struct variable *variables;
 	size_t variable_count;
 };
@@ -32,14 +31,13 @@ static void describe(struct buf *);
 static struct run_file file = {.describe = describe};
 
 static struct {
-	char *boot, *stop_mark;
+	char *boot;
+	const char *copy; /* process 1's, or empty */
 	uint64_t restarts;
 	/* What the flags gave. It is not saved as a default, so that the flags can change. */
 	struct token_hash flag_hash;
 	char *flag_user, *flag_workdir;
-	/* Until the first /init. */
-	bool has_restored_defaults, was_stopped;
-	struct token_hash hash_before_upgrade;
+	struct token_hash hash_before_upgrade; /* until the first /init */
 } state;
 
 static void
@@ -74,7 +72,6 @@ describe(struct buf *out)
 	json_put_string(&json, "boot", state.boot);
 	json_put_int(&json, "pid", getpid());
 	json_put_uint(&json, "restarts", state.restarts);
-	json_put_bool(&json, "wasStopped", state.was_stopped);
 	put_unless(&json, "tokenHash", hash->digits, "");
 	put_unless(&json, "tokenFileHash", state.flag_hash.digits, "");
 	put_unless(&json, "user", defaults_user(), state.flag_user);
@@ -103,8 +100,6 @@ read_versioned_member(struct saved *saved, const char *key, struct json_reader *
 		json_read_uint(json, UINT32_MAX, &saved->pid);
 	else if (strcmp(key, "restarts") == 0)
 		json_read_uint(json, UINT32_MAX, &saved->restarts);
-	else if (strcmp(key, "wasStopped") == 0)
-		json_read_bool(json, &saved->was_stopped);
 	else if (strcmp(key, "tokenFileHash") == 0)
 		saved->flag_hash = json_read_string(json);
 	else if (strcmp(key, "user") == 0)
@@ -139,11 +134,14 @@ load(struct saved *saved, struct buf *text, struct error *error)
 	struct json_reader json;
 	struct stat status;
 
-	if (lstat(file.path, &status) == 0 && status.st_uid != geteuid())
-		return error_set(error, ERROR_PERMISSION_DENIED, "it belongs to another user");
-	if (file_read(file.path, text, error) != 0)
-		return -1;
-	json_reader_init(&json, (char *)buf_text(text), text->len, error);
+	if (file_read(state.copy, text, error) != 0 || text->len == 0) {
+		if (lstat(file.path, &status) == 0 && status.st_uid != geteuid())
+			return error_set(
+			    error, ERROR_PERMISSION_DENIED, "it belongs to another user");
+		if (file_read(file.path, text, error) != 0)
+			return -1;
+	}
+	json_reader_init(&json, (char *)buf_text(text), strlen(buf_text(text)), error);
 	json_enter_object(&json);
 	for (const char *key; (key = json_next_member(&json)) != NULL;)
 		read_member(saved, key, &json);
@@ -165,7 +163,6 @@ restore_token(const struct saved *saved, bool is_upgrade)
 			token_set_hash(&hash);
 	} else if (!is_upgrade) {
 		token_set_hash(&hash);
-		state.was_stopped = saved->was_stopped || access(state.stop_mark, F_OK) == 0;
 	} else if (saved->pid == (uint64_t)getpid()) {
 		state.hash_before_upgrade = hash;
 	}
@@ -174,10 +171,24 @@ restore_token(const struct saved *saved, bool is_upgrade)
 static void
 restore_defaults(const struct saved *saved)
 {
-	state.has_restored_defaults = true;
 	defaults_set_user(saved->user);
 	defaults_set_workdir(saved->workdir);
 	defaults_restore_variables(saved->variables, saved->variable_count);
+}
+
+/* It ends at a NUL. To empty it first would leave a moment in which a crash lost the token. */
+static void
+save_copy(void)
+{
+	struct buf text = {0};
+	int fd = open(state.copy, O_WRONLY | O_CLOEXEC);
+
+	if (fd < 0)
+		return;
+	describe(&text);
+	fd_write_all(fd, buf_text(&text), text.len + 1);
+	close(fd);
+	buf_free(&text);
 }
 
 void
@@ -193,7 +204,7 @@ restart_state_start(uint16_t port, bool is_upgrade)
 		return;
 	}
 	file.path = xasprintf(RUN_RESTART_PREFIX "%u.json", port);
-	state.stop_mark = xasprintf(RUN_RESTART_PREFIX "%u.stopped", port);
+	state.copy = span_of(getenv(RESTART_STATE_VARIABLE)).data;
 	state.flag_hash = *token_hash();
 	state.flag_user = xstrdup(span_of(defaults_user()).data);
 	state.flag_workdir = xstrdup(span_of(defaults_workdir()).data);
@@ -210,41 +221,33 @@ restart_state_start(uint16_t port, bool is_upgrade)
 	}
 	free(saved.variables);
 	buf_free(&text);
-	if (!is_upgrade)
+	if (!is_upgrade) {
+		save_copy();
 		run_file_save_now(&file);
-	unlink(state.stop_mark);
+	}
 }
 
 void
 restart_state_save(void)
 {
-	if (state.boot != NULL)
-		run_file_save(&file);
-}
-
-/* A file of its own, which needs no space and cannot be overtaken by a write in progress. */
-void
-restart_state_mark_stopped(void)
-{
-	if (state.boot != NULL)
-		mknodat(AT_FDCWD, state.stop_mark, S_IFREG | 0600, 0);
+	if (state.boot == NULL)
+		return;
+	save_copy();
+	run_file_save(&file);
 }
 
 bool
 restart_state_admits(struct span token)
 {
-	if (token_is_set())
-		return state.was_stopped;
-	return state.hash_before_upgrade.digits[0] == '\0' ||
-	    strcmp(token_hash_of(token).digits, state.hash_before_upgrade.digits) == 0;
+	const char *expected = state.hash_before_upgrade.digits;
+
+	return !token_is_set() &&
+	    (expected[0] == '\0' || strcmp(token_hash_of(token).digits, expected) == 0);
 }
 
 void
-restart_state_forget(void)
+restart_state_forget_hash(void)
 {
-	if (state.has_restored_defaults)
-		defaults_reset(state.flag_user, state.flag_workdir);
-	state.has_restored_defaults = state.was_stopped = false;
 	state.hash_before_upgrade.digits[0] = '\0';
 }
 

@@ -44,8 +44,8 @@ def test_an_upgraded_daemon_is_the_same_service_with_the_same_priority(guest):
 
 def test_the_workload_is_thawed_if_no_init_follows_an_upgrade(guest):
     guest.client.init()
-    await_upgrade = "until grep -q resume-handover /proc/$PPID/cmdline; do sleep 0.1; done"
+    await_upgrade = "until grep -q envd.next /proc/$PPID/cmdline; do sleep 0.1; done"
     guest.client.start(f"{await_upgrade}; echo thawed >/dev/console").close()
-    upgrade(guest.client)
+    upgrade(guest.client, paths.BINARIES["release"].read_bytes())
     assert "thawed" not in guest.console
     wait_until(lambda: "thawed" in guest.console, "the daemon to stop waiting", timeout=120)

@@ -129,5 +129,5 @@ def test_a_restarted_daemon_thaws_what_the_last_one_froze(guest):
     assert requested(guest) == WORKLOAD | {"service"}
     with pytest.raises(RpcError, match=r"^unavailable"):
         guest.client.run("true")
-    guest.client.init()
+    guest.client.init(accessToken="old")
     assert requested(guest) == set()

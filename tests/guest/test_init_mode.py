@@ -55,7 +55,7 @@ def test_a_restart_runs_a_replaced_binary(guest):
     )
     restart_daemon(guest)
     assert guest.sh("stat -L -c %i /proc/$PPID/exe; true") == inode
-    assert guest.sh("cat /proc/$PPID/cmdline; true") == "/usr/bin/envd\0-isnotfc\0-seccomp-trap\0"
+    assert guest.sh("cat /proc/$PPID/cmdline; true").rstrip("\0") == "/usr/bin/envd"
 
 
 def test_a_restart_without_a_binary_still_serves(guest):

@@ -1,5 +1,7 @@
 #include <check.h>
+#include <fcntl.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "daemon/options.h"
 
@@ -24,6 +26,29 @@ START_TEST(defaults)
 	ck_assert(!options.isnotfc && !options.no_cgroups && !options.no_seccomp);
 	ck_assert_str_eq(parse(ARGV("-cgroup-root=")).cgroup_root, "/sys/fs/cgroup");
 	ck_assert_uint_eq(parse((char *const[]){NULL}).port, 49983);
+}
+
+/* Takes the place of the C library's, to say which pid namespace this is. */
+static const char *pid_namespace = "pid:[4026531836]";
+
+ssize_t
+readlink(const char *path, char *buf, size_t len)
+{
+	if (strcmp(path, "/proc/self/ns/pid") != 0)
+		return readlinkat(AT_FDCWD, path, buf, len);
+	return snprintf(buf, len, "%s", pid_namespace);
+}
+
+START_TEST(only_a_machine_asks_for_metadata_unless_told_to)
+{
+	ck_assert_pstr_eq(parse(ARGV(NULL)).mmds_addr, "169.254.169.254:80");
+	ck_assert_ptr_null(parse(ARGV("-isnotfc")).mmds_addr);
+	ck_assert_ptr_null(parse(ARGV("-mmds-addr=")).mmds_addr);
+
+	pid_namespace = "pid:[4026532001]";
+	ck_assert_ptr_null(parse(ARGV(NULL)).mmds_addr);
+	ck_assert_pstr_eq(parse(ARGV("-mmds-addr=127.0.0.1:1")).mmds_addr, "127.0.0.1:1");
+	ck_assert_ptr_null(parse(ARGV("-isnotfc", "-mmds-addr=127.0.0.1:1")).mmds_addr);
 }
 
 START_TEST(values_follow_an_equals_sign_or_come_next)
@@ -124,6 +149,7 @@ test_suite(void)
 	TCase *tests = tcase_create("options");
 
 	tcase_add_test(tests, defaults);
+	tcase_add_test(tests, only_a_machine_asks_for_metadata_unless_told_to);
 	tcase_add_test(tests, values_follow_an_equals_sign_or_come_next);
 	tcase_add_loop_test(tests, ports_take_a_prefix, 0, countof(eighty));
 	tcase_add_loop_test(tests, the_last_boolean_wins, 0, countof(booleans));

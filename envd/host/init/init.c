@@ -233,7 +233,7 @@ set_defaults(struct init_call *init)
 {
 	const struct init_request *request = &init->request;
 
-	restart_state_forget();
+	restart_state_forget_hash();
 	if (request->has_variables)
 		defaults_replace_user_variables(request->variables, request->variable_count);
 	token_set(span_of(request->token));

@@ -3,6 +3,7 @@
 import contextlib
 import gzip
 import json
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,7 +11,8 @@ import pytest
 
 from api.files.helpers import begin_upload
 from api.process.helpers import close_stdin, send
-from api.upgrade.helpers import init_after_upgrade, post_upgrade, upgrade
+from api.upgrade.helpers import HANDOVER, init_after_upgrade, post_upgrade, upgrade
+from faults.supervisor import supervise
 from support.connect import RpcError
 from support.hanging_mount import HangingMount
 from support.messages import Method
@@ -140,6 +142,20 @@ def test_an_upgrade_does_not_swallow_a_sigterm(client, daemon, sandbox):
         mount.release()
         assert daemon.wait(10) == 0
     assert not sandbox.path("/tmp/f").exists()
+
+
+@pytest.mark.release_only
+def test_a_sigterm_while_the_handover_is_written_is_obeyed(sandbox, start_daemon):
+    def terminate_at_the_handover(call):
+        if call.file().endswith(HANDOVER):
+            daemon.process.terminate()
+        return 0
+
+    daemon = supervise(sandbox, start_daemon, ["fstat"], terminate_at_the_handover)
+    daemon.client.init()
+    with pytest.raises(ConnectionError):
+        post_upgrade(daemon.client, b"")
+    assert daemon.wait(10) == -signal.SIGTERM
 
 
 def unsent_bytes(sandbox):

@@ -17,6 +17,13 @@ def output_of(client, command, **options):
     return client.run(command, **options).stdout.decode()
 
 
+def warnings_at_start(start_daemon, *flags, **options):
+    """The warning of a missing user comes last, and so shows that all have been written."""
+    daemon = start_daemon("-user=ghost", *flags, **options)
+    wait_until(lambda: "'ghost'" in daemon.output)
+    return [line.removeprefix("envd: warn: ") for line in daemon.output.splitlines()[:-1]]
+
+
 def test_a_stray_word_gets_a_warning_and_drops_no_flag(start_daemon, sandbox):
     daemon = start_daemon("splash", "-bind", "127.0.0.1")
     assert sandbox.sh("ss -Hltn").split()[3] == "127.0.0.1:49983"
@@ -51,6 +58,43 @@ def test_a_bad_token_file_stops_the_daemon(start_daemon, sandbox, content, cause
     assert daemon.wait() == 1
     assert "'/etc/token'" in daemon.output
     assert cause.lower() in daemon.output.lower()
+
+
+@pytest.mark.parametrize(
+    ("token", "cause"),
+    [
+        ('"s3cret"', "its quotes"),
+        ("'s3cret'", "its quotes"),
+        ("ENVD_TOKEN=s3cret", "the name before its '='"),
+        ('export ENVD_TOKEN="s3cret=="', "the name before its '='"),
+        ("s3cret # mine", "its spaces"),
+        ("s3cret==", None),
+    ],
+)
+def test_a_token_file_is_taken_literally_and_says_so(start_daemon, sandbox, token, cause):
+    sandbox.write("/etc/token", f"{token}\n", mode=0o600)
+    warnings = warnings_at_start(start_daemon, "-token-file=/etc/token")
+    warning = f"the token is the whole line in '/etc/token', including {cause}"
+    assert warnings == ([warning] if cause else [])
+    assert Client().using(token=token, user="root").get("/envs").status == 200
+
+
+@pytest.mark.parametrize(
+    ("flag", "variables", "warning"),
+    [
+        ("-env=PATH=/opt/bin:$PATH", {}, "the '$' in the value of PATH is not expanded"),
+        ("-env=A=${HOME}/x", {}, "the '$' in the value of A is not expanded"),
+        ("-env=PATH=/bin:~/bin", {}, "the '~' in the value of PATH is not expanded"),
+        ("-env=A=1", {"PATH": "/usr/bin:$PATH"}, "the '$' in the value of PATH is not expanded"),
+        ("-env=A=1", {"ENVD_OPTS": "-token-file /t"}, "ignoring the flags in ENVD_OPTS"),
+        ("-env=A=1", {"DAEMON_ARGS": "-bind ::1"}, "ignoring the flags in DAEMON_ARGS"),
+        ("-env=A=1", {"ENVD_TOKEN": "s3cret"}, "ENVD_TOKEN is for the client alone"),
+        ("-env=A=^a$|$5|a~/b", {"ENVD_FLAGS": "-verbose", "JAVA_OPTS": "-Xmx1g"}, None),
+    ],
+)
+def test_a_setting_that_does_not_do_what_it_seems_to(start_daemon, flag, variables, warning):
+    warnings = warnings_at_start(start_daemon, flag, env=variables)
+    assert [each.split(": ")[0] for each in warnings] == ([warning] if warning else [])
 
 
 @pytest.mark.parametrize("is_deleted", [False, True])
@@ -100,6 +144,12 @@ def test_listeners_replace_the_default_one_and_are_not_forwarded(start_daemon, s
 def test_the_daemons_environment_is_its_own_by_default(start_daemon):
     client = start_daemon(env={"SECRET": "1"}, wrapper=["env", "-C", "/opt"]).client
     assert output_of(client, 'echo "[$SECRET]" $PWD') == "[] /root\n"
+
+
+def test_the_daemons_secrets_are_not_inherited(start_daemon):
+    variables = {"ENVD_TOKEN": "s3cret", "ENVD_FLAGS": "-start 'db -p s3cret'", "ENVD_ADDR": "kept"}
+    client = start_daemon("-inherit-env", env=variables).client
+    assert output_of(client.using(user="user"), "env | grep ENVD") == "ENVD_ADDR=kept\n"
 
 
 def test_inherited_settings_lie_beneath_all_others(start_daemon):

@@ -60,8 +60,9 @@ def test_only_the_owner_is_served_and_as_before(owned, restart):
         assert client.run(WHO).stdout.decode() == 'user /tmp é"\n'
 
 
-def test_after_a_crash_a_strangers_init_is_refused(owned):
-    client = crash(owned)
+@pytest.mark.parametrize("restart", [crash, stop])
+def test_after_a_restart_a_strangers_init_is_refused(owned, restart):
+    client = restart(owned)
     assert init_status(client, "a guess") == init_status(client, None) == 401
     assert init_status(client, TOKEN) == 204
 
@@ -88,37 +89,22 @@ def test_signed_urls_work_once_the_token_has_been_brought(owned):
     assert (download(digest).status, download(without_token).status) == (200, 401)
 
 
-def test_the_first_init_starts_from_clean_defaults(owned):
-    client = crash(owned)
-    headers = client.post("/init", json={"accessToken": TOKEN}).headers
-    assert json.loads(headers["X-Envd-Defaults"]) == {"user": "root", "fallback": True}
-    assert client.run(WHO).stdout == b"root /root unset\n"
-    assert crash(owned).run(WHO).stdout == b"root /root unset\n"
-    client.init(accessToken=TOKEN, defaultUser="user")
-    client.init(accessToken=TOKEN)
-    assert client.run("id -un").stdout == b"user\n"
+def test_a_resumes_init_keeps_the_restored_defaults(owned):
+    for _ in range(2):
+        client = crash(owned)
+        headers = client.post("/init", json={"accessToken": TOKEN}).headers
+        assert json.loads(headers["X-Envd-Defaults"])["user"] == "user"
+        assert client.run(WHO).stdout.decode() == 'user /tmp é"\n'
+    client.init(accessToken=TOKEN, defaultUser="root", envVars={})
+    assert crash(owned).run(WHO).stdout == b"root /tmp unset\n"
 
 
-def test_the_defaults_of_flags_are_neither_saved_nor_cleaned(start_daemon):
+def test_the_defaults_of_flags_are_not_saved(start_daemon):
     first = start_daemon("-user=user", "-workdir=/tmp")
     first.client.init(defaultWorkdir="/etc")
     first.stop()
     client = start_daemon("-user=nobody", "-workdir=/usr").client
     assert client.run(WHO).stdout == b"nobody /etc unset\n"
-    client.init()
-    assert client.run(WHO).stdout == b"nobody /usr unset\n"
-
-
-@pytest.mark.parametrize("token", ["new", None])
-def test_after_a_stop_the_first_init_may_change_the_token(owned, token):
-    stop(owned)
-    client = crash(owned)
-    assert init_status(client, token) == 204
-    if token:
-        assert init_status(client, "another") == init_status(crash(owned), "another") == 401
-        assert_admits_only(client, token)
-    else:
-        assert crash(owned).using(token=None).get("/envs").status == 200
 
 
 @pytest.mark.parametrize("restart", [crash, stop])
@@ -139,7 +125,7 @@ def test_the_metadata_decides_where_it_has_a_hash(metadata, start_hosted, restar
     assert_admits_only(client, "new")
 
 
-def test_a_token_file_is_not_weakened_by_a_stop(start_daemon, sandbox):
+def test_a_token_file_that_has_changed_wins(start_daemon, sandbox):
     sandbox.write("/etc/token", TOKEN)
     daemon = start_daemon("-token-file=/etc/token")
     daemon.client.init(accessToken=TOKEN)

@@ -40,10 +40,6 @@ def send(client, process, **data):
     client.call("SendInput", {"process": {"pid": process.pid}, "input": data})
 
 
-def command_line(sandbox, daemon):
-    return sandbox.read(f"/proc/{daemon.inner_pid}/cmdline").decode().split("\0")[:-1]
-
-
 def assert_still_serves(client, cat):
     send(client, cat, stdin=b"still here")
     cat.read_until(b"still here")
@@ -56,12 +52,11 @@ def test_processes_and_terminals_come_through_two_upgrades(client, daemon, sandb
     cat = client.start("cat; echo bye >&2; exit 3", tag="cat", envs={"A": "b"}, cwd="/tmp")
     shell = client.start(["/bin/sh"], pty=TERMINAL)
     listed = client.call("List")
-    arguments = command_line(sandbox, daemon)[1:]
 
     for _ in range(2):
         upgrade(client, binary)
         assert init_after_upgrade(client) == NOTHING_CARRIED | {"procs": 2}
-        assert command_line(sandbox, daemon) == [NEXT, *arguments, "--resume-handover"]
+        assert sandbox.sh(f"ps -o args= {daemon.inner_pid}").split() == [NEXT]
         assert client.call("List") == listed
     assert sandbox.read(NEXT) == binary
     assert not sandbox.path(HANDOVER).exists()
@@ -82,12 +77,12 @@ def test_a_hundred_upgrades_leave_the_daemon_as_one_does(client, daemon, sandbox
         upgrade(client)
         assert init_after_upgrade(client) == NOTHING_CARRIED | {"procs": 1}
         pipes = [each for each in daemon.descriptors().values() if each.startswith("pipe")]
-        return command_line(sandbox, daemon), len(pipes)
+        # The arguments are blanked, but keep their length.
+        return len(sandbox.read(f"/proc/{daemon.inner_pid}/cmdline")), len(pipes)
 
     client.start(["cat"]).close()
     first, *_, last = (upgraded() for _ in range(100))
     assert last == first
-    assert last[0].count("--resume-handover") == 1
 
 
 def test_no_output_is_lost_while_a_process_writes_through_an_upgrade(client, sandbox):
