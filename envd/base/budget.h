@@ -8,6 +8,8 @@
 
 #include "base/util.h"
 
+/* The total is a share of the machine's memory, or of this limit if that is lower. */
+void budget_limit_memory(uint64_t limit);
 size_t budget_total(void);
 
 /* From any thread. False if the bytes are not to be had. */
@@ -20,3 +22,12 @@ void budget_retain(ssize_t change);
 size_t budget_excess(void);
 /* Names the function that drops retained memory. It runs on the loop, soon after an excess. */
 void budget_on_excess(void (*reclaim)(void));
+
+/*
+ * On the loop. Counts up or down what is taken, but that its owner would give back rather than see
+ * others refused. They may overdraw the budget by that much, up to its total again, until
+ * reclaim has run, which it does before that of budget_on_excess.
+ */
+void budget_offer(ssize_t change, void (*reclaim)(void));
+/* Whether so much is taken that to drop all retained memory would not be enough. */
+bool budget_is_overdrawn(void);

@@ -99,6 +99,8 @@
 #define WATCH_QUEUE_BYTES (16 * MIB)
 /* What a watch's queue may hold uncounted, so that a hog cannot break quiet ones. */
 #define WATCH_EXEMPT_BYTES (4 * KIB)
+/* A queue that has gone unread for this long gives way to kept output when memory runs short. */
+#define WATCH_UNREAD_MS 5000
 /* inotify descriptors: a quarter of the kernel's default for a user. Further watches share them. */
 #define WATCH_DESCRIPTORS_MAX 32
 /* How long a new image waits for restored watches before it listens. */

@@ -4,11 +4,9 @@
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 
-#include "base/alloc.h"
 #include "base/log.h"
-#include "base/version.h"
 #include "base/worker.h"
-#include "daemon/routes.h"
+#include "daemon/listeners.h"
 #include "daemon/seccomp.h"
 #include "fsutil/write/exit_hold.h"
 #include "host/host.h"
@@ -23,9 +21,13 @@
 #include "spawn/cgroup.h"
 #include "spawn/own_cgroup.h"
 
+#define RUN_CHECK_MS 1000
+
 static void
 on_files_settled(void)
 {
+	if (run_directory_has_losses())
+		run_directory_restore();
 	exit(0);
 }
 
@@ -109,55 +111,37 @@ set_up_upgrade(const struct options *options)
 	    options_command_line(options, "", resume + options->resume_handover));
 }
 
-static void
-listen_on(const char *text)
+static int
+restore_files(UNUSED struct span request, UNUSED struct error *error)
 {
-	struct address address;
-	struct error error;
-
-	if (address_parse(&address, text, ADDRESS_TO_LISTEN, &error) != 0 ||
-	    http_listen(&address, &error) != 0)
-		fatal("%s", error.message);
-	ports_add_own(address_tcp_port(&address));
-	log_message(LOG_LEVEL_INFO, "envd", "envd %s is listening on %s", ENVD_VERSION, text);
+	run_directory_restore();
+	return 0;
 }
 
-/* For the subcommands. The daemon serves on without it. */
+/* After `rm -rf /run`, the next daemon would be open to all, and would start each service again. */
 static void
-listen_for_root(void)
+check_run_directory(struct timer *timer)
 {
-	struct address address;
-	struct error error;
+	static struct background_job job = {WORK_LANE_HOST, .run = restore_files};
 
-	if (address_parse(&address, "unix:" RUN_SOCKET_PATH, ADDRESS_TO_LISTEN, &error) != 0 ||
-	    http_listen_for_root(&address, &error) != 0)
-		log_message(LOG_LEVEL_INFO, "envd", "%s", error.message);
-}
-
-static void
-start_listening(const struct options *options)
-{
-	char *address = xasprintf("tcp:%s:%u", options->bind, options->port);
-
-	http_configure(&(struct http_settings){options->allow_origin, routes, route_count});
-	for (size_t i = 0; i < options->listeners.count; i++)
-		listen_on(options->listeners.items[i]);
-	if (options->listeners.count == 0)
-		listen_on(address);
-	free(address);
+	if (run_directory_has_losses())
+		background_job_request(&job, span_of(""));
+	listeners_restore();
+	timer_start(timer, RUN_CHECK_MS, check_run_directory);
 }
 
 void
 daemon_serve(const struct options *options)
 {
+	static struct timer run_check;
 	struct error error;
 
 	process_set_timeout_kills_group(options->timeout_kills_group);
 	set_up_limits();
-	run_directory_make();
+	run_directory_start();
 	/* First, so that a second daemon ends here, before it has touched the first one's state. */
 	if (!options->resume_handover)
-		start_listening(options);
+		listeners_start(options);
 	restart_state_start(options->port, options->resume_handover);
 	host_start(options->mmds_addr);
 	set_up_upgrade(options);
@@ -168,10 +152,10 @@ daemon_serve(const struct options *options)
 	workers_start();
 	if (options->resume_handover) {
 		resume_from_handover();
-		start_listening(options);
+		listeners_start(options);
 	}
-	if (geteuid() == 0)
-		listen_for_root();
+	listeners_add_root_socket();
+	timer_start(&run_check, RUN_CHECK_MS, check_run_directory);
 	supervisor_start(options->services.items, options->services.count);
 	uv_run(uv_default_loop(), UV_RUN_DEFAULT);
 }

@@ -284,6 +284,14 @@ warn_of_variable(const struct options *options, const char *name, const char *va
 	}
 }
 
+/* Not the daemon's secrets; nor its HOME, if the variables are for another user. */
+static bool
+may_be_inherited(const char *name)
+{
+	return !is_one_of(name, "ENVD_TOKEN ENVD_FLAGS " RESTART_STATE_VARIABLE) &&
+	    presets_apply_to(name, &(struct user){.uid = geteuid()});
+}
+
 static void
 apply_environment(const struct options *options)
 {
@@ -294,9 +302,7 @@ apply_environment(const struct options *options)
 		warn_of_variable(options, name, value.len > 0 ? value.data : "");
 		if (strcmp(name, "PATH") == 0)
 			presets_warn_if_unexpanded(*entry);
-		/* These hold the daemon's secrets, or lead to them. */
-		if (options->inherit_env &&
-		    !is_one_of(name, "ENVD_TOKEN ENVD_FLAGS " RESTART_STATE_VARIABLE))
+		if (options->inherit_env && may_be_inherited(name))
 			presets_add_variable(*entry);
 		free(name);
 	}
@@ -313,6 +319,7 @@ options_apply(const struct options *options)
 		    LOG_LEVEL_WARN, "envd", "ignoring the argument '%s'", options->strays.items[i]);
 
 	apply_token(options);
+	presets_set_owner(options->user);
 	apply_environment(options);
 	if (options->inherit_env) {
 		char *directory = getcwd(NULL, 0);
@@ -326,7 +333,6 @@ options_apply(const struct options *options)
 	}
 	defaults_set_workdir(options->workdir);
 	caller_set_default_user(options->user);
-	presets_set_owner(options->user);
 }
 
 static size_t

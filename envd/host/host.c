@@ -1,10 +1,13 @@
 #include "host/host.h"
 
+#include "base/budget.h"
 #include "base/fatal.h"
 #include "base/json_writer.h"
 #include "host/ca/ca.h"
 #include "host/cpus/cpus.h"
+#include "host/freeze/freeze_state.h"
 #include "host/memory/memory_limit.h"
+#include "host/metrics/container_usage.h"
 #include "host/metrics/metrics.h"
 #include "host/metrics/oom.h"
 #include "host/mmds/identity.h"
@@ -12,11 +15,22 @@
 #include "ports/port_switch.h"
 #include "sandbox/defaults.h"
 
+static void
+follow_container_limit(void)
+{
+	struct usage usage = {.memory_total = UINT64_MAX};
+
+	container_usage_narrow_memory(&usage);
+	budget_limit_memory(usage.memory_total);
+}
+
 void
 host_start(const char *mmds_address)
 {
 	struct error error;
 
+	follow_container_limit();
+	freeze_state_start();
 	if (mmds_address != NULL) {
 		if (mmds_start(mmds_address, &error) != 0)
 			fatal("-mmds-addr: %s", error.message);

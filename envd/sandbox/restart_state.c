@@ -191,6 +191,20 @@ save_copy(void)
 	buf_free(&text);
 }
 
+/* An idle daemon should not have to start a worker. Only a failure is left to one. */
+static void
+save_at_start(void)
+{
+	struct buf text = {0};
+	struct error error;
+
+	save_copy();
+	describe(&text);
+	if (run_directory_write(file.path, buf_span(&text), 0600, &error) != 0)
+		run_file_save(&file);
+	buf_free(&text);
+}
+
 void
 restart_state_start(uint16_t port, bool is_upgrade)
 {
@@ -221,10 +235,10 @@ restart_state_start(uint16_t port, bool is_upgrade)
 	}
 	free(saved.variables);
 	buf_free(&text);
-	if (!is_upgrade) {
-		save_copy();
-		run_file_save_now(&file);
-	}
+	if (is_upgrade)
+		run_directory_adopt(file.path);
+	else
+		save_at_start();
 }
 
 void

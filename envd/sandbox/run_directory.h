@@ -1,4 +1,7 @@
-/* /run/e2b: what must outlast the daemon, but not a reboot. For any thread. */
+/*
+ * /run/e2b: what must outlast the daemon, but not a reboot. The daemon keeps a copy of each of its
+ * files there, since scripts that clean up an image remove all that is under /run.
+ */
 #pragma once
 
 #include <sys/types.h>
@@ -23,7 +26,19 @@
 #define RUN_SERVICES_PATH RUN_DIRECTORY "/envd-services.json"
 #define RUN_HANDOVER_PATH RUN_DIRECTORY "/envd-handover.pb"
 
-/* Makes the directory if it is missing. A failure shows at the first write. */
-void run_directory_make(void);
-/* Makes the directory, and then is file_replace. */
+/* Both before any worker. A failure shows at the first write. */
+
+/* Makes the directory, and adopts the files of the last daemon that have a fixed name. */
+void run_directory_start(void);
+/* Keeps a copy of a file as it is now. */
+void run_directory_adopt(const char *path);
+
+/* The rest is for any thread. */
+
+/* Makes the directories, and then is file_replace. */
 int run_directory_write(const char *path, struct span contents, mode_t, struct error *);
+void run_directory_remove(const char *path);
+/* Whether a file has gone. It never waits for a write, and says no during one. */
+bool run_directory_has_losses(void);
+/* Puts back those that have gone. */
+void run_directory_restore(void);

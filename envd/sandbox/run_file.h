@@ -5,8 +5,8 @@
  */
 #pragma once
 
+#include "base/buf.h"
 #include "base/loop.h"
-#include "base/worker.h"
 
 struct run_file {
 	const char *path;
@@ -15,17 +15,13 @@ struct run_file {
 	/* For a file that is safer missing than out of date. */
 	bool is_removed_on_failure;
 
-	struct work work;
+	struct list link;
 	struct timer retry;
-	struct buf contents;
-	struct error *failure;
-	bool is_outdated, has_complained;
+	bool has_complained;
 };
 
 /* The state has changed. */
 void run_file_save(struct run_file *);
-/* The same without a worker, for the daemon's start. */
-void run_file_save_now(struct run_file *);
 /*
  * Calls done once no file is being written, which may be at once, or after a second. One
  * caller at a time.

@@ -36,3 +36,22 @@ def test_metrics_are_the_containers_own():
     assert 24 * MIB < after["mem_used"] - before["mem_used"] < 48 * MIB
     assert 32 * MIB <= after["mem_cache"] < 128 * MIB
     assert after["cpu_used_pct"] > 20  # Of even one whole CPU it is at most 5.
+
+
+def test_the_memory_budget_follows_the_containers_limit():
+    # The budget of a machine with more than 280 MiB would hold this.
+    call = "localhost:49983/process.Process/SendInput -H 'Content-Type: application/json'"
+    send = f"head -c 70M /dev/zero | curl -s -X POST -T - {call}"
+    limits = {"memory": {"limit": 256 * MIB}}
+    with contextlib.closing(Container("runc", Setup(resources=limits))) as container:
+        assert f"limited to {64 * MIB} bytes" in container.sh(f"{STATUS}; {send}")
+
+
+@pytest.mark.parametrize("runtime", ["runc", "runsc"])
+def test_the_token_outlasts_the_daemon_where_nothing_can_be_written(runtime):
+    with contextlib.closing(Container(runtime, Setup(is_read_only=True))) as container:
+        container.sh(CURL + """/init -d '{"accessToken":"t"}'""")
+        assert container.sh(f"set -e; test ! -e {STATE}; {CRASH}; {STATUS}") == "401"
+        # SIGTERM, which must not open it either.
+        assert container.sh(f"{CRASH.replace('-9', '-15')}; {STATUS}") == "401"
+        assert "169.254.169.254" not in container.sh("/envd -isnotfc -help 2>&1")

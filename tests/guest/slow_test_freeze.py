@@ -1,11 +1,14 @@
 """Freezes and upgrades under systemd, and after a long wait. make test-guest runs these."""
 
+import contextlib
+import http.client
 import json
 
 import pytest
 
 from api.upgrade.helpers import init_after_upgrade, upgrade
 from guest.cgroups import requested, settled, system
+from guest.test_freeze import has_restarted
 from support import paths
 from support.waiting import wait_until
 
@@ -49,3 +52,15 @@ def test_the_workload_is_thawed_if_no_init_follows_an_upgrade(guest):
     upgrade(guest.client, paths.BINARIES["release"].read_bytes())
     assert "thawed" not in guest.console
     wait_until(lambda: "thawed" in guest.console, "the daemon to stop waiting", timeout=120)
+
+
+@pytest.mark.timeout(900)
+def test_the_workload_is_thawed_ten_minutes_after_a_crash(guest):
+    assert guest.client.post("/freeze?maxWaitMs=20000").json()["frozen"] == 2
+    with contextlib.suppress(OSError, http.client.HTTPException):
+        guest.client.start("kill -9 $PPID", tag="_system").close()
+    wait_until(lambda: has_restarted(guest.client), "the next daemon")
+    assert requested(guest) == {"user", "ptys"}
+    wait_until(lambda: "frozen for too long" in guest.console, "the thaw", timeout=700)
+    wait_until(lambda: not requested(guest))
+    assert guest.sh("echo running") == "running\n"

@@ -85,3 +85,8 @@ def test_shutdown_is_clean(guest, command, last_words):
     assert f"reboot: {last_words}" in guest.console
     assert debugfs("cat /farewell") == "saved\n"
     assert "needs_recovery" not in debugfs("features")
+
+
+def test_a_machine_has_the_metadata_service_by_default(guest):
+    """The usage shows the parsed default, and starts nothing."""
+    assert "(default 169.254.169.254:80)" in guest.sh("envd -isnotfc -help 2>&1")

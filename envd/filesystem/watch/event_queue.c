@@ -36,6 +36,12 @@ charge_for(size_t weight)
 	return weight > WATCH_EXEMPT_BYTES ? weight - WATCH_EXEMPT_BYTES : 0;
 }
 
+size_t
+event_queue_charge(const struct event_queue *queue)
+{
+	return charge_for(queue->weight);
+}
+
 void
 event_queue_free(struct event_queue *queue)
 {

@@ -15,6 +15,8 @@ struct event_queue {
 	size_t weight; /* about the size of the events as JSON, which is what the bound is on */
 };
 
+/* What it has taken of the budget. */
+size_t event_queue_charge(const struct event_queue *);
 void event_queue_free(struct event_queue *);
 /* Returns the contents and leaves the queue empty. */
 struct event_queue event_queue_take(struct event_queue *);

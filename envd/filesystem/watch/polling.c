@@ -133,7 +133,7 @@ answer_poll(struct poll *poll, struct watch *watch)
 		free(poll);
 		return;
 	}
-	poll->events = event_queue_take(watch_queue(watch));
+	poll->events = watch_take_events(watch);
 	if (poll->events.count == 0 && watch_error(watch) != NULL) {
 		rpc_fail(poll->call, watch_error(watch));
 		free(poll);

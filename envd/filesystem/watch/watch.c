@@ -28,6 +28,11 @@ struct watch {
 	bool is_paused;
 	size_t charge;
 
+	/* While the queue counts against the budget, which may ask for it back. */
+	struct list offer;
+	size_t offered;
+	uint64_t unread_since_ms;
+
 	void (*on_change)(void *context);
 	void *context;
 	struct task notice;
@@ -45,7 +50,11 @@ struct watch {
 	} job;
 };
 
+/* The one that has gone unread for longest comes first. */
+static struct list offers = LIST_INIT(offers);
+
 static void advance(struct watch *);
+static void drop_unread_queues(void);
 
 static bool
 is_final(const struct watch *watch)
@@ -78,6 +87,52 @@ set_state(struct watch *watch, enum watch_state state, const struct error *error
 	if (error != NULL)
 		watch->error = *error;
 	notify_owner(watch);
+}
+
+/* A loss outranks a clean end. */
+static void
+fail_for_loss(struct watch *watch, const struct error *error)
+{
+	watch->state = WATCH_RUNNING;
+	set_state(watch, WATCH_FAILED, error);
+}
+
+/* After each change of the queue. One that has shrunk has a reader. */
+static void
+update_offer(struct watch *watch)
+{
+	size_t charge = event_queue_charge(&watch->queue);
+
+	if (charge == watch->offered)
+		return;
+	if (charge < watch->offered || watch->offered == 0) {
+		watch->unread_since_ms = clock_ms();
+		list_remove(&watch->offer);
+		if (charge > 0)
+			list_append(&offers, &watch->offer);
+	}
+	budget_offer((ssize_t)charge - (ssize_t)watch->offered, drop_unread_queues);
+	watch->offered = charge;
+}
+
+/* A queue that was read lately goes only when dropping kept output would not be enough. */
+static void
+drop_unread_queues(void)
+{
+	struct error error;
+
+	while (budget_excess() > 0 && !list_is_empty(&offers)) {
+		struct watch *watch = container_of(offers.next, struct watch, offer);
+
+		if (clock_ms() - watch->unread_since_ms < WATCH_UNREAD_MS && !budget_is_overdrawn())
+			return;
+		error_set(&error, ERROR_RESOURCE_EXHAUSTED,
+		    "events were lost: they had not been collected when memory ran short");
+		event_queue_free(&watch->queue);
+		update_offer(watch);
+		fail_for_loss(watch, &error);
+		advance(watch);
+	}
 }
 
 /* Returns the path that the entry borrows, for the caller to free. */
@@ -157,6 +212,7 @@ publish_events(struct watch *watch)
 		event_queue_free(&watch->job.events);
 	else if (event_queue_append(&watch->queue, &watch->job.events, &error) != 0)
 		set_state(watch, WATCH_FAILED, &error);
+	update_offer(watch);
 	notify_owner(watch);
 }
 
@@ -357,6 +413,7 @@ watch_free(struct watch *watch)
 	watch->is_abandoned = true;
 	task_cancel(&watch->notice);
 	event_queue_free(&watch->queue);
+	update_offer(watch);
 	set_state(watch, WATCH_ENDED, NULL);
 	advance(watch);
 }
@@ -385,6 +442,15 @@ watch_queue(struct watch *watch)
 	return &watch->queue;
 }
 
+struct event_queue
+watch_take_events(struct watch *watch)
+{
+	struct event_queue events = event_queue_take(&watch->queue);
+
+	update_offer(watch);
+	return events;
+}
+
 bool
 watch_is_paused(const struct watch *watch)
 {
@@ -394,6 +460,7 @@ watch_is_paused(const struct watch *watch)
 void
 watch_resume(struct watch *watch)
 {
+	update_offer(watch);
 	if (watch_is_paused(watch) && watch->queue.count == 0) {
 		watch->is_paused = false;
 		submit_batch(watch);
@@ -405,12 +472,10 @@ watch_put_back(struct watch *watch, struct event_queue *events)
 {
 	struct error error;
 
-	if (event_queue_append(events, &watch->queue, &error) != 0) {
-		/* A loss outranks a clean end. */
-		watch->state = WATCH_RUNNING;
-		set_state(watch, WATCH_FAILED, &error);
-	}
+	if (event_queue_append(events, &watch->queue, &error) != 0)
+		fail_for_loss(watch, &error);
 	watch->queue = event_queue_take(events);
+	update_offer(watch);
 	notify_owner(watch);
 	advance(watch);
 }

@@ -35,8 +35,12 @@ const struct watch_options *watch_options(const struct watch *);
 enum watch_state watch_state(const struct watch *);
 /* Why it failed or was refused; otherwise NULL. */
 const struct error *watch_error(const struct watch *);
-/* The owner removes what it has sent. */
+/*
+ * The owner removes what it has sent, or takes it all. When memory runs short, the watch whose
+ * queue has gone unread for longest loses it, and fails.
+ */
 struct event_queue *watch_queue(struct watch *);
+struct event_queue watch_take_events(struct watch *);
 /*
  * The scan of a large new directory pauses when the queue is nearly full, and no mark is reached
  * meanwhile. The owner calls watch_resume once it is done with what it has removed.

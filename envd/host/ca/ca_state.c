@@ -1,14 +1,13 @@
 #include "host/ca/ca_state.h"
 
 #include <sha2.h>
-#include <sys/stat.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/json_reader.h"
 #include "base/json_writer.h"
 #include "base/limits.h"
-#include "base/path.h"
+#include "sandbox/run_directory.h"
 
 static struct ca_id
 id_of_der(struct span der)
@@ -177,27 +176,12 @@ ca_state_load(struct ca_state *state, const char *path, struct error *error)
 	return result;
 }
 
-static int
-make_private_parent(const char *path, struct error *error)
-{
-	struct span parent = path_parent(path);
-	char *directory = xstrndup(parent.data, parent.len);
-	int result = 0;
-
-	if (mkdir(directory, 0700) != 0 && errno != EEXIST)
-		result = error_sys(error, errno, "cannot create '%s'", directory);
-	free(directory);
-	return result;
-}
-
 int
 ca_state_save(const struct ca_state *state, const char *path, struct error *error)
 {
 	struct buf text = {0};
 	struct json_writer json = {.out = &text};
 
-	if (make_private_parent(path, error) != 0)
-		return -1;
 	json_begin_object(&json, NULL);
 	json_put_span(&json, "desiredPEM", buf_span(&state->wanted.pem));
 	json_begin_array(&json, "owned");
@@ -206,7 +190,7 @@ ca_state_save(const struct ca_state *state, const char *path, struct error *erro
 	json_end_array(&json);
 	json_end_object(&json);
 
-	int result = file_replace(path, buf_span(&text), 0600, error);
+	int result = run_directory_write(path, buf_span(&text), 0600, error);
 	buf_free(&text);
 	return result;
 }

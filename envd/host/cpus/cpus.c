@@ -156,7 +156,7 @@ save_target(UNUSED struct work *work)
 	struct buf text = {0};
 
 	buf_add_u64(&text, offer.count);
-	file_replace(RUN_CPU_TARGET_PATH, buf_span(&text), 0644, &offer.error);
+	run_directory_write(RUN_CPU_TARGET_PATH, buf_span(&text), 0644, &offer.error);
 	buf_free(&text);
 }
 

@@ -176,6 +176,15 @@ freeze_state_rescue(const char *reason)
 	async_lock_acquire(&freeze_state_lock, &rescue.waiter, begin_rescue);
 }
 
+void
+freeze_state_start(void)
+{
+	struct error unreadable;
+
+	if (cgroup_root() >= 0 && cgroup_is_requested(cgroup_name(CGROUP_USER), &unreadable) > 0)
+		timer_start(&freezer.watchdog, FREEZE_WATCHDOG_MS, on_watchdog);
+}
+
 uint64_t
 freeze_state_count(void)
 {

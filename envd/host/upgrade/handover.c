@@ -244,6 +244,6 @@ handover_exec(const struct new_binary *binary, const char **argv, struct error *
 void
 handover_make_room(void)
 {
-	run_directory_make();
+	run_directory_restore();
 	unlink(RUN_HANDOVER_PATH);
 }

@@ -258,3 +258,9 @@ def test_the_log_level(start_daemon):
     wait_until(lambda: "/List" in whole.output)
     assert "debug" in [json.loads(line)["level"] for line in whole.output.splitlines()]
     assert quiet.output == ""
+
+
+@pytest.mark.parametrize(("flag", "home"), [("-env=A=1", "/home/user"), ("-env=HOME=/srv", "/srv")])
+def test_the_daemons_home_is_not_inherited_by_another_user(start_daemon, flag, home):
+    client = start_daemon("-inherit-env", "-user=user", flag, env={"USER": "root"}).client
+    assert output_of(client, "echo $USER $HOME") == f"user {home}\n"
