@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "base/worker.h"
+#include "host/logs/log_export.h"
 #include "sandbox/defaults.h"
 #include "sandbox/restart_state.h"
 #include "sandbox/run_directory.h"
@@ -29,9 +30,10 @@ on_written(UNUSED struct span ids, const struct error *failure)
 }
 
 void
-identity_set(const char *sandbox_id, const char *template_id)
+identity_set(const struct mmds_document *document)
 {
 	static struct background_job job = {WORK_LANE_HOST, .run = write_ids, .done = on_written};
+	const char *sandbox_id = document->sandbox_id, *template_id = document->template_id;
 	struct buf ids = {0};
 	bool has_changed = defaults_set_system_variable("E2B_SANDBOX_ID", sandbox_id);
 
@@ -41,6 +43,8 @@ identity_set(const char *sandbox_id, const char *template_id)
 	buf_add_text(&ids, template_id);
 	background_job_request(&job, buf_span(&ids));
 	buf_free(&ids);
+	if (document->log_address[0] != '\0')
+		log_export_direct(document->log_address, sandbox_id, template_id);
 }
 
 void

@@ -2,7 +2,6 @@
 
 #include "base/limits.h"
 #include "base/log.h"
-#include "host/logs/log_export.h"
 #include "host/mmds/identity.h"
 #include "host/mmds/mmds_lookup.h"
 #include "host/mmds/token_check.h"
@@ -28,10 +27,7 @@ on_polled(const struct mmds_document *document, const struct error *failure)
 {
 	if (document != NULL && !mmds_document_is_empty(document)) {
 		polling.has_ever_succeeded = true;
-		identity_set(document->sandbox_id, document->template_id);
-		if (document->log_address[0] != '\0')
-			log_export_direct(
-			    document->log_address, document->sandbox_id, document->template_id);
+		identity_set(document);
 	} else if (clock_ms() < polling.until) {
 		timer_start(&polling.timer, POLL_INTERVAL_MS, on_poll_due);
 	} else if (!polling.has_ever_succeeded) {

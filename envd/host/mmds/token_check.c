@@ -9,7 +9,7 @@
 #include "host/mmds/token_check.h"
 
 #include "base/log.h"
-#include "host/mmds/mmds_lookup.h"
+#include "host/mmds/identity.h"
 
 #define SLOW_LOOKUP_MS 100
 
@@ -33,8 +33,10 @@ look_up(mmds_lookup_fn *done)
 
 /* The hash is no secret, as anything in the guest can read it, so a plain comparison will do. */
 static void
-judge(const char *hash)
+judge(const struct mmds_document *document)
 {
+	const char *hash = document != NULL ? document->token_hash : "";
+
 	while (!list_is_empty(&checks.all)) {
 		struct token_check *check = container_of(checks.all.next, struct token_check, link);
 
@@ -49,6 +51,10 @@ judge(const char *hash)
 			check->verdict = TOKEN_IS_VOUCHED_FOR;
 		else
 			check->verdict = TOKEN_DIFFERS;
+		/* The first command can come before the poll that follows this /init. */
+		if (check->verdict != TOKEN_DIFFERS && document != NULL &&
+		    !mmds_document_is_empty(document))
+			identity_set(document);
 		check->done(check);
 	}
 	checks.is_busy = false;
@@ -60,7 +66,7 @@ on_second_lookup(const struct mmds_document *document, const struct error *failu
 	if (document == NULL)
 		log_failure(
 		    LOG_LEVEL_WARN, "envd", "there is no hash to check the token by", failure);
-	judge(document != NULL ? document->token_hash : "");
+	judge(document);
 }
 
 static void
@@ -75,7 +81,7 @@ on_first_lookup(const struct mmds_document *document, UNUSED const struct error 
 	checks.may_begin_again = false;
 	timer_stop(&checks.patience);
 	if (document != NULL)
-		judge(document->token_hash);
+		judge(document);
 	else
 		mmds_lookup_repin_route(checks.service, on_repinned);
 }
