@@ -7,13 +7,12 @@ import re
 import signal
 import socket
 import traceback
+import types
 import urllib.error
 import urllib.request
 from pathlib import Path
 
-from rootfs.control_plane import ControlPlane
-
-from support.control_plane import API_KEY
+from support.control_plane import ControlPlane
 from support.waiting import wait_until
 
 URL = "http://127.0.0.1:49983"
@@ -161,7 +160,8 @@ def main():
     import e2b
 
     wait_until(lambda: connect("127.0.0.1", 49983), "the daemon").close()
-    control_plane = ControlPlane(URL, API_KEY)
+    # The daemon has its token from a file, and needs no /init.
+    control_plane = ControlPlane(types.SimpleNamespace(url=URL, init=lambda **_: None))
     control_plane.token = TOKEN
     os.environ.update(control_plane.environment)
     sbx = e2b.Sandbox.create()
