@@ -5,7 +5,7 @@
 #include "sandbox/presets.h"
 
 /* PATH, HOME, USER and LOGNAME; and what environment_add may bring. */
-#define OTHER_VARIABLES (4 + 2)
+#define OTHER_VARIABLES (4 + 1)
 
 struct builder {
 	struct environment *environment;
@@ -21,8 +21,7 @@ make_entry(struct arena *arena, const char *name, const char *value)
 	return entry;
 }
 
-/* Returns the entry's index. */
-static size_t
+static void
 set(struct builder *builder, const char *name, const char *value)
 {
 	struct environment *environment = builder->environment;
@@ -35,7 +34,6 @@ set(struct builder *builder, const char *name, const char *value)
 	*slot = make_entry(environment->arena, name, value);
 	if (strcmp(name, "PATH") == 0)
 		environment->is_path_chosen = value[0] != '\0';
-	return (size_t)(slot - environment->entries);
 }
 
 static void
@@ -74,10 +72,7 @@ environment_build(struct environment *environment, const struct user *user,
 
 	size_t most = OTHER_VARIABLES + preset_count + default_count + config->n_envs;
 	*environment = (struct environment){
-	    .arena = arena,
-	    .entries = arena_alloc(arena, (most + 1) * sizeof(char *)),
-	    .is_requested = arena_alloc(arena, most * sizeof(bool)),
-	};
+	    .arena = arena, .entries = arena_alloc(arena, (most + 1) * sizeof(char *))};
 	if (path != NULL)
 		set(&builder, "PATH", path);
 	environment->is_path_chosen = false;
@@ -88,9 +83,7 @@ environment_build(struct environment *environment, const struct user *user,
 	for (size_t i = 0; i < default_count; i++)
 		set(&builder, defaults[i].name, defaults[i].value);
 	for (size_t i = 0; i < config->n_envs; i++)
-		environment
-		    ->is_requested[set(&builder, config->envs[i]->key, config->envs[i]->value)] =
-		    true;
+		set(&builder, config->envs[i]->key, config->envs[i]->value);
 	table_free(&builder.slots, NULL);
 	return 0;
 }

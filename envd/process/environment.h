@@ -12,8 +12,7 @@
 /* Its memory is the arena's. */
 struct environment {
 	struct arena *arena;
-	char **entries;     /* for execve */
-	bool *is_requested; /* for each entry: it is the request's, and no default */
+	char **entries; /* for execve */
 	size_t count;
 	bool is_path_chosen; /* PATH is not empty, and is not just the daemon's own */
 };
@@ -23,5 +22,5 @@ int environment_build(struct environment *, const struct user *, const Process__
     struct arena *, struct error *);
 /* The value, or NULL. */
 const char *environment_get(const struct environment *, const char *name);
-/* Adds a variable that is not there yet. There is room for two. */
+/* Adds a variable that is not there yet. There is room for one. */
 void environment_add(struct environment *, const char *name, const char *value);

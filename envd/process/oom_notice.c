@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "process/registry.h"
+#include "spawn/proc.h"
 
 static void (*catch_up)(void);
 
@@ -26,25 +27,40 @@ replace(char **name, const char *newer)
 	*name = newer != NULL ? xstrdup(newer) : NULL;
 }
 
+/* The running process that has this pid, its group or its session; or NULL. */
+static const struct process *
+find_owner(pid_t pid)
+{
+	pid_t session = getsid(pid), group = getpgid(pid);
+	/* What an earlier image started may be in the daemon's session. */
+	bool has_own_session = session >= 0 && session != getsid(0);
+
+	list_each (link, registry_list(REGISTRY_RUNNING)) {
+		const struct process *process = process_of(link);
+
+		if (process->pid == pid || process->pid == group ||
+		    (has_own_session && getsid(process->pid) == session))
+			return process;
+	}
+	return NULL;
+}
+
 void
 oom_notice_report_kill(pid_t victim, const char *name)
 {
-	pid_t session = getsid(victim), group = getpgid(victim);
-	/* What an earlier image started may be in the daemon's session. */
-	bool is_own_session = session == getsid(0);
+	const struct process *owner = find_owner(victim);
+	pid_t parent = proc_read_status(victim).parent;
 
-	if (session < 0) {
+	if (owner == NULL && parent == 0) {
 		replace(&untraced.name, name);
 		untraced.time_ms = clock_ms();
 		return;
 	}
-	list_each (link, registry_list(REGISTRY_RUNNING)) {
-		const struct process *process = process_of(link);
-
-		if (process->pid == victim || process->pid == group ||
-		    (!is_own_session && getsid(process->pid) == session))
-			replace(&process->running->oom_victim, name);
-	}
+	/* One that has called setsid belongs to the command of an ancestor. */
+	for (; owner == NULL && parent > 1; parent = proc_read_status(parent).parent)
+		owner = find_owner(parent);
+	if (owner != NULL)
+		replace(&owner->running->oom_victim, name);
 }
 
 /* A shell exits with 137 if its last command got SIGKILL. */

@@ -9,7 +9,6 @@
 #include "process/oom_notice.h"
 #include "process/registry.h"
 #include "sandbox/activity.h"
-#include "spawn/descendants.h"
 
 struct pending_signal {
 	struct process *process;
@@ -77,6 +76,8 @@ end(struct process *process)
 	    .duration_ms = running->started_ms != 0 ? clock_ms() - running->started_ms : 0,
 	    .usage = child_usage(running->child),
 	};
+	if (process->has_timed_out && !process->output.is_terminal)
+		process->survivors = descendants_survivors(running->child);
 	process->running = NULL;
 	input_writer_abandon(&running->input);
 	timer_stop(&running->deadline);
@@ -170,7 +171,7 @@ process_restore_ending(
 }
 
 static void
-on_signalled(void *context)
+on_signalled(void *context, UNUSED bool has_found_any)
 {
 	struct pending_signal *pending = context;
 
@@ -181,16 +182,17 @@ on_signalled(void *context)
 }
 
 static void
-send_signal(struct pending_signal request, int signal, bool reaches_descendants)
+send_signal(struct pending_signal request, int signal, enum signal_reach reach)
 {
 	struct process *process = request.process;
 	struct pending_signal *pending = xmalloc(sizeof *pending);
-	/* A terminal's jobs are its shell's to signal. */
-	enum signal_reach reach = process->output.is_terminal ? REACH_GROUP : REACH_DESCENDANTS;
-	int result = descendants_signal(process->running->child, signal,
-	    reaches_descendants ? reach : REACH_CHILD, on_signalled, pending);
 	struct error error;
 
+	/* A terminal's jobs are its shell's to signal. */
+	if (reach == REACH_DESCENDANTS && process->output.is_terminal)
+		reach = REACH_GROUP;
+	int result =
+	    descendants_signal(process->running->child, signal, reach, on_signalled, pending);
 	/* E2B's daemon may have reaped it before an upgrade, which leaves only its pipes. */
 	if (result < 0 && errno != ESRCH) {
 		error_sys(&error, errno, "cannot signal process %d", process->pid);
@@ -203,7 +205,7 @@ send_signal(struct pending_signal request, int signal, bool reaches_descendants)
 	if (signal == SIGKILL || signal == SIGTERM)
 		process->running->exit_is_enough = true;
 	if (result <= 0)
-		on_signalled(pending);
+		on_signalled(pending, true);
 }
 
 static void
@@ -218,10 +220,11 @@ static void
 on_deadline(struct timer *timer)
 {
 	struct running *running = container_of(timer, struct running, deadline);
+	enum signal_reach reach = running->shell_stays ? REACH_FOREGROUND : REACH_CHILD;
 
 	running->process->has_timed_out = true;
 	send_signal((struct pending_signal){running->process, on_killed, NULL}, SIGKILL,
-	    running->timeout_kills_group);
+	    running->timeout_kills_group ? REACH_DESCENDANTS : reach);
 }
 
 void
@@ -236,7 +239,8 @@ process_signal(struct process *process, int signal, bool reaches_descendants,
     void (*done)(void *context, const struct error *), void *context)
 {
 	process->running->client_signals |= 1U << signal;
-	send_signal((struct pending_signal){process, done, context}, signal, reaches_descendants);
+	send_signal((struct pending_signal){process, done, context}, signal,
+	    reaches_descendants ? REACH_DESCENDANTS : REACH_CHILD);
 }
 
 struct process *

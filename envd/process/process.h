@@ -10,7 +10,7 @@
 #include "process/input_writer.h"
 #include "process/output.h"
 #include "process/process.pb-c.h"
-#include "spawn/child.h"
+#include "spawn/descendants.h"
 
 /* A process with this tag stays in the daemon's cgroup, out of reach of freezes and limits. */
 #define PROCESS_SYSTEM_TAG "_system"
@@ -41,6 +41,7 @@ struct process {
 		uint64_t duration_ms;
 		struct child_usage usage;
 	} ending;
+	struct survivors survivors; /* of a deadline, whom a signal can still reach */
 
 	/* The registry's. */
 	struct list link, same_tag, with_history;
@@ -63,6 +64,7 @@ struct running {
 	char *oom_victim;         /* the name of the last of them that was killed for memory */
 	int status;
 	bool has_exited, exit_is_enough, timeout_kills_group, has_oom_notice;
+	bool shell_stays; /* for the daemon's sake, where it might have become its last command */
 };
 
 /* Whether by default a deadline kills the descendants too, and not the first process alone. */

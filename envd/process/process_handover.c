@@ -39,6 +39,7 @@ save_progress(const struct process *process, struct arena *arena)
 	if (running->oom_victim != NULL)
 		saved->oom_victim = running->oom_victim;
 	saved->has_oom_notice = running->has_oom_notice;
+	saved->shell_stays = running->shell_stays;
 	return saved;
 }
 
@@ -87,6 +88,8 @@ save_exit(struct process *process, struct arena *arena)
 	saved->remaining_ms = time_until(process->forget_at_ms);
 	saved->output = output_handover_save(&process->output, arena);
 	saved->unseen = !process->is_seen;
+	saved->survivors_id = process->survivors.id;
+	saved->ended_ticks = process->survivors.ended_ticks;
 	saved->details = messages_details(process, arena);
 	return saved;
 }
@@ -191,6 +194,7 @@ restore_progress(struct process *process, const Handover__Progress *saved)
 		running->oom_victim =
 		    xstrndup(saved->oom_victim, strnlen(saved->oom_victim, NAME_MAX));
 	running->has_oom_notice = saved->has_oom_notice;
+	running->shell_stays = saved->shell_stays;
 }
 
 static bool
@@ -248,6 +252,7 @@ restore_exit(const Handover__Exit *saved)
 	process_restore_ending(process, ending, !saved->unseen,
 	    min_size((uint64_t)saved->remaining_ms, PROCESS_UNSEEN_ENDING_MS));
 	messages_restore_details(process, saved->details);
+	process->survivors = (struct survivors){saved->survivors_id, saved->ended_ticks};
 	return true;
 }
 

@@ -107,11 +107,20 @@ serve_update(struct rpc_call *call, const void *request)
 }
 
 static void
+answer_for_survivors(void *call, bool has_found_any)
+{
+	if (has_found_any)
+		rpc_reply(call, NULL);
+	else
+		rpc_failf(call, ERROR_NOT_FOUND, "the process has ended");
+}
+
+static void
 serve_send_signal(struct rpc_call *call, const void *message)
 {
 	const Process__SendSignalRequest *request = message;
 	struct error error;
-	struct process *process = messages_select_running(request->process, &error);
+	struct process *process = messages_select_running_or_ended(request->process, &error);
 	/* The enum's values are Linux's numbers. */
 	int number = request->signal;
 
@@ -120,8 +129,13 @@ serve_send_signal(struct rpc_call *call, const void *message)
 	else if (number == PROCESS__SIGNAL__SIGNAL_UNSPECIFIED ||
 	    protobuf_c_enum_descriptor_get_value(&process__signal__descriptor, number) == NULL)
 		rpc_failf(call, ERROR_UNIMPLEMENTED, "there is no signal %d", number);
-	else
+	else if (process->running != NULL)
 		process_signal(process, number, !request->first_process_only, answer, call);
+	else if (request->first_process_only)
+		answer_for_survivors(call, false);
+	else
+		descendants_signal_survivors(
+		    process->survivors, number, answer_for_survivors, call);
 }
 
 static const struct rpc_method methods[] = {

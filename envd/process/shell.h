@@ -3,7 +3,7 @@
  * - /bin/bash becomes another shell if the image has none.
  * - A PATH that somebody chose is put back after a login shell's profile has reset it.
  * - A script that is too long for an argument is passed in a file.
- * - The script runs in its session (session.h).
+ * - The script runs in its session (shell_state.h).
  * Any other start, and any shell that needs none of these, is left exactly as it was asked for.
  */
 #pragma once
@@ -25,5 +25,5 @@ struct shell_start {
 /* Changes the arguments, the environment and the script in place. */
 int shell_prepare(struct shell_start *, struct error *);
 
-/* Adds the text as one word that a shell takes literally. */
-void shell_quote(struct buf *, const char *text);
+/* Adds a line of shell code that gives the variable this value, taken literally. */
+void shell_assign(struct buf *, const char *name, const char *value);

@@ -116,6 +116,7 @@ on_spawned(void *context, struct child *child, const struct error *failure)
 	process->start_time = start->time;
 	process_run(process, child, &start->config, start->channels.ours);
 	process->running->started_ms = start->time_ms;
+	process->running->shell_stays = start->plan.script >= 0;
 	if (start->request->has_timeout_kills_group_case != 0)
 		process->running->timeout_kills_group = start->request->timeout_kills_group;
 	if (start->deadline_ms != 0)

@@ -80,7 +80,6 @@ int
 cgroups_start(const char *root, struct error *error)
 {
 	struct statfs filesystem;
-	struct error ignored;
 
 	root_fd = open(root, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (root_fd < 0)
@@ -88,8 +87,6 @@ cgroups_start(const char *root, struct error *error)
 	if (fstatfs(root_fd, &filesystem) != 0 || filesystem.f_type != CGROUP2_SUPER_MAGIC) {
 		error_set(error, ERROR_FAILED_PRECONDITION, "'%s' is not cgroup v2", root);
 	} else if (create_groups(error) == 0) {
-		/* E2B's daemon leaves its port bridges running, and nothing else would end them. */
-		cgroup_write("socats", "cgroup.kill", "1", &ignored);
 		open_freeze_states();
 		return 0;
 	}

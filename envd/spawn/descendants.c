@@ -11,12 +11,12 @@
 
 #include <dirent.h>
 #include <signal.h>
-#include <stdio.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/table.h"
 #include "base/worker.h"
+#include "spawn/proc.h"
 
 /* Only a program that survives the signal, and keeps making groups, can use these up. */
 #define MOST_ROUNDS 32
@@ -24,20 +24,16 @@
 struct descendant_search {
 	struct work work;
 	pid_t child, own_session, own_group;
+	struct survivors survivors; /* if the child is gone */
 	int signal;
 	enum signal_reach reach;
 	struct table sessions, members, targets; /* sets of ids; a target is as for kill */
-	void (*done)(void *context);
+	descendants_fn *done;
 	void *context;
 };
 
 struct candidate {
 	pid_t pid, session, parent;
-};
-
-struct status {
-	pid_t parent;
-	unsigned long ignored, caught;
 };
 
 static bool
@@ -59,35 +55,11 @@ is_terminal_stop(int signal)
 	return signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU;
 }
 
-static struct status
-read_status(pid_t pid)
-{
-	char path[sizeof "/proc/2147483647/stat"];
-	struct status status = {0};
-	struct buf text = {0};
-	struct error ignored;
-
-	snprintf(path, sizeof path, "/proc/%d/stat", pid);
-	file_read(path, &text, &ignored);
-	/* The name is field 2, and may hold anything. */
-	const char *at = strrchr(buf_text(&text), ')');
-	for (int field = 3; at != NULL && (at = strchr(at + 1, ' ')) != NULL; field++) {
-		if (field == 4)
-			status.parent = (pid_t)strtol(at, NULL, 10);
-		else if (field == 33)
-			status.ignored = strtoul(at, NULL, 10);
-		else if (field == 34)
-			status.caught = strtoul(at, NULL, 10);
-	}
-	buf_free(&text);
-	return status;
-}
-
 /* The kernel lets these signals stop no group whose parent is in another session, as ours is. */
 static void
 stop_unless_handled(pid_t pid, int signal)
 {
-	struct status status = read_status(pid);
+	struct proc_status status = proc_read_status(pid);
 
 	if (((status.ignored | status.caught) >> (signal - 1) & 1) == 0)
 		kill(pid, SIGSTOP);
@@ -99,33 +71,43 @@ needs_parents(const struct descendant_search *walk, pid_t childs_session)
 	return childs_session == walk->own_session || childs_session == walk->child;
 }
 
+/* Returns 0 after the last, and closes the directory. */
+static pid_t
+next_pid(DIR *processes)
+{
+	uint64_t number;
+
+	if (processes == NULL)
+		return 0;
+	for (const struct dirent *entry; (entry = readdir(processes)) != NULL;) {
+		if (span_to_u64(span_of(entry->d_name), &number))
+			return (pid_t)number;
+	}
+	closedir(processes);
+	return 0;
+}
+
 /* Returns a list that begins with the child. */
 static struct candidate *
 list_candidates(struct descendant_search *walk, size_t *count)
 {
 	DIR *processes = walk->reach == REACH_DESCENDANTS ? opendir("/proc") : NULL;
 	struct candidate *all = xgrowarray(NULL, 0, sizeof *all);
-	uint64_t number;
 
 	all[0] = (struct candidate){walk->child, getsid(walk->child), 0};
 	*count = 1;
-	if (processes == NULL)
-		return all;
-	for (const struct dirent *entry; (entry = readdir(processes)) != NULL;) {
-		if (!span_to_u64(span_of(entry->d_name), &number))
-			continue;
-		struct candidate next = {(pid_t)number, getsid((pid_t)number), 0};
+	for (pid_t pid; (pid = next_pid(processes)) != 0;) {
+		struct candidate next = {pid, getsid(pid), 0};
 
 		if (next.session < 0 || next.pid == walk->child)
 			continue;
 		if (needs_parents(walk, all[0].session))
-			next.parent = read_status(next.pid).parent;
+			next.parent = proc_read_status(next.pid).parent;
 		else if (next.session != all[0].session)
 			continue;
 		all = xgrowarray(all, *count, sizeof *all);
 		all[(*count)++] = next;
 	}
-	closedir(processes);
 	return all;
 }
 
@@ -175,13 +157,34 @@ signal_group_of(struct descendant_search *walk, pid_t pid)
 	return true;
 }
 
+/*
+ * Lets a survivor stand in for the child. Their id may have been used again, but not while a
+ * process that is older than the child's end still has it.
+ */
+static bool
+find_survivor(struct descendant_search *walk)
+{
+	DIR *processes = opendir("/proc");
+	pid_t id = walk->survivors.id;
+
+	walk->child = 0;
+	for (pid_t pid; (pid = next_pid(processes)) != 0;) {
+		if (walk->child == 0 && (getsid(pid) == id || getpgid(pid) == id) &&
+		    proc_read_status(pid).start_ticks <= walk->survivors.ended_ticks)
+			walk->child = pid;
+	}
+	return walk->child != 0;
+}
+
 static void
-run(struct work *work)
+signal_members(struct work *work)
 {
 	struct descendant_search *walk = container_of(work, struct descendant_search, work);
 	bool has_found_more = true;
 
 	for (int round = 0; has_found_more && round < MOST_ROUNDS; round++) {
+		if (walk->survivors.id != 0 && !find_survivor(walk))
+			return;
 		size_t count;
 		struct candidate *all = list_candidates(walk, &count);
 
@@ -199,32 +202,60 @@ run(struct work *work)
 	}
 }
 
+/* Adds what tells the process's stdin and stdout from others. */
+static void
+describe_streams(pid_t pid, struct buf *text)
+{
+	for (int number = STDIN_FILENO; number <= STDOUT_FILENO; number++) {
+		int fd = proc_open_descriptor(pid, "fdinfo", number, O_RDONLY);
+
+		fd_read_all(fd, text);
+		fd_close(&fd);
+	}
+}
+
+/* A background job has another stdin than its shell, and a pipeline's part another of the two. */
+static void
+signal_foreground(struct work *work)
+{
+	struct descendant_search *walk = container_of(work, struct descendant_search, work);
+	struct proc_status shell = proc_read_status(walk->child);
+	/* The script may have replaced the shell after all. */
+	bool is_shell = strcmp(shell.name, "bash") == 0 || strcmp(shell.name, "sh") == 0;
+	DIR *processes = is_shell ? opendir("/proc") : NULL;
+	struct buf shells = {0}, childs = {0};
+
+	describe_streams(walk->child, &shells);
+	for (pid_t pid; (pid = next_pid(processes)) != 0; buf_free(&childs)) {
+		if (getsid(pid) != getsid(walk->child) ||
+		    proc_read_status(pid).parent != walk->child)
+			continue;
+		describe_streams(pid, &childs);
+		if (shells.len > 0 && span_is(buf_span(&childs), buf_text(&shells)))
+			kill(pid, walk->signal);
+	}
+	kill(walk->child, walk->signal);
+	buf_free(&shells);
+}
+
 static void
 on_done(struct work *work)
 {
 	struct descendant_search *walk = container_of(work, struct descendant_search, work);
 
-	walk->done(walk->context);
+	walk->done(walk->context, walk->targets.count > 0);
 	table_free(&walk->sessions, NULL);
 	table_free(&walk->members, NULL);
 	table_free(&walk->targets, NULL);
 	free(walk);
 }
 
-int
-descendants_signal(const struct child *child, int signal, enum signal_reach reach,
-    void (*done)(void *context), void *context)
+static struct descendant_search *
+search_new(int signal, enum signal_reach reach, descendants_fn *done, void *context)
 {
-	if (reach == REACH_GROUP)
-		return child_signal_group(child, signal);
-	if (child_signal(child, reach == REACH_CHILD ? signal : 0) != 0)
-		return -1;
-	if (reach == REACH_CHILD && !is_terminal_stop(signal))
-		return 0;
-
 	struct descendant_search *walk = xmalloc(sizeof *walk);
+
 	*walk = (struct descendant_search){
-	    .child = child_pid(child),
 	    .own_session = getsid(0),
 	    .own_group = getpgid(0),
 	    .signal = signal,
@@ -232,12 +263,53 @@ descendants_signal(const struct child *child, int signal, enum signal_reach reac
 	    .done = done,
 	    .context = context,
 	};
+	return walk;
+}
+
+int
+descendants_signal(const struct child *child, int signal, enum signal_reach reach,
+    descendants_fn *done, void *context)
+{
+	/* A shell that is stopped starts nothing more, and keeps its children. */
+	int first = reach == REACH_CHILD ? signal : reach == REACH_FOREGROUND ? SIGSTOP : 0;
+
+	if (reach == REACH_GROUP)
+		return child_signal_group(child, signal);
+	if (child_signal(child, first) != 0)
+		return -1;
+	if (reach == REACH_CHILD && !is_terminal_stop(signal))
+		return 0;
+
+	struct descendant_search *walk = search_new(signal, reach, done, context);
+	walk->child = child_pid(child);
 	/* At once if no parent is needed: after a fork bomb there is no worker to be had. */
 	pid_t session = getsid(walk->child);
 	if (reach == REACH_DESCENDANTS && !needs_parents(walk, session)) {
 		add(&walk->sessions, session);
 		signal_group_of(walk, walk->child);
 	}
-	work_submit_in(WORK_LANE_PIPES, &walk->work, run, on_done);
+	work_submit_in(WORK_LANE_PIPES, &walk->work,
+	    reach == REACH_FOREGROUND ? signal_foreground : signal_members, on_done);
 	return 1;
+}
+
+struct survivors
+descendants_survivors(const struct child *child)
+{
+	pid_t pid = child_pid(child), id = getsid(pid) != getsid(0) ? getsid(pid) : getpgid(pid);
+
+	return (struct survivors){id > 1 && id != getpgid(0) ? id : 0, proc_ticks()};
+}
+
+void
+descendants_signal_survivors(
+    struct survivors survivors, int signal, descendants_fn *done, void *context)
+{
+	if (survivors.id == 0) {
+		done(context, false);
+		return;
+	}
+	struct descendant_search *walk = search_new(signal, REACH_DESCENDANTS, done, context);
+	walk->survivors = survivors;
+	work_submit_in(WORK_LANE_PIPES, &walk->work, signal_members, on_done);
 }

@@ -15,7 +15,7 @@
 #include "base/loop.h"
 #include "spawn/spawn_setup.h"
 
-#define KILL_RETRY_MS 100
+#define REMINDER_MS 50
 
 struct spawn {
 	struct spawner_job job;
@@ -23,13 +23,16 @@ struct spawn {
 	int report;
 	struct poller poller;
 	struct task early_failure;
-	struct timer kill_retry;
+	struct list link;
+	bool is_killed, is_slow;
 	spawn_fn *done;
 	void *context;
 	struct setup *setup;
 };
 
 static size_t pending;
+static struct list starting = LIST_INIT(starting);
+static struct timer reminder;
 /* One is kept, since malloc would map and unmap it at each start. */
 static struct setup *spare_setup;
 
@@ -106,7 +109,7 @@ finish(struct spawn *spawn)
 
 	poller_close(&spawn->poller);
 	fd_close(&spawn->report);
-	timer_stop(&spawn->kill_retry);
+	list_remove(&spawn->link);
 	pending--;
 	/* With no errno at all, somebody has killed the launcher. */
 	if (child == NULL && spawn->failure.errnum == 0)
@@ -173,6 +176,35 @@ setup_new(const struct spawn_plan *plan)
 	return setup;
 }
 
+/*
+ * A process that is stopped before the exec, by "kill -STOP -1" say, would hold up every freeze.
+ * The launcher is never killed, since it must outlive the child's use of our memory.
+ */
+static void
+hurry(const struct spawn *spawn)
+{
+	const struct setup *setup = spawn->setup;
+
+	if (setup->pid > 0)
+		kill(setup->pid, spawn->is_killed ? SIGKILL : SIGCONT);
+	if (setup->launcher > 0)
+		kill(setup->launcher, SIGCONT);
+}
+
+static void
+on_reminder(struct timer *timer)
+{
+	list_each (link, &starting) {
+		struct spawn *spawn = container_of(link, struct spawn, link);
+
+		if (spawn->is_slow)
+			hurry(spawn);
+		spawn->is_slow = true;
+	}
+	if (!list_is_empty(&starting))
+		timer_start(timer, REMINDER_MS, on_reminder);
+}
+
 struct spawn *
 spawn_start(const struct spawn_plan *plan, spawn_fn *done, void *context)
 {
@@ -191,6 +223,9 @@ spawn_start(const struct spawn_plan *plan, spawn_fn *done, void *context)
 	    .context = context,
 	};
 	pending++;
+	list_append(&starting, &spawn->link);
+	if (!timer_is_running(&reminder))
+		timer_start(&reminder, REMINDER_MS, on_reminder);
 	if (is_ready && poller_open(&spawn->poller, spawn->report, on_report) == 0) {
 		spawner_submit(&spawn->job);
 	} else {
@@ -200,24 +235,11 @@ spawn_start(const struct spawn_plan *plan, spawn_fn *done, void *context)
 	return spawn;
 }
 
-static void
-on_kill_retry(struct timer *timer)
-{
-	spawn_kill(container_of(timer, struct spawn, kill_retry));
-}
-
 void
 spawn_kill(struct spawn *spawn)
 {
-	const struct setup *setup = spawn->setup;
-
-	if (setup->pid > 0)
-		kill(setup->pid, SIGKILL);
-	else
-		timer_start(&spawn->kill_retry, KILL_RETRY_MS, on_kill_retry);
-	/* The launcher must outlive the child's use of our memory, but it may have been stopped. */
-	if (setup->launcher > 0)
-		kill(setup->launcher, SIGCONT);
+	spawn->is_killed = true;
+	hurry(spawn);
 }
 
 size_t

@@ -11,6 +11,7 @@
 
 /* A shell can redirect only 0 to 9. */
 #define SPAWN_SCRIPT_FD 7
+#define SPAWN_DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 struct spawn_identity {
 	uid_t uid;

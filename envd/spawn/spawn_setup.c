@@ -27,7 +27,6 @@
 
 #include "base/span.h"
 
-#define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 #define WORKLOAD_OOM_SCORE "100"
 #define IOPRIO_OF_PROCESS 1
 #define IOPRIO_BEST_EFFORT_4 (2 << 13 | 4)
@@ -179,7 +178,7 @@ search_path(char *const *envp)
 		if (strncmp(*envp, "PATH=", strlen("PATH=")) == 0)
 			return *envp + strlen("PATH=");
 	}
-	return DEFAULT_PATH;
+	return SPAWN_DEFAULT_PATH;
 }
 
 static bool

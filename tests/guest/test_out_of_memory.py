@@ -29,6 +29,7 @@ def test_the_last_line_and_the_cause(guest):
     for script, ending in {
         f"{HOG}; exit $?": ("exit status 137", "OUT_OF_MEMORY"),
         f"(set -m; {HOG} & wait); exit 1": ("exit status 1", "OUT_OF_MEMORY"),
+        f"(setsid {HOG} & wait); exit 2": ("exit status 2", "OUT_OF_MEMORY"),
         f"{HOG}; echo done": ("exit status 0", "EXIT"),
     }.items():
         process = client.run(script, details=True)

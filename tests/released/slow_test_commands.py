@@ -1,9 +1,8 @@
 """Commands across an upgrade from the last release, where each led its group, and back to it."""
 
-from api.process.helpers import is_alive, kill, send
+from api.process.helpers import is_alive, kill, login, send, session
 from api.process.test_descendants import JOB, REACHED, start_job
 from api.process.test_details import details_by_pid
-from api.process.test_shell import login, session
 from api.upgrade.helpers import init_after_upgrade, upgrade
 from support import paths
 from support.waiting import wait_until

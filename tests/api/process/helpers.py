@@ -12,6 +12,22 @@ MIB = 1 << 20
 TERMINAL = {"size": {"cols": 80, "rows": 24}}
 
 
+def login(script, *arguments):
+    """A command as the SDKs send it."""
+    return ["/bin/bash", "-l", "-c", script, *arguments]
+
+
+def session(client, name="work"):
+    """A function that runs a script in the session, and returns its output."""
+
+    def run(script, envs=None, code=0, stderr=b"", **options):
+        process = client.run(login(script), envs={"ENVD_SESSION": name, **(envs or {})}, **options)
+        assert (process.exit_code, process.stderr) == (code, stderr)
+        return process.stdout.decode().rstrip("\n")
+
+    return run
+
+
 def encode(data):
     return base64.b64encode(data).decode()
 

@@ -12,10 +12,12 @@ from api.process.helpers import (
     is_alive,
     kill,
     listed,
+    proc_file,
     send,
     state_of,
     wait_for_end,
 )
+from api.upgrade.helpers import init_after_upgrade, upgrade
 from support.waiting import wait_until
 
 KILLED = {"exitCode": -1, "status": "signal: killed", "error": "signal: killed"}
@@ -117,6 +119,50 @@ def test_a_deadline_kills_the_first_process_or_the_group(start_daemon, sandbox, 
     assert process.end is None
     assert watcher.wait().end == KILLED
     wait_until(lambda: is_alive(sandbox, job) != kills_group)
+
+
+@pytest.mark.parametrize("is_upgraded", [False, True])
+def test_a_kill_reaches_those_that_a_deadline_spared(client, daemon, sandbox, is_upgraded):
+    client.init()
+    script = "timeout 99 sh -c 'echo $$ >&2; exec sleep 99' | tail"
+    process = client.start(script, headers={"Connect-Timeout-Ms": 500})
+    job = int(process.read_until(b"\n", "stderr").stderr)
+    wait_for_end(client, process)
+    if is_upgraded:
+        upgrade(client)
+        init_after_upgrade(client)
+    assert is_alive(sandbox, job)
+    assert daemon.children() == []
+    with fails_with("not_found"):
+        kill(client, process, firstProcessOnly=True)
+
+    kill(client, process)
+    wait_until(lambda: state_of(sandbox, job) == "")
+    wait_until(lambda: sandbox.sh("pgrep -x 'tail|timeout' || true") == "")
+    with fails_with("not_found"):
+        kill(client, process)
+
+
+# clone3 with set_tid.
+TAKE_PID = """import ctypes, os, sys
+pid = ctypes.c_int(int(sys.argv[1]))
+arguments = (ctypes.c_uint64 * 10)(0, 0, 0, 0, 17, 0, 0, 0, ctypes.addressof(pid), 1)
+if ctypes.PyDLL(None).syscall(435, arguments, 80) == 0:
+    os.closerange(0, 3), os.setsid(), os.execlp("sleep", "sleep", "99")
+"""
+
+
+def test_a_kill_spares_whoever_has_the_survivors_session_id_later(client, sandbox):
+    script = "cut -d ' ' -f 6 /proc/$$/stat; exec sleep 99"
+    process, session = start_with_job(client, script, headers={"Connect-Timeout-Ms": 300})
+    wait_for_end(client, process)
+    ended = sandbox.read("/proc/uptime").split()[0]
+    wait_until(lambda: sandbox.read("/proc/uptime").split()[0] != ended)
+    sandbox.sh(["python3", "-c", TAKE_PID, str(session)])
+    wait_until(lambda: proc_file(sandbox, session, "comm") == "sleep\n")
+    with fails_with("not_found"):
+        kill(client, process)
+    assert is_alive(sandbox, session)
 
 
 def test_a_deadline_outlasts_its_client(client):

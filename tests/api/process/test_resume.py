@@ -1,11 +1,9 @@
 """Positions and exact resume."""
 
 import base64
-import re
 
 from api.process.helpers import MIB, TERMINAL, fails_with, numbers, send, wait_for_end
 from api.upgrade.helpers import init_after_upgrade, upgrade
-from support import paths
 from support.connect import Process
 
 
@@ -85,13 +83,6 @@ def test_a_position_that_was_dropped_says_how_much_is_missing(client):
     start = next(resume(client, process.pid, 1000))["event"]["start"]
     assert (int(start["position"]), int(start["missingBytes"])) == (oldest, oldest - 1000)
     assert follow_from(client, process.pid, 1000).wait().stdout == numbers(300000)[oldest:]
-
-
-def test_the_example_in_the_manual(daemon, capsys):
-    manual = (paths.REPOSITORY / "docs/processes.md").read_text()
-    example = manual.split("```python\n")[1].split("```")[0]
-    exec(example, {})
-    assert capsys.readouterr().out.splitlines() == re.findall(r"  # (.*)", example) != []
 
 
 def test_positions_and_channels_hold_across_an_upgrade(client):

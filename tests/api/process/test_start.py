@@ -16,6 +16,7 @@ from api.process.helpers import (
     listed,
     proc_file,
 )
+from api.upgrade.helpers import upgrade
 from support import throwaway_root
 from support.waiting import wait_until
 
@@ -164,13 +165,30 @@ def test_running_out_of_processes_is_resource_exhausted(client):
             client.using(user="nobody").start(["sleep", "99"], cwd="/")
 
 
-def test_a_stuck_start_holds_up_no_other_and_dies_at_its_deadline(client, daemon, sandbox):
-    # Nothing answers for this filesystem, so whoever enters it waits.
-    mount = "mount -i -t fuse -o fd=3,rootmode=40000,user_id=0,group_id=0 dead /mnt"
+def mount_dead_filesystem(sandbox):
+    """Whoever enters /mnt waits, until the process that this returns is killed."""
+    mount = "mount -i -t fuse -o fd=3,rootmode=40000,user_id=0,group_id=0,allow_other dead /mnt"
     holder = sandbox.popen(
         f"exec 3<>/dev/fuse; {mount} && echo && exec sleep 99", stdout=subprocess.PIPE
     )
     assert holder.stdout.readline() == b"\n"
+    return holder
+
+
+def test_a_start_that_its_user_stops_goes_on(client, sandbox):
+    client.init()
+    holder = mount_dead_filesystem(sandbox)
+    stuck = client.using(user="user").stream("Start", {"process": {"cmd": "true", "cwd": "/mnt"}})
+    wait_until(lambda: sandbox.sh("pgrep -u user || true"), "the child to be the user's")
+    sandbox.sh("kill -STOP -1", user="user")
+    holder.kill()
+    with fails_with("invalid_argument", "/mnt"):
+        next(stuck)
+    upgrade(client)
+
+
+def test_a_stuck_start_holds_up_no_other_and_dies_at_its_deadline(client, daemon, sandbox):
+    holder = mount_dead_filesystem(sandbox)
     request = {"process": {"cmd": "true", "cwd": "/mnt"}}
     stuck = client.stream("Start", request)
     wait_until(lambda: len(daemon.children()) == 2, "the child and its launcher")

@@ -9,7 +9,7 @@ from support import paths
 from support.waiting import wait_until
 
 from ..results import KIB, MIB, Row
-from ..rig import DRIVER, LOOPBACK, PORT
+from ..rig import DRIVER, LOOPBACK, PORT, figures
 from ..runner import attempt
 from ..table import quantity
 
@@ -35,6 +35,24 @@ def start(runner):
         lambda rig: spawn_true(rig, count),
         operations=count,
     )
+    _start_shell(runner, "Start of bash -l -c true", {})
+    _start_shell(runner, "The same with a chosen PATH", {"PATH": "/opt/bin:/usr/bin:/bin"})
+
+
+def _start_shell(runner, title, envs):
+    count = runner.repeats(100)
+    command = ["/bin/bash", "-l", "-c", "true"]
+    process = {"cmd": command[0], "args": command[1:], "envs": envs}
+
+    def sample(rig):
+        request = rig.start_request(command, process=process)
+        return rig.drive("repeat", PORT, request, "exit status 0", count, 1)[0]
+
+    def directly(rig):
+        return figures(rig.start_driver("spawn", count, *command, env=envs))[0]
+
+    row = Row(title, "seconds", at_most=1.1, baseline="spawn the same")
+    runner.compare(row, sample, directly, operations=count)
 
 
 def _keep_output(rig, mebibytes):
