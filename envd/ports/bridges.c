@@ -27,7 +27,7 @@ reset_sockets_at_exit(pid_t pid)
 	snprintf(path, sizeof path, "/proc/%d/fd", pid);
 	DIR *table = opendir(path);
 	for (const struct dirent *entry; table != NULL && (entry = readdir(table)) != NULL;) {
-		if (!span_to_u64(span_of(entry->d_name), &number) || number <= STDERR_FILENO)
+		if (!span_to_u64(span_of(entry->d_name), &number))
 			continue;
 		int copy = (int)syscall(SYS_pidfd_getfd, process, number, 0);
 		relay_prepare_socket(copy);

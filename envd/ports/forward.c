@@ -4,6 +4,9 @@
  * a backlog can be as small as Python's 5. So one client is dialled for at a time, afresh after a
  * short pause, while the rest of a burst waits in our own backlog.
  *
+ * A refusal means that the server has gone since the last scan, perhaps to another address. Had the
+ * client been refused itself, the host's proxy would have tried again, so we do that for a while.
+ *
  * A client that cannot be served, for want of a server or of descriptors, is reset.
  */
 #include "ports/forward.h"
@@ -14,21 +17,28 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/limits.h"
+#include "base/log.h"
 #include "base/loop.h"
 #include "ports/relay.h"
+#include "ports/scanner.h"
+#include "ports/steering.h"
 
 #define ACCEPT_PAUSE_MS 100
 #define LONGEST_DIAL_PAUSE_MS 250
+/* How long clients wait for a server that has gone. It outlasts the longest pause between scans. */
+#define REFUSED_WAIT_MS (PORTS_SCAN_PROC_MS + 500)
 
 struct forward {
-	struct listener server;
+	struct listener entrance, server;
 	int fd;
+	bool holds_port, is_withdrawn;
 	struct poller poller;
 	struct timer pause; /* nothing is accepted while it runs */
 
 	/* The client that is being dialled for, and the latest attempt; or -1. */
 	int client, attempt;
 	uint64_t waited_ms;
+	uint64_t refused_ms; /* when the refusals began, or 0 */
 };
 
 static void on_pause_over(struct timer *);
@@ -47,20 +57,35 @@ drop_client(struct forward *forward)
 	fd_close(&forward->attempt);
 }
 
-/* Relays or drops the client if the attempt has had its answer. */
+static bool
+may_outlast_refusal(struct forward *forward)
+{
+	if (forward->refused_ms == 0)
+		forward->refused_ms = clock_ms();
+	scanner_hurry();
+	return clock_ms() - forward->refused_ms < REFUSED_WAIT_MS;
+}
+
+/* Relays or drops the client if the attempt has had a final answer. */
 static bool
 settle_attempt(struct forward *forward)
 {
 	struct pollfd attempt = {.fd = forward->attempt, .events = POLLOUT};
-	char byte;
 
 	if (poll(&attempt, 1, 0) <= 0)
 		return false;
-	/* An error is a refusal, unless the server had time to say something first. */
-	if ((attempt.revents & POLLERR) != 0 && recv(forward->attempt, &byte, 1, MSG_PEEK) <= 0) {
+	/* What the server had time to say before an error is still delivered. */
+	ssize_t said =
+	    (attempt.revents & POLLERR) != 0 ? recv(forward->attempt, &(char){0}, 1, MSG_PEEK) : 1;
+	if (said < 0 && errno == ECONNREFUSED && may_outlast_refusal(forward)) {
+		fd_close(&forward->attempt);
+		return false;
+	}
+	if (said <= 0) {
 		drop_client(forward);
 		return true;
 	}
+	forward->refused_ms = 0;
 	relay_prepare_socket(forward->attempt);
 	relay_start(forward->client, forward->attempt);
 	forward->client = forward->attempt = -1;
@@ -127,31 +152,50 @@ on_connection(struct poller *poller, UNUSED int events)
 	}
 }
 
-/* The server's own probes reach only us, and clients vanish when a sandbox is paused. */
-static void
-probe_quiet_clients(int fd)
+/* Returns 0, or -1 with errno. */
+static int
+listen_at(struct forward *forward, struct listener place)
 {
-	int on = 1, seconds = PORTS_KEEPALIVE_SECONDS;
+	fd_close(&forward->fd);
+	if ((forward->fd = listener_bind(&place)) < 0)
+		return -1;
+	relay_prepare_socket(forward->fd);
+	/* The server's own probes reach only us, and clients vanish when a sandbox is paused. */
+	socket_set_option(forward->fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+	socket_set_option(forward->fd, IPPROTO_TCP, TCP_KEEPIDLE, PORTS_KEEPALIVE_SECONDS);
+	return listen(forward->fd, PORTS_BACKLOG);
+}
 
-	setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
-	setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &seconds, sizeof seconds);
+static int
+take_entrance(struct forward *forward)
+{
+	static bool has_warned;
+	int errnum = steering_errnum();
+	struct error error;
+
+	if (errnum == 0 && listen_at(forward, listener_for_steering(&forward->entrance)) == 0 &&
+	    steering_add(&forward->entrance, forward->fd) == 0)
+		return 0;
+	error_sys(&error, errnum != 0 ? errnum : errno, "cannot steer connections with BPF");
+	if (listen_at(forward, forward->entrance) != 0)
+		return -1;
+	if (!has_warned)
+		log_failure(LOG_LEVEL_WARN, "port-forwarder",
+		    "forwarded ports are held, so a server that moves to all addresses must wait",
+		    &error);
+	has_warned = forward->holds_port = true;
+	return 0;
 }
 
 struct forward *
-forward_open(const struct listener *outside, const struct listener *server)
+forward_open(const struct listener *entrance, const struct listener *server)
 {
-	int fd =
-	    listener_bind(&(struct listener){.address = outside->address, .port = server->port});
-	struct forward *forward;
+	struct forward *forward = xmalloc(sizeof *forward);
 
-	if (fd < 0)
-		return NULL;
-	relay_prepare_socket(fd);
-	probe_quiet_clients(fd);
-	forward = xmalloc(sizeof *forward);
-	*forward = (struct forward){.server = *server, .fd = fd, .client = -1, .attempt = -1};
-	if (listen(fd, PORTS_BACKLOG) != 0 ||
-	    poller_open(&forward->poller, fd, on_connection) != 0) {
+	*forward = (struct forward){
+	    .entrance = *entrance, .server = *server, .fd = -1, .client = -1, .attempt = -1};
+	if (take_entrance(forward) != 0 ||
+	    poller_open(&forward->poller, forward->fd, on_connection) != 0) {
 		int errnum = errno;
 
 		forward_close(forward);
@@ -162,20 +206,43 @@ forward_open(const struct listener *outside, const struct listener *server)
 	return forward;
 }
 
+bool
+forward_holds_port(const struct forward *forward)
+{
+	return forward->holds_port;
+}
+
 void
 forward_set_server(struct forward *forward, const struct listener *server)
 {
 	forward->server = *server;
+	if (forward->is_withdrawn)
+		forward->is_withdrawn = steering_add(&forward->entrance, forward->fd) != 0;
+}
+
+bool
+forward_withdraw(struct forward *forward, bool is_answered)
+{
+	if (forward->holds_port)
+		return false;
+	if (is_answered)
+		forward->server = forward->entrance;
+	if (forward->is_withdrawn)
+		return forward->client >= 0 ||
+		    poll(&(struct pollfd){forward->fd, POLLIN, 0}, 1, 0) > 0;
+	steering_remove(&forward->entrance);
+	forward->is_withdrawn = true;
+	/* A handshake may be under way, so it stays until the next scan. */
+	scanner_hurry();
+	return true;
 }
 
 void
 forward_close(struct forward *forward)
 {
-	if (forward == NULL)
-		return;
 	drop_client(forward);
 	timer_stop(&forward->pause);
 	poller_close(&forward->poller);
-	close(forward->fd);
+	fd_close(&forward->fd);
 	free(forward);
 }

@@ -3,9 +3,18 @@
 
 #include "ports/listener.h"
 
-/* Listens on the server's port, at the address of `outside`. NULL, with errno, if it cannot. */
-struct forward *forward_open(const struct listener *outside, const struct listener *server);
-/* For connections still to come. */
+/*
+ * Takes the connections to the entrance: by steering, or failing that by binding it, which holds
+ * the port. NULL, with errno, if it cannot.
+ */
+struct forward *forward_open(const struct listener *entrance, const struct listener *server);
+bool forward_holds_port(const struct forward *);
+/* For the clients that have yet to reach one. This also undoes a withdrawal. */
 void forward_set_server(struct forward *, const struct listener *server);
-/* Frees the port. Relays that have started go on. Ignores NULL. */
+/*
+ * Takes no more clients. Returns true while it should stay open for those that it has, who go to
+ * the entrance itself if another listener answers there. One that holds its port never stays.
+ */
+bool forward_withdraw(struct forward *, bool is_answered);
+/* Resets the clients that wait. Relays that have started go on. */
 void forward_close(struct forward *);

@@ -6,6 +6,8 @@
 
 /* Where the IPv4 part of a v4-mapped address begins. */
 #define IPV4_OFFSET 12
+#define STEERED_NETWORK 0x7ffe0000U /* 127.254.0.0/16 */
+#define STEERED_PORT 4
 
 union socket_address {
 	struct sockaddr any;
@@ -13,14 +15,14 @@ union socket_address {
 	struct sockaddr_in6 ipv6;
 };
 
-static bool
-is_ipv4(const struct listener *listener)
+bool
+listener_is_ipv4(const struct listener *listener)
 {
 	return IN6_IS_ADDR_V4MAPPED(&listener->address);
 }
 
-static struct in_addr
-ipv4_of(const struct listener *listener)
+struct in_addr
+listener_ipv4(const struct listener *listener)
 {
 	struct in_addr address;
 
@@ -31,20 +33,40 @@ ipv4_of(const struct listener *listener)
 enum listener_kind
 listener_kind(const struct listener *listener)
 {
-	if (is_ipv4(listener)) {
-		uint32_t address = ntohl(ipv4_of(listener).s_addr);
+	if (listener_is_ipv4(listener)) {
+		uint32_t address = ntohl(listener_ipv4(listener).s_addr);
 
+		if (address >> 16 == STEERED_NETWORK >> 16 && listener->port == STEERED_PORT)
+			return LISTENER_STEERED;
 		if (address == INADDR_LOOPBACK)
 			return LISTENER_LOOPBACK;
 		if (address >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET)
 			return LISTENER_LOOPBACK_ALIAS;
-		return address == INADDR_ANY ? LISTENER_EVERYWHERE : LISTENER_ELSEWHERE;
+		return address == INADDR_ANY ? LISTENER_IPV4_EVERYWHERE : LISTENER_ELSEWHERE;
 	}
 	if (IN6_IS_ADDR_UNSPECIFIED(&listener->address))
 		return listener->is_ipv6_only ? LISTENER_IPV6_EVERYWHERE : LISTENER_EVERYWHERE;
 	if (IN6_IS_ADDR_LOOPBACK(&listener->address))
 		return LISTENER_IPV6_LOOPBACK;
 	return LISTENER_ELSEWHERE;
+}
+
+bool
+listener_answers_at(const struct listener *listener, const struct listener *other)
+{
+	enum listener_kind kind = listener_kind(listener);
+
+	return kind == LISTENER_EVERYWHERE || listener_has_address_of(listener, other) ||
+	    kind == (listener_is_ipv4(other) ? LISTENER_IPV4_EVERYWHERE : LISTENER_IPV6_EVERYWHERE);
+}
+
+struct listener
+listener_for_steering(const struct listener *entrance)
+{
+	struct listener place = {.port = STEERED_PORT, .is_mapped = !listener_is_ipv4(entrance)};
+
+	listener_set_ipv4(&place, &(uint32_t){htonl(STEERED_NETWORK | entrance->port)});
+	return place;
 }
 
 void
@@ -63,7 +85,7 @@ listener_has_address_of(const struct listener *listener, const struct listener *
 void
 listener_format_address(const struct listener *listener, char text[INET6_ADDRSTRLEN])
 {
-	if (is_ipv4(listener))
+	if (listener_is_ipv4(listener))
 		inet_ntop(AF_INET, listener->address.s6_addr + IPV4_OFFSET, text, INET6_ADDRSTRLEN);
 	else
 		inet_ntop(AF_INET6, &listener->address, text, INET6_ADDRSTRLEN);
@@ -72,11 +94,11 @@ listener_format_address(const struct listener *listener, char text[INET6_ADDRSTR
 static socklen_t
 get_socket_address(const struct listener *listener, union socket_address *address)
 {
-	if (is_ipv4(listener)) {
+	if (listener_is_ipv4(listener) && !listener->is_mapped) {
 		address->ipv4 = (struct sockaddr_in){
 		    .sin_family = AF_INET,
 		    .sin_port = htons(listener->port),
-		    .sin_addr = ipv4_of(listener),
+		    .sin_addr = listener_ipv4(listener),
 		};
 		return sizeof address->ipv4;
 	}
@@ -109,20 +131,28 @@ listener_bind(const struct listener *listener)
 {
 	union socket_address address;
 	socklen_t size = get_socket_address(listener, &address);
-	int on = 1, fd = open_socket(address.any.sa_family);
+	int fd = open_socket(address.any.sa_family);
 
 	if (fd < 0)
 		return -1;
-	setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
-	if (listener->is_ipv6_only)
-		setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &on, sizeof on);
+	socket_set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+	if (address.any.sa_family == AF_INET6)
+		socket_set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, listener->is_ipv6_only);
 	return bind(fd, &address.any, size) == 0 ? fd : give_up(fd, errno);
+}
+
+int
+listener_try_bind(const struct listener *listener)
+{
+	int fd = listener_bind(listener);
+
+	return fd < 0 ? errno : close(fd);
 }
 
 int
 listener_dial(const struct listener *listener)
 {
-	/* Linux takes a connection to :: for one to ::1. */
+	/* Linux takes a connection to :: or 0.0.0.0 for one to loopback. */
 	union socket_address address;
 	socklen_t size = get_socket_address(listener, &address);
 	int fd = open_socket(address.any.sa_family);

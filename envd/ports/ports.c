@@ -1,6 +1,7 @@
 /*
- * Decides, after each scan, which ports are forwarded. A forward has a price: while it exists,
- * nobody can bind its port on 0.0.0.0 or ::. So it goes as soon as its server does.
+ * Decides, after each scan, which ports are forwarded. A forward that cannot be steered has a
+ * price: while it holds its port, nobody can bind that on 0.0.0.0 or ::. So it goes as soon as its
+ * server does, and waits before it opens. One that is steered keeps the same waits.
  */
 #include "ports/ports.h"
 
@@ -15,6 +16,7 @@
 #include "ports/forward.h"
 #include "ports/relay.h"
 #include "ports/scanner.h"
+#include "ports/steering.h"
 #include "sandbox/activity.h"
 
 /* A port on which some listener needs a relay. */
@@ -25,7 +27,7 @@ struct port {
 	uint64_t first_seen_ms; /* of the socket with this inode */
 	uint32_t inode;
 	bool is_seen;     /* in this scan */
-	bool is_answered; /* at the outside address */
+	bool is_answered; /* at the outside address, by someone else */
 	bool is_undecided;
 	int last_errnum;
 };
@@ -35,7 +37,7 @@ struct port {
 
 static struct list all_ports = LIST_INIT(all_ports);
 static struct table ports_by_number;
-static size_t forward_count;
+static size_t held_count;
 static struct listener outside;
 static bool may_forward;
 static uint16_t *own_ports;
@@ -74,13 +76,33 @@ log_forward(const struct port *port, const char *verb)
 	    port->server.port, address);
 }
 
+static struct listener
+entrance_of(const struct port *port)
+{
+	return (struct listener){.address = outside.address, .port = port->server.port};
+}
+
+static bool
+is_held(const struct port *port)
+{
+	return port->forward != NULL && forward_holds_port(port->forward);
+}
+
+static bool
+is_on_all_of_one_family(const struct listener *listener)
+{
+	enum listener_kind kind = listener_kind(listener);
+
+	return kind == LISTENER_IPV4_EVERYWHERE || kind == LISTENER_IPV6_EVERYWHERE;
+}
+
 static void
 forget_port(struct port *port)
 {
 	if (port->forward != NULL) {
 		log_forward(port, "stopped");
+		held_count -= is_held(port);
 		forward_close(port->forward);
-		forward_count--;
 	}
 	table_remove(&ports_by_number, &port->server.port, sizeof port->server.port);
 	list_remove(&port->link);
@@ -93,7 +115,7 @@ warn_of_missing_address(const struct port *port)
 	static bool has_warned;
 	char address[INET6_ADDRSTRLEN];
 
-	if (has_warned || listener_kind(&port->server) == LISTENER_IPV6_EVERYWHERE)
+	if (has_warned || is_on_all_of_one_family(&port->server))
 		return;
 	has_warned = true;
 	listener_format_address(&outside, address);
@@ -107,13 +129,14 @@ warn_of_missing_address(const struct port *port)
 static int
 open_forward(struct port *port)
 {
+	struct listener entrance = entrance_of(port);
 	struct error error;
 	int errnum;
 
-	port->forward = forward_open(&outside, &port->server);
+	port->forward = forward_open(&entrance, &port->server);
 	if (port->forward != NULL) {
 		log_forward(port, "started");
-		forward_count++;
+		held_count += is_held(port);
 		return 0;
 	}
 	errnum = errno;
@@ -131,14 +154,7 @@ static bool
 needs_relay(const struct listener *listener)
 {
 	return may_forward && listener_kind(listener) > LISTENER_EVERYWHERE &&
-	    !is_own_port(listener->port) && !listener_has_address_of(listener, &outside);
-}
-
-static bool
-answers_outside(const struct listener *listener)
-{
-	return listener_kind(listener) == LISTENER_EVERYWHERE ||
-	    listener_has_address_of(listener, &outside);
+	    !is_own_port(listener->port) && !listener_answers_at(listener, &outside);
 }
 
 static void
@@ -154,7 +170,6 @@ note_server(const struct listener *server)
 	if (!port->is_seen || listener_kind(server) > listener_kind(&port->server))
 		port->server = *server;
 	port->is_seen = true;
-	port->is_answered = false;
 }
 
 static void
@@ -162,8 +177,13 @@ note_answer(const struct listener *listener)
 {
 	struct port *port = find_port(listener->port);
 
-	if (port != NULL)
-		port->is_answered = true;
+	if (port == NULL || is_held(port))
+		return;
+	struct listener entrance = entrance_of(port);
+	/* A slow scan cannot tell whether a listener on :: takes IPv4 too. */
+	port->is_answered |= listener_answers_at(listener, &outside) ||
+	    (scanner_is_slow() && listener_kind(listener) == LISTENER_IPV6_EVERYWHERE &&
+		listener_try_bind(&entrance) == EADDRINUSE);
 }
 
 /*
@@ -173,7 +193,7 @@ note_answer(const struct listener *listener)
 static uint64_t
 decision_ms(const struct port *port)
 {
-	bool may_get_twin = listener_kind(&port->server) == LISTENER_IPV6_EVERYWHERE;
+	bool may_get_twin = is_on_all_of_one_family(&port->server);
 
 	return port->first_seen_ms + (may_get_twin ? PORTS_TWIN_WAIT_MS : SHORTEST_LIFE_MS) + 1;
 }
@@ -186,22 +206,21 @@ update_forwards(void)
 	list_each_safe (link, &all_ports) {
 		struct port *port = container_of(link, struct port, link);
 
-		if (!port->is_seen) {
-			forget_port(port);
+		port->is_undecided = false;
+		if (!port->is_seen || port->is_answered) {
+			if (port->forward == NULL ||
+			    !forward_withdraw(port->forward, port->is_answered))
+				forget_port(port);
 			continue;
 		}
-		port->is_seen = port->is_undecided = false;
-		/* When a server on both families restarts, the wait begins again too. */
-		if (port->first_seen_ms == 0 || port->inode != port->server.inode ||
-		    port->is_answered) {
+		if (port->first_seen_ms == 0 || port->inode != port->server.inode) {
 			port->first_seen_ms = clock_ms();
 			port->inode = port->server.inode;
 		}
 		if (port->forward != NULL) {
 			forward_set_server(port->forward, &port->server);
-		} else if (port->is_answered) {
-			continue;
-		} else if (scanner_began_ms() < decision_ms(port)) {
+		} else if ((can_listen && !steering_prepare(&outside)) ||
+		    scanner_began_ms() < decision_ms(port)) {
 			port->is_undecided = true;
 			scanner_look_again(decision_ms(port));
 		} else if (can_listen) {
@@ -218,24 +237,25 @@ forget_vacant_ports(void)
 {
 	list_each_safe (link, &all_ports) {
 		struct port *port = container_of(link, struct port, link);
-		int fd = port->forward != NULL ? listener_bind(&port->server) : -1;
 
-		if (fd >= 0) {
-			close(fd);
+		if (is_held(port) && listener_try_bind(&port->server) == 0)
 			forget_port(port);
-		}
 	}
 }
 
 static void
 on_scan(struct listeners listeners)
 {
+	list_each (link, &all_ports) {
+		struct port *port = container_of(link, struct port, link);
+
+		port->is_seen = port->is_answered = false;
+	}
 	for (size_t i = 0; i < listeners.count; i++)
 		if (needs_relay(&listeners.items[i]))
 			note_server(&listeners.items[i]);
 	for (size_t i = 0; i < listeners.count; i++)
-		if (answers_outside(&listeners.items[i]))
-			note_answer(&listeners.items[i]);
+		note_answer(&listeners.items[i]);
 	update_forwards();
 	if (scanner_is_slow())
 		forget_vacant_ports();
@@ -244,7 +264,7 @@ on_scan(struct listeners listeners)
 static void
 on_start_or_end(void)
 {
-	if (forward_count > 0 && !scanner_scan_now())
+	if (held_count > 0 && !scanner_scan_now())
 		forget_vacant_ports();
 }
 
@@ -259,11 +279,14 @@ ports_start(const char *forward_address, struct error *error)
 	bridges_kill_leftovers();
 	if (forward_address[0] == '\0')
 		return 0;
-	if (inet_pton(AF_INET, forward_address, &address) != 1 || address.s_addr == INADDR_ANY)
+	if (inet_pton(AF_INET, forward_address, &address) == 1)
+		listener_set_ipv4(&outside, &address);
+	else if (inet_pton(AF_INET6, forward_address, &outside.address) != 1)
+		outside.address = in6addr_any;
+	if (listener_kind(&outside) == LISTENER_EVERYWHERE || is_on_all_of_one_family(&outside))
 		return error_set(error, ERROR_INVALID_ARGUMENT,
-		    "cannot forward ports from '%s': not the IPv4 address of an interface",
+		    "cannot forward ports from '%s': not the IP address of an interface",
 		    forward_address);
-	listener_set_ipv4(&outside, &address);
 	scanner_add(&scans);
 	return 0;
 }
@@ -286,14 +309,15 @@ ports_status(const struct listener *listener)
 {
 	const struct port *port = find_port(listener->port);
 
-	if (is_own_port(listener->port))
+	if (is_own_port(listener->port) || listener_kind(listener) == LISTENER_STEERED)
 		return PORT_OURS;
 	if (port == NULL)
 		return PORT_NOT_FORWARDED;
 	if (port->forward == NULL)
 		return port->is_undecided ? PORT_UNDECIDED : PORT_NOT_FORWARDED;
-	if (listener_has_address_of(listener, &outside))
+	if (is_held(port) && listener_has_address_of(listener, &outside))
 		return PORT_OURS;
-	return listener_has_address_of(listener, &port->server) ? PORT_FORWARDED
-								: PORT_NOT_FORWARDED;
+	if (port->is_answered || !listener_has_address_of(listener, &port->server))
+		return PORT_NOT_FORWARDED;
+	return PORT_FORWARDED;
 }

@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "ports/listener.h"
 
-/* An empty address turns forwarding off; one that is not IPv4 is the only failure. */
+/* Before the filter is loaded. An empty address turns forwarding off; only a bad one fails. */
 int ports_start(const char *forward_address, struct error *);
 /* A port that the daemon itself listens on, which is never forwarded. */
 void ports_add_own(uint16_t);
@@ -13,7 +13,7 @@ void ports_allow(bool is_allowed);
 
 enum port_status {
 	PORT_OURS,      /* the daemon itself is listening */
-	PORT_UNDECIDED, /* for a moment, in case it closes or an IPv4 twin follows */
+	PORT_UNDECIDED, /* for a moment, in case it closes or a twin in the other family follows */
 	PORT_FORWARDED,
 	PORT_NOT_FORWARDED,
 };

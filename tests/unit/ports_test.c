@@ -1,4 +1,4 @@
-/* The rules that depend on the order of scans, with the test standing in for the scanner. */
+/* The rules that depend on the order of scans, with stand-ins for the scanner and the kernel. */
 
 #include <arpa/inet.h>
 #include <check.h>
@@ -8,6 +8,7 @@
 #include "base/loop.h"
 #include "ports/ports.h"
 #include "ports/scanner.h"
+#include "ports/steering.h"
 #include "sandbox/activity.h"
 
 static struct scanner_observer *observer;
@@ -56,6 +57,29 @@ bool
 scanner_is_slow(void)
 {
 	return false;
+}
+
+bool
+steering_prepare(UNUSED const struct listener *outside)
+{
+	return true;
+}
+
+int
+steering_errnum(void)
+{
+	return EPERM;
+}
+
+int
+steering_add(UNUSED const struct listener *entrance, UNUSED int fd)
+{
+	ck_abort();
+}
+
+void
+steering_remove(UNUSED const struct listener *entrance)
+{
 }
 
 static struct listener
@@ -134,7 +158,7 @@ START_TEST(the_best_server_wins_in_any_order)
 }
 END_TEST
 
-START_TEST(a_start_or_end_costs_a_scan_only_while_there_is_a_forward)
+START_TEST(a_start_or_end_costs_a_scan_only_while_a_port_is_held)
 {
 	struct listener server = listener_at("::1");
 
@@ -158,7 +182,7 @@ test_suite(void)
 	tcase_add_test(rules, an_ipv6_only_listener_needs_a_second_scan);
 	tcase_add_test(rules, a_twin_makes_the_forward_needless);
 	tcase_add_loop_test(rules, the_best_server_wins_in_any_order, 0, 3);
-	tcase_add_test(rules, a_start_or_end_costs_a_scan_only_while_there_is_a_forward);
+	tcase_add_test(rules, a_start_or_end_costs_a_scan_only_while_a_port_is_held);
 	suite_add_tcase(suite, rules);
 	return suite;
 }

@@ -1,6 +1,7 @@
 /* Each probe runs in a child, since a filter cannot be taken off and the sanitizers need more. */
 #include <check.h>
 #include <errno.h>
+#include <linux/bpf.h>
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -29,6 +30,9 @@ static const struct probe {
     {ENOSYS, SYS_mmap, {0, 0, PROT_READ | PROT_EXEC, MAP_ANONYMOUS}},
     {EINVAL, SYS_socket, {AF_INET, -1}},
     {ENOSYS, SYS_socket, {AF_PACKET, -1}},
+    {E2BIG, SYS_bpf, {BPF_MAP_UPDATE_ELEM, 0, -1}},
+    {ENOSYS, SYS_bpf, {BPF_PROG_LOAD, 0, -1}},
+    {ENOSYS, SYS_bpf, {BPF_LINK_CREATE, 0, -1}},
     {EBADF, SYS_ioctl, {-1, TIOCSWINSZ}},
     {ENOSYS, SYS_ioctl, {-1, TIOCSTI}},
 };

@@ -5,6 +5,7 @@
  */
 #include <err.h>
 #include <errno.h>
+#include <linux/bpf.h>
 #include <linux/filter.h>
 #include <linux/fs.h>
 #include <linux/sockios.h>
@@ -23,8 +24,8 @@ static const char *const plain_calls[] = {
     /* Memory */
     "brk madvise mlock mremap munmap",
     /* Threads and signals */
-    "exit exit_group futex getpid gettid restart_syscall rt_sigaction rt_sigprocmask",
-    "rt_sigreturn sched_yield tkill",
+    "exit exit_group futex getpid gettid restart_syscall rt_sigaction rt_sigpending",
+    "rt_sigprocmask rt_sigreturn sched_yield tkill",
     /* Time, and facts about the machine */
     "clock_getres clock_gettime clock_nanosleep clock_settime gettimeofday nanosleep",
     "getegid geteuid getgid getuid getrandom prlimit64 getrlimit sysinfo",
@@ -46,7 +47,7 @@ static const char *const plain_calls[] = {
     "linkat mkdir mkdirat mknodat rename renameat rmdir symlinkat",
     "umount2 unlink unlinkat utimensat",
     /* Children, once the spawner has made them */
-    "getpgid getsid kill pidfd_open wait4 waitid",
+    "getpgid getsid kill pidfd_open setfsgid setfsuid wait4 waitid",
 };
 
 /* Allowed if the argument, under the mask, has the value. */
@@ -60,6 +61,10 @@ static const struct guarded_call {
     /* No new code. */
     {"mmap", 2, PROT_EXEC, 0},
     {"mprotect", 2, PROT_EXEC, 0},
+    /* The map of steered ports, but no programs. */
+    {"bpf", 0, UINT32_MAX, BPF_MAP_CREATE},
+    {"bpf", 0, UINT32_MAX, BPF_MAP_DELETE_ELEM},
+    {"bpf", 0, UINT32_MAX, BPF_MAP_UPDATE_ELEM},
 
     {"socket", 0, UINT32_MAX, AF_INET},
     {"socket", 0, UINT32_MAX, AF_INET6},

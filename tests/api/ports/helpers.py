@@ -2,9 +2,12 @@
 
 import contextlib
 import errno
+import re
 import socket
 import struct
 import subprocess
+
+import pytest
 
 from support.network import GUEST_ADDRESS
 from support.waiting import wait_until
@@ -28,6 +31,12 @@ assert ctypes.CDLL(None).prctl(set_seccomp, filter_mode, program) == 0
 os.execv(sys.argv[1], sys.argv[1:])
 """
 WITHOUT_NETLINK = ["/usr/bin/python3", "-c", _WITHOUT_NETLINK]
+# As in a container with the usual capabilities.
+WITHOUT_STEERING = ["/usr/bin/setpriv", "--bounding-set=-net_admin,-bpf,-sys_admin"]
+
+either_scan = pytest.mark.parametrize("wrapper", [[], WITHOUT_NETLINK], ids=["sock_diag", "proc"])
+only_steered = pytest.mark.parametrize("way", ["steered"])
+only_bound = pytest.mark.parametrize("way", ["bound"])
 
 
 def listen(address, port, *, ipv6_only=False, backlog=128, shared=False):
@@ -44,10 +53,16 @@ def listen(address, port, *, ipv6_only=False, backlog=128, shared=False):
 
 
 def forwarded_ports(address=GUEST_ADDRESS):
-    """The ports that have a listener on exactly this address, as ss(8) sees them."""
+    """The ports that are steered, or have a listener on exactly this address, as ss(8) shows."""
     table = subprocess.check_output(["ss", "-Hltn"], text=True)
-    endpoints = (line.split()[3].rpartition(":") for line in table.splitlines())
-    return {int(port) for host, _, port in endpoints if host == address}
+    found = set()
+    for endpoint in (line.split()[3] for line in table.splitlines()):
+        host, _, port = endpoint.rpartition(":")
+        if steered := re.search(r"127\.254\.(\d+)\.(\d+)]?:4$", endpoint):
+            found.add(int(steered[1]) * 256 + int(steered[2]))
+        elif host.strip("[]") == address:
+            found.add(int(port))
+    return found
 
 
 def wait_for_forward(port, address=GUEST_ADDRESS):

@@ -12,8 +12,10 @@ from api.ports.helpers import (
     assert_reachable,
     assert_talks,
     connected,
+    either_scan,
     forwarded_ports,
     listen,
+    only_bound,
     python_server,
     wait_for_a_scan,
     wait_for_forward,
@@ -21,8 +23,6 @@ from api.ports.helpers import (
 )
 from support.network import GUEST_ADDRESS, Peer
 from support.waiting import wait_until
-
-either_scan = pytest.mark.parametrize("wrapper", [[], WITHOUT_NETLINK], ids=["sock_diag", "proc"])
 
 
 @either_scan
@@ -66,6 +66,7 @@ def test_a_port_that_reopens_is_forwarded_again(peer, daemon):
         wait_for_release(3000)
 
 
+@only_bound
 @pytest.mark.parametrize("ports", [[3000] * 150, range(3000, 3150)], ids=["same", "different"])
 def test_a_probe_for_a_free_port_is_never_forwarded(peer, client, ports):
     chatter = client.start("while echo; do sleep 0.005; done")  # Keeps scans frequent.
@@ -166,7 +167,7 @@ def test_a_forward_on_loopback_does_not_feed_itself(start_daemon):
     wait_until(lambda: not forwarded_ports("127.0.0.2"))
 
 
-def test_the_address_may_come_later(network, start_daemon):
+def test_the_address_may_come_later(network, start_daemon, way):
     with listen("127.0.0.1", 3000) as server, listen("::1", 3001):
         daemon = start_daemon("-verbose")
         for _ in range(3):
@@ -176,8 +177,29 @@ def test_the_address_may_come_later(network, start_daemon):
             assert_reachable(peer, server)
     wait_until(lambda: "started forwarding" in daemon.output)
     records = [line for line in daemon.output.splitlines() if '"level":"warn"' in line]
-    assert len(records) == 1
+    assert len(records) == (1 if way == "steered" else 2)
     assert f"not forwarded: no interface has the address {GUEST_ADDRESS}" in records[0]
+
+
+@either_scan
+def test_an_ipv6_address(network, peer, start_daemon, wrapper):
+    address = "fd00::21"
+    network.ip(f"address add {address}/64 dev eth0 nodad")
+    peer.ip("address add fd00::22/64 dev eth0 nodad")
+    with contextlib.ExitStack() as stack:
+        servers = [
+            stack.enter_context(listen(host, 3000 + number, ipv6_only=number == 3))
+            for number, host in enumerate(["127.0.0.1", "::1", "0.0.0.0", "::", "::", address])
+        ]
+        client = start_daemon(f"-forward-addr={address}", wrapper=wrapper).client
+        listed = client.call("ports.Ports/List")["ports"]
+        assert [each.get("forwarded", False) for each in listed] == [True] * 3 + [False] * 3
+        for port, server in enumerate(servers, 3000):
+            with peer.entered():
+                outside = stack.enter_context(socket.create_connection((address, port), 20))
+            assert_talks(outside, stack.enter_context(server.accept()[0]))
+        with pytest.raises(ConnectionRefusedError):
+            peer.connect(3000)
 
 
 def test_an_empty_address_turns_forwarding_off(peer, start_daemon):
@@ -187,7 +209,7 @@ def test_an_empty_address_turns_forwarding_off(peer, start_daemon):
         assert not forwarded_ports()
 
 
-@pytest.mark.parametrize("address", ["eth0", "::1", "0.0.0.0", "169.254.0.21:80"])
+@pytest.mark.parametrize("address", ["eth0", "::", "0.0.0.0", "::ffff:0.0.0.0", "10.0.0.1:80"])
 def test_a_bad_address_is_refused(start_daemon, address):
     daemon = start_daemon(f"-forward-addr={address}", wait=False)
     assert daemon.wait() == 1

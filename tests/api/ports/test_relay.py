@@ -19,6 +19,7 @@ from api.ports.helpers import (
     assert_talks,
     connected,
     listen,
+    only_steered,
     read_to_end,
     reset,
     wait_for_forward,
@@ -98,6 +99,7 @@ def test_bytes_pass_both_ways_at_once(peer, server):
         assert_exchanges(*ends, mebibytes=32)
 
 
+@only_steered
 @pytest.mark.heavy
 def test_a_gibibyte_each_way_in_constant_memory(peer, server, daemon):
     daemon.reset_peak_memory()

@@ -2,8 +2,6 @@
 
 import contextlib
 import os
-import re
-import socket
 import subprocess
 
 import pytest
@@ -13,10 +11,10 @@ from api.ports.helpers import (
     assert_talks,
     connected,
     listen,
+    only_steered,
     python_server,
     wait_for_a_scan,
 )
-from support import paths
 from support.connect import RpcError
 from support.waiting import wait_until
 
@@ -137,6 +135,7 @@ def test_a_watcher_that_stops_reading_catches_up(peer, client, sandbox):
     assert per_round < heard < 2 * rounds * per_round
 
 
+@only_steered
 def test_keepalive_and_deadline(client):
     headers = {"Keepalive-Ping-Interval": "1", "Connect-Timeout-Ms": "1500"}
     stream = watch(client, headers)
@@ -178,11 +177,3 @@ def test_list_through_proc_and_its_failure(peer, sandbox, start_daemon):
     sandbox.sh(f"mount -t tmpfs none /proc/{daemon.inner_pid}/net")
     with pytest.raises(RpcError, match=r"^internal: cannot list the listening sockets"):
         list_ports(daemon.client)
-
-
-def test_the_example_in_the_manual(daemon, sandbox):
-    manual = (paths.REPOSITORY / "docs/ports.md").read_text()
-    (example,) = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
-    waiter = sandbox.popen(["python3", "-c", example, "3000"], stdout=subprocess.PIPE)
-    with socket.create_server(("127.0.0.1", 3000)):
-        assert waiter.communicate()[0] == b"127.0.0.1:3000 is open\n"

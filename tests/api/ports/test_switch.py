@@ -11,10 +11,10 @@ import pytest
 from api.host.conftest import iptables, metadata, start_hosted  # noqa: F401 (fixtures)
 from api.host.mocks import seconds_ago
 from api.ports.helpers import (
-    WITHOUT_NETLINK,
     assert_reachable,
     assert_talks,
     connected,
+    either_scan,
     forwarded_ports,
     listen,
     wait_for_forward,
@@ -169,7 +169,7 @@ def test_off_outlasts_an_upgrade(peer, client, sandbox, server, lost):
     assert sandbox.read(RECORD) == b"off"
 
 
-@pytest.mark.parametrize("wrapper", [[], WITHOUT_NETLINK], ids=["sock_diag", "proc"])
+@either_scan
 def test_a_scan_under_way_opens_nothing(peer, start_daemon, server, wrapper):
     client = start_daemon(wrapper=wrapper).client
     chatter = client.start("while echo; do sleep 0.005; done")  # Keeps scans frequent.

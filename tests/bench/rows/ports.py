@@ -62,7 +62,8 @@ def forward(runner):
         stack.enter_context(runner.rigs[0].server(SOCAT_PORT, "socat", *socat))
         for rig in runner.rigs:
             stack.enter_context(rig.server(SOURCE_PORT, DRIVER, "source", SOURCE_PORT))
-            rig.await_listener(f"{GUEST_ADDRESS}:{SOURCE_PORT}")
+            # Ports are forwarded in the order of their opening.
+            rig.drive("listen", 1, GUEST_ADDRESS, FIRST_LISTEN_PORT)
 
         row = Row(f"Forwarded, {quantity(size, 'bytes')}", "bytes/s", at_least=3, baseline="socat")
         runner.compare_transfer(row, byte_rate, lambda rig: byte_rate(rig, SOCAT_PORT))
