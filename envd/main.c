@@ -56,14 +56,13 @@ refuse_accident(const struct options *options, char **argv)
 		print_usage();
 		errx(2, "to start the daemon from a terminal, give it a flag, such as -token-file");
 	}
-	if (argv[1] != NULL && options->first_stray == argv + 1) {
+	if (argv[1] != NULL && options->first_stray == argv[1]) {
 		print_usage();
 		errx(2, "there is no subcommand '%s'; the nearest is '%s'", argv[1],
 		    cli_nearest_command(argv[1]));
 	}
-	if (!options->help && *options->first_stray != NULL &&
-	    cli_has_command(*options->first_stray))
-		errx(2, "the subcommand '%s' must come before its flags", *options->first_stray);
+	if (options->first_stray != NULL && cli_has_command(options->first_stray))
+		errx(2, "the subcommand '%s' must come before its flags", options->first_stray);
 }
 
 /* Returns a copy. `pkill -f SERVER` would otherwise match the daemon, by its -start. */

@@ -76,26 +76,17 @@ cli_has_command(const char *word)
 	return find_command(word) != NULL;
 }
 
-/* The number of letters to insert, delete or replace. The name is a subcommand's. */
+/* The letters that one has and the other lacks, so that two swapped letters count for none. */
 static size_t
-edit_distance(const char *word, const char *name)
+distance(const char *a, const char *b)
 {
-	size_t len = strlen(name), row[16];
+	size_t count = 0;
 
-	require(len < countof(row));
-	for (size_t j = 0; j <= len; j++)
-		row[j] = j;
-	for (; *word != '\0'; word++) {
-		size_t diagonal = row[0]++;
-
-		for (size_t j = 1; j <= len; j++) {
-			size_t replaced = diagonal + (*word != name[j - 1]);
-
-			diagonal = row[j];
-			row[j] = min_size(replaced, min_size(row[j], row[j - 1]) + 1);
-		}
-	}
-	return row[len];
+	for (const char *letter = a; *letter != '\0'; letter++)
+		count += strchr(b, *letter) == NULL;
+	for (const char *letter = b; *letter != '\0'; letter++)
+		count += strchr(a, *letter) == NULL;
+	return count;
 }
 
 const char *
@@ -105,7 +96,7 @@ cli_nearest_command(const char *word)
 	const char *nearest = "-version";
 
 	for (size_t i = 0; i < countof(commands); i++) {
-		if (edit_distance(word, commands[i].name) < edit_distance(word, nearest))
+		if (distance(word, commands[i].name) < distance(word, nearest))
 			nearest = commands[i].name;
 	}
 	return nearest;

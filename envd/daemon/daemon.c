@@ -100,17 +100,6 @@ daemon_prepare(const struct options *options)
 	set_up_cgroups(options);
 }
 
-static void
-set_up_upgrade(const struct options *options)
-{
-	static const char *const trial[] = {"--resume-handover", "-version", NULL};
-	static const char *const resume[] = {"--resume-handover", NULL};
-
-	/* After one upgrade, the daemon's own flags include the first of each. */
-	upgrade_start(options_command_line(options, "", trial + options->resume_handover),
-	    options_command_line(options, "", resume + options->resume_handover));
-}
-
 static int
 restore_files(UNUSED struct span request, UNUSED struct error *error)
 {
@@ -144,7 +133,8 @@ daemon_serve(const struct options *options)
 		listeners_start(options);
 	restart_state_start(options->port, options->resume_handover);
 	host_start(options->mmds_addr);
-	set_up_upgrade(options);
+	upgrade_start(
+	    options_upgrade_command(options, "-version"), options_upgrade_command(options, NULL));
 	if (ports_start(options->forward_addr, &error) != 0)
 		fatal("%s", error.message);
 	/* Before any worker, since threads inherit the filter. */

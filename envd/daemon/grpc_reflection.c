@@ -45,6 +45,7 @@ enter_scope(const char **symbol, struct span name)
 	return true;
 }
 
+/* The symbol is the full name of a service, message or enum, or of something inside one. */
 static bool
 defines(struct span file, const char *symbol)
 {
@@ -58,6 +59,7 @@ defines(struct span file, const char *symbol)
 	return false;
 }
 
+/* An encoded FileDescriptorProto; empty if there is none. */
 static struct span
 find_file(bool (*matches)(struct span file, const char *), const char *wanted)
 {
@@ -68,20 +70,6 @@ find_file(bool (*matches)(struct span file, const char *), const char *wanted)
 			return file.bytes;
 	}
 	return span_of("");
-}
-
-/* An encoded FileDescriptorProto; empty if there is none. */
-static struct span
-schema_file_named(const char *name)
-{
-	return find_file(is_named, name);
-}
-
-/* The symbol is the full name of a service, message or enum, or of something inside one. */
-static struct span
-schema_file_defining(const char *symbol)
-{
-	return find_file(defines, symbol);
 }
 
 #define ASKS(name) GRPC__REFLECTION__V1__SERVER_REFLECTION_REQUEST__MESSAGE_REQUEST_##name
@@ -166,10 +154,10 @@ answer(struct rpc_call *call, const Request *request)
 	response.original_request = (Request *)request;
 	switch (request->message_request_case) {
 	case ASKS(FILE_BY_FILENAME):
-		send_file(call, response, schema_file_named(request->file_by_filename));
+		send_file(call, response, find_file(is_named, request->file_by_filename));
 		break;
 	case ASKS(FILE_CONTAINING_SYMBOL):
-		send_file(call, response, schema_file_defining(request->file_containing_symbol));
+		send_file(call, response, find_file(defines, request->file_containing_symbol));
 		break;
 	case ASKS(FILE_CONTAINING_EXTENSION):
 		send_error(call, response, ERROR_NOT_FOUND, "there are no extensions");

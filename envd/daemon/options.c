@@ -166,11 +166,11 @@ is_flag(const char *argument)
 }
 
 static void
-ignore(struct options *options, char *const *word)
+ignore(struct options *options, const char *word)
 {
 	if (options->first_stray == NULL)
 		options->first_stray = word;
-	words_add(&options->strays, *word);
+	words_add(&options->strays, word);
 }
 
 /* Once one word was not meant for the daemon, a later flag that it lacks may not be either. */
@@ -184,7 +184,7 @@ parse_words(struct options *options, char *const *argv, struct error *error)
 	for (; *argv != NULL && !options->help; argv++) {
 		has_ended = has_ended || strcmp(*argv, "--") == 0;
 		if (has_ended || !is_flag(*argv)) {
-			ignore(options, argv);
+			ignore(options, *argv);
 			continue;
 		}
 		const char *text = *argv + ((*argv)[1] == '-' ? 2 : 1);
@@ -193,7 +193,7 @@ parse_words(struct options *options, char *const *argv, struct error *error)
 		const char *value = "true";
 
 		if (flag == NULL && options->first_stray != NULL) {
-			ignore(options, argv);
+			ignore(options, *argv);
 			continue;
 		}
 		if (flag == NULL)
@@ -208,8 +208,6 @@ parse_words(struct options *options, char *const *argv, struct error *error)
 			return error_set(error, ERROR_INVALID_ARGUMENT, "-%s needs %s, not '%s'",
 			    flag->name, expectations[flag->kind], value);
 	}
-	if (options->first_stray == NULL)
-		options->first_stray = argv;
 	return 0;
 }
 
@@ -335,33 +333,20 @@ options_apply(const struct options *options)
 	caller_set_default_user(options->user);
 }
 
-static size_t
-count_arguments(const char *const *argv)
-{
-	size_t count = 0;
-
-	while (argv[count] != NULL)
-		count++;
-	return count;
-}
-
 const char **
-options_command_line(
-    const struct options *options, const char *program, const char *const *more_flags)
+options_upgrade_command(const struct options *options, const char *extra_flag)
 {
-	size_t count =
-	    1 + count_arguments((const char *const *)options->flags) + count_arguments(more_flags);
-	const char **argv = xcalloc(count + 1, sizeof *argv), **next = argv;
-	char *const *own = options->flags;
+	struct words words = {0};
 
-	*next++ = program;
-	while (own != options->first_stray)
-		*next++ = *own++;
-	while (*more_flags != NULL)
-		*next++ = *more_flags++;
-	while (*own != NULL)
-		*next++ = *own++;
-	return argv;
+	/* They go first, since E2B's daemon stops at a stray word. */
+	words_add(&words, "");
+	if (!options->resume_handover)
+		words_add(&words, "--resume-handover");
+	if (extra_flag != NULL)
+		words_add(&words, extra_flag);
+	for (char *const *word = options->flags; *word != NULL; word++)
+		words_add(&words, *word);
+	return (const char **)words.items;
 }
 
 void

@@ -20,8 +20,9 @@ struct options {
 	struct words listeners, services, variables;
 	bool inherit_env, has_log_level;
 	enum log_level log_level;
-	struct words strays;                     /* the words that were ignored */
-	char *const *flags, *const *first_stray; /* in argv; the latter is its end if it has none */
+	struct words strays;     /* the words that were ignored */
+	const char *first_stray; /* of those in argv, or NULL */
+	char *const *flags;      /* argv, after the program */
 };
 
 /* The flags of FLAG_FILE_PATH, and then those of argv, into which the strings point. */
@@ -31,9 +32,5 @@ bool options_only_print(const struct options *);
 /* Sets up the log, the token and the defaults. Exits if the token cannot be read. */
 void options_apply(const struct options *);
 void options_print_usage(FILE *);
-/*
- * The daemon's own command line, for another program and with more flags, which end with NULL. They
- * go before any stray word, where an older daemon stops. The caller frees the array alone.
- */
-const char **options_command_line(
-    const struct options *, const char *program, const char *const *more_flags);
+/* The command line for a new binary, whose path goes in the first word. The flag may be NULL. */
+const char **options_upgrade_command(const struct options *, const char *extra_flag);

@@ -168,14 +168,6 @@ restore_token(const struct saved *saved, bool is_upgrade)
 	}
 }
 
-static void
-restore_defaults(const struct saved *saved)
-{
-	defaults_set_user(saved->user);
-	defaults_set_workdir(saved->workdir);
-	defaults_restore_variables(saved->variables, saved->variable_count);
-}
-
 /* It ends at a NUL. To empty it first would leave a moment in which a crash lost the token. */
 static void
 save_copy(void)
@@ -230,8 +222,11 @@ restart_state_start(uint16_t port, bool is_upgrade)
 	} else if (span_is(span_of(saved.boot), state.boot)) {
 		state.restarts = saved.restarts + !is_upgrade;
 		restore_token(&saved, is_upgrade);
-		if (!is_upgrade)
-			restore_defaults(&saved);
+		if (!is_upgrade) {
+			defaults_set_user(saved.user);
+			defaults_set_workdir(saved.workdir);
+			defaults_restore_variables(saved.variables, saved.variable_count);
+		}
 	}
 	free(saved.variables);
 	buf_free(&text);

@@ -6,44 +6,32 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/limits.h"
-#include "base/list.h"
 #include "base/path.h"
-
-struct copy {
-	struct list link;
-	char *path;
-	struct buf contents;
-	mode_t mode;
-};
 
 /* Held while a file is written too, so that an old copy can never replace a newer file. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct list copies = LIST_INIT(copies);
 
-static void
-drop_copy(const char *path)
-{
-	list_each_safe (link, &copies) {
-		struct copy *copy = container_of(link, struct copy, link);
-
-		if (strcmp(copy->path, path) == 0) {
-			list_remove(link);
-			buf_free(&copy->contents);
-			free(copy->path);
-			free(copy);
-		}
-	}
-}
+static struct copy {
+	char *path;
+	struct buf contents;
+	mode_t mode; /* 0 for a file that the daemon has removed */
+} * copies;
+static size_t copy_count;
 
 static void
 keep_copy(const char *path, struct span contents, mode_t mode)
 {
-	struct copy *copy = xmalloc(sizeof *copy);
+	size_t i = 0;
 
-	*copy = (struct copy){.path = xstrdup(path), .mode = mode};
-	buf_add(&copy->contents, contents.data, contents.len);
-	drop_copy(path);
-	list_append(&copies, &copy->link);
+	while (i < copy_count && strcmp(copies[i].path, path) != 0)
+		i++;
+	if (i == copy_count) {
+		copies = xgrowarray(copies, copy_count++, sizeof *copies);
+		copies[i] = (struct copy){.path = xstrdup(path)};
+	}
+	buf_free(&copies[i].contents);
+	buf_add(&copies[i].contents, contents.data, contents.len);
+	copies[i].mode = mode;
 }
 
 /* Returns -1 with errno. One that exists is no failure. */
@@ -116,7 +104,7 @@ void
 run_directory_remove(const char *path)
 {
 	pthread_mutex_lock(&lock);
-	drop_copy(path);
+	keep_copy(path, span_of(""), 0);
 	unlink(path);
 	pthread_mutex_unlock(&lock);
 }
@@ -124,7 +112,7 @@ run_directory_remove(const char *path)
 static bool
 is_missing(const struct copy *copy)
 {
-	return access(copy->path, F_OK) != 0 && errno == ENOENT;
+	return copy->mode != 0 && access(copy->path, F_OK) != 0 && errno == ENOENT;
 }
 
 bool
@@ -134,8 +122,8 @@ run_directory_has_losses(void)
 
 	if (pthread_mutex_trylock(&lock) != 0)
 		return false;
-	list_each (link, &copies)
-		has_losses = has_losses || is_missing(container_of(link, struct copy, link));
+	for (size_t i = 0; i < copy_count; i++)
+		has_losses = has_losses || is_missing(&copies[i]);
 	pthread_mutex_unlock(&lock);
 	return has_losses;
 }
@@ -146,11 +134,10 @@ run_directory_restore(void)
 	struct error ignored;
 
 	pthread_mutex_lock(&lock);
-	list_each (link, &copies) {
-		struct copy *copy = container_of(link, struct copy, link);
-
-		if (is_missing(copy))
-			write_file(copy->path, buf_span(&copy->contents), copy->mode, &ignored);
+	for (size_t i = 0; i < copy_count; i++) {
+		if (is_missing(&copies[i]))
+			write_file(copies[i].path, buf_span(&copies[i].contents), copies[i].mode,
+			    &ignored);
 	}
 	pthread_mutex_unlock(&lock);
 }

@@ -1,6 +1,5 @@
 #include <check.h>
 #include <fcntl.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "daemon/options.h"
@@ -134,12 +133,12 @@ START_TEST(refusals_name_the_flag)
 START_TEST(added_flags_go_where_they_are_parsed)
 {
 	struct options options = parse(ARGV("-port", "1", "--", "rest"));
-	const char **argv = options_command_line(&options, "next", (const char *[]){"-a", NULL});
-	const char *const expected[] = {"next", "-port", "1", "-a", "--", "rest", NULL};
+	const char **argv = options_upgrade_command(&options, "-a");
+	const char *const expected[] = {
+	    "", "--resume-handover", "-a", "-port", "1", "--", "rest", NULL};
 
 	for (size_t i = 0; i < countof(expected); i++)
 		ck_assert_pstr_eq(argv[i], expected[i]);
-	free(argv);
 }
 
 Suite *

@@ -6,15 +6,13 @@
  */
 #include "filesystem/watch/polling.h"
 
-#include <sys/random.h>
-#include <time.h>
+#include <inttypes.h>
 
 #include "base/limits.h"
 #include "base/loop.h"
 #include "base/table.h"
+#include "base/timestamp.h"
 #include "base/worker.h"
-
-#define ID_LENGTH 21
 
 struct poll {
 	struct list link;
@@ -197,27 +195,18 @@ on_create_canceled(void *watcher)
 	polling_watcher_free(watcher);
 }
 
-/* Ids must not repeat across restarts, but need not be secret, so early randomness will do. */
+/* Ids must not repeat across restarts, but need not be secret, so the time will do. */
 static struct polling_watcher *
 watcher_with_fresh_id(void)
 {
-	static const char alphabet[] = "abcdefghijklmnopqrstuvwxyz234567";
-	struct polling_watcher *watcher;
-	uint64_t bits[2];
+	struct polling_watcher *watcher = NULL;
 
-	do {
-		char id[ID_LENGTH + 1] = "w";
+	for (uint64_t number = timestamp_now_ns(CLOCK_REALTIME); watcher == NULL; number++) {
+		char *id = xasprintf("w%" PRIu64, number);
 
-		if (getrandom(bits, sizeof bits, GRND_NONBLOCK) != sizeof bits) {
-			bits[0] = uv_hrtime();
-			bits[1] = (uint64_t)time(NULL);
-		}
-		for (size_t i = 1; i < ID_LENGTH; i++) {
-			id[i] = alphabet[bits[i % 2] % 32];
-			bits[i % 2] /= 32;
-		}
 		watcher = polling_watcher_new(id);
-	} while (watcher == NULL);
+		free(id);
+	}
 	return watcher;
 }
 

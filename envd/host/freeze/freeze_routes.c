@@ -9,6 +9,7 @@
 #include "host/freeze/freeze_state.h"
 #include "host/logs/log_export.h"
 
+/* An /unfreeze uses only the request and the waiter. */
 struct freeze_request {
 	struct http_request *http;
 	uint64_t arrival_ms;
@@ -16,11 +17,6 @@ struct freeze_request {
 	struct freeze_plan plan;
 	struct freeze_result result;
 	struct log_flush flush;
-};
-
-struct unfreeze_request {
-	struct http_request *http;
-	struct async_lock_waiter waiter;
 };
 
 static void
@@ -131,27 +127,26 @@ freeze_routes_freeze(struct http_request *http)
 static void
 on_thawed(void *context, const struct error *error)
 {
-	struct unfreeze_request *request = context;
+	struct freeze_request *request = context;
 
 	async_lock_release(&freeze_state_lock);
-	if (error != NULL) {
+	if (error != NULL)
 		http_reply_error(request->http, 500, "the thaw was incomplete: %s", error->message);
-	} else {
+	else
 		http_reply_done(request->http);
-	}
 	free(request);
 }
 
 static void
 begin_unfreeze(struct async_lock_waiter *waiter)
 {
-	freeze_state_thaw(on_thawed, container_of(waiter, struct unfreeze_request, waiter));
+	freeze_state_thaw(on_thawed, container_of(waiter, struct freeze_request, waiter));
 }
 
 void
 freeze_routes_unfreeze(struct http_request *http)
 {
-	struct unfreeze_request *request = xcalloc(1, sizeof *request);
+	struct freeze_request *request = xcalloc(1, sizeof *request);
 
 	request->http = http;
 	async_lock_acquire(&freeze_state_lock, &request->waiter, begin_unfreeze);

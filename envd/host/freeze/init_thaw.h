@@ -1,18 +1,27 @@
-/*
- * What /init needs from the freezer. For the loop only. Each done function is called exactly once,
- * with the context, and never before the call that it was given to has returned.
- */
+/* The steps of an /init that concern the freezer. For the loop only. */
 #pragma once
 
-#include "base/util.h"
+#include "base/async_lock.h"
+#include "base/worker.h"
+#include "http/http.h"
 
-/* Waits out any freeze, thaw or upgrade, and tells how many freezes have begun so far. */
-void init_thaw_await_lock(void (*done)(void *context, uint64_t freeze_count), void *context);
-/* The value for X-Envd-Freeze-Audit, valid during the call, or NULL if there is none. */
-void init_thaw_audit(void (*done)(void *context, const char *audit), void *context);
-/* Thaws, or withholds the thaw if a freeze has begun since that count. Logs what goes wrong. */
-void init_thaw_unless_refrozen(
-    uint64_t freeze_count, void (*done)(void *context, bool was_withheld), void *context);
+/* Goes inside its owner, zeroed but for the first two. */
+struct init_thaw {
+	struct http_request *http;
+	void (*done)(struct init_thaw *); /* ends each step, perhaps before the step has returned */
+
+	struct async_lock_waiter waiter;
+	struct work work;
+	uint64_t freeze_count, audited_freeze;
+	struct buf audit;
+};
+
+/* Waits out any freeze, thaw or upgrade. */
+void init_thaw_await_quiet(struct init_thaw *);
+/* Adds X-Envd-Freeze-Audit, if the whole hierarchy is frozen. */
+void init_thaw_audit(struct init_thaw *);
+/* Thaws, unless a freeze has begun since the first step. Logs what goes wrong. */
+void init_thaw_unless_refrozen(struct init_thaw *);
 
 /* Counts a thaw whose caller had left. Taking the count resets it, and so does a freeze. */
 void init_thaw_count_unobserved(void);

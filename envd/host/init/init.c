@@ -40,7 +40,7 @@ struct init_call {
 	struct async_lock_waiter waiter;
 	bool has_lock;
 
-	uint64_t freeze_count; /* on arrival */
+	struct init_thaw thaw;
 	uint64_t read_at_ns;
 	struct buf body;
 	struct init_request request;
@@ -53,7 +53,6 @@ struct init_call {
 };
 
 static struct async_lock lock = ASYNC_LOCK_INIT(lock);
-static struct timespec newest_timestamp;
 
 static void advance(struct init_call *);
 
@@ -94,19 +93,17 @@ on_leave(void *context)
 }
 
 static void
-on_quiet(void *context, uint64_t freeze_count)
+on_freezer_done(struct init_thaw *thaw)
 {
-	struct init_call *init = context;
-
-	init->freeze_count = freeze_count;
-	advance(init);
+	advance(container_of(thaw, struct init_call, thaw));
 }
 
 /* Before "100 Continue", which is the host's cue to take its timestamp. */
 static void
 await_quiet(struct init_call *init)
 {
-	init_thaw_await_lock(on_quiet, init);
+	init->thaw = (struct init_thaw){.http = init->http, .done = on_freezer_done};
+	init_thaw_await_quiet(&init->thaw);
 }
 
 static void
@@ -191,23 +188,7 @@ follow_resume(struct init_call *init)
 {
 	memory_limit_refresh();
 	log_export_resume();
-	advance(init);
-}
-
-static void
-on_audit(void *context, const char *audit)
-{
-	struct init_call *init = context;
-
-	if (audit != NULL)
-		http_add_header(init->http, "X-Envd-Freeze-Audit", audit);
-	advance(init);
-}
-
-static void
-audit_freeze(struct init_call *init)
-{
-	init_thaw_audit(on_audit, init);
+	init_thaw_audit(&init->thaw);
 }
 
 static void
@@ -215,15 +196,10 @@ set_clock(struct init_call *init)
 {
 	if (init->request.has_timestamp) {
 		uint64_t age_ns = uv_hrtime() - init->read_at_ns;
-		struct timespec now = wall_clock_add(init->request.timestamp, age_ns);
 
 		http_add_headerf(
 		    init->http, "X-Envd-Init-Clock-Correction", "%" PRIu64, age_ns / NS_PER_MS);
-		init->is_stale = wall_clock_is_before(now, newest_timestamp);
-		if (!init->is_stale) {
-			newest_timestamp = now;
-			wall_clock_follow(now);
-		}
+		init->is_stale = !wall_clock_follow(init->request.timestamp, age_ns);
 	}
 	advance(init);
 }
@@ -325,23 +301,13 @@ mark_initialised(struct init_call *init)
 }
 
 static void
-on_thawed(void *context, bool was_withheld)
-{
-	struct init_call *init = context;
-
-	if (!was_withheld && http_client_has_left(init->http))
-		init_thaw_count_unobserved();
-	advance(init);
-}
-
-static void
 thaw(struct init_call *init)
 {
 	if (init->request.skips_thaw) {
 		http_add_header(init->http, "X-Envd-Thaw", "skip");
 		advance(init);
 	} else {
-		init_thaw_unless_refrozen(init->freeze_count, on_thawed, init);
+		init_thaw_unless_refrozen(&init->thaw);
 	}
 }
 
@@ -419,7 +385,6 @@ static const struct step {
     {await_lock, UNLESS_FAILED},
     {authorise, UNLESS_FAILED},
     {follow_resume, UNLESS_FAILED},
-    {audit_freeze, UNLESS_FAILED},
     {set_clock, UNLESS_FAILED},
     {set_defaults, UNLESS_FAILED_OR_STALE},
     {install_ca, UNLESS_FAILED_OR_STALE},

@@ -2,43 +2,40 @@
 
 #include "base/log.h"
 
-#define NS_PER_SECOND UINT64_C(1000000000)
-#define MOST_BEHIND_NS (NS_PER_SECOND / 20)
+#define US_PER_SECOND INT64_C(1000000)
+#define MOST_BEHIND_US (US_PER_SECOND / 20)
 /* The host's time is a little old when it arrives, and programs dislike a clock that goes back. */
-#define MOST_AHEAD_NS (5 * NS_PER_SECOND)
+#define MOST_AHEAD_US (5 * US_PER_SECOND)
 
-struct timespec
-wall_clock_add(struct timespec time, uint64_t nanoseconds)
+/* Nanoseconds would overflow before the year 9999. */
+static int64_t
+microseconds(struct timespec time)
 {
-	nanoseconds += (uint64_t)time.tv_nsec;
-	return (struct timespec){
-	    .tv_sec = time.tv_sec + (time_t)(nanoseconds / NS_PER_SECOND),
-	    .tv_nsec = (long)(nanoseconds % NS_PER_SECOND),
-	};
+	return time.tv_sec * US_PER_SECOND + time.tv_nsec / 1000;
 }
 
 bool
-wall_clock_is_before(struct timespec a, struct timespec b)
+wall_clock_is_off(int64_t guest_us, int64_t host_us)
 {
-	return a.tv_sec != b.tv_sec ? a.tv_sec < b.tv_sec : a.tv_nsec < b.tv_nsec;
+	return guest_us < host_us - MOST_BEHIND_US || guest_us > host_us + MOST_AHEAD_US;
 }
 
 bool
-wall_clock_is_off(struct timespec guest, struct timespec host)
+wall_clock_follow(struct timespec host, uint64_t age_ns)
 {
-	return wall_clock_is_before(wall_clock_add(guest, MOST_BEHIND_NS), host) ||
-	    wall_clock_is_before(wall_clock_add(host, MOST_AHEAD_NS), guest);
-}
-
-void
-wall_clock_follow(struct timespec host)
-{
-	struct timespec guest;
+	static int64_t newest_us;
+	int64_t now_us = microseconds(host) + (int64_t)(age_ns / 1000);
+	struct timespec guest, now = {now_us / US_PER_SECOND, now_us % US_PER_SECOND * 1000};
 	struct error error;
 
+	if (now_us < newest_us)
+		return false;
+	newest_us = now_us;
 	clock_gettime(CLOCK_REALTIME, &guest);
-	if (wall_clock_is_off(guest, host) && clock_settime(CLOCK_REALTIME, &host) != 0) {
+	if (wall_clock_is_off(microseconds(guest), now_us) &&
+	    clock_settime(CLOCK_REALTIME, &now) != 0) {
 		error_sys(&error, errno, "clock_settime");
 		log_failure(LOG_LEVEL_ERROR, "envd", "cannot set the clock", &error);
 	}
+	return true;
 }

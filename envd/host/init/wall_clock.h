@@ -5,9 +5,10 @@
 
 #include "base/util.h"
 
-struct timespec wall_clock_add(struct timespec, uint64_t nanoseconds);
-bool wall_clock_is_before(struct timespec, struct timespec);
 /* Whether the guest is more than 50 ms behind the host, or more than 5 s ahead. */
-bool wall_clock_is_off(struct timespec guest, struct timespec host);
-/* Sets the clock if it is off. A failure is logged. */
-void wall_clock_follow(struct timespec host);
+bool wall_clock_is_off(int64_t guest_us, int64_t host_us);
+/*
+ * Sets the clock, if it is off, to a time that the host took a while ago. A failure is logged.
+ * False, with nothing done, if a later time has been seen already.
+ */
+bool wall_clock_follow(struct timespec host, uint64_t age_ns);

@@ -161,6 +161,13 @@ store_rest(struct handover_file *file, const struct new_binary *binary, struct e
 	return result;
 }
 
+static int
+store_watchers(struct handover_file *file, struct error *error)
+{
+	watch_handover_save(&file->out);
+	return handover_file_end_part(file, error);
+}
+
 struct handover_writer {
 	struct handover_file file;
 	const struct new_binary *binary;
@@ -228,15 +235,14 @@ handover_exec(const struct new_binary *binary, const char **argv, struct error *
 	argv[0] = binary->path;
 	if (handover_file_create(&writer.file, error) == 0 &&
 	    store_rest(&writer.file, binary, error) == 0 &&
-	    handover_file_append_packed(&writer.file, watch_handover_save, error) == 0 &&
+	    store_watchers(&writer.file, error) == 0 &&
 	    process_handover_save(store_process, &writer) == 0) {
 		const struct new_image image = {
 		    binary->path, (char *const *)argv, writer.placed, writer.placed_count};
 
 		spawner_exec(&image, error);
 	}
-	handover_file_take_parts(
-	    &writer.file, &(struct handover_file_takers){take_back, NULL}, NULL);
+	handover_file_take_parts(&writer.file, take_back, NULL, NULL);
 	handover_file_remove(&writer.file);
 	free(writer.placed);
 }

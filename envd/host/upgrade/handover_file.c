@@ -5,24 +5,31 @@
 
 #include "base/fatal.h"
 #include "base/file.h"
-#include "base/limits.h"
 #include "rpc/wire.h"
 #include "sandbox/run_directory.h"
 
 #define PROCESSES_FIELD 3
 #define EXITS_FIELD 4
 #define WATCHERS_FIELD 5
-#define GATHERED_BYTES (16 * KIB)
+
+static void
+append_bytes(ProtobufCBuffer *out, size_t len, const uint8_t *data)
+{
+	if (len > 0)
+		fwrite(data, 1, len, container_of(out, struct handover_file, out)->stream);
+}
 
 static int
 open_with(struct handover_file *file, int flags, struct error *error)
 {
 	struct stat status;
 
-	*file = (struct handover_file){
-	    .fd = open(RUN_HANDOVER_PATH, O_RDWR | O_CLOEXEC | O_NOCTTY | flags, 0600)};
+	*file = (struct handover_file){.out = {append_bytes}};
+	file->fd = open(RUN_HANDOVER_PATH, O_RDWR | O_CLOEXEC | O_NOCTTY | flags, 0600);
 	if (file->fd < 0 || fstat(file->fd, &status) != 0)
 		return error_sys(error, errno, "cannot open '%s'", RUN_HANDOVER_PATH);
+	if ((file->stream = fdopen(file->fd, "w")) == NULL)
+		fatal("out of memory");
 	file->len = (size_t)status.st_size;
 	return 0;
 }
@@ -42,68 +49,27 @@ handover_file_open(struct handover_file *file, struct error *error)
 void
 handover_file_remove(struct handover_file *file)
 {
-	fd_close(&file->fd);
+	if (file->stream != NULL)
+		fclose(file->stream);
+	else
+		fd_close(&file->fd);
 	unlink(RUN_HANDOVER_PATH);
 }
 
-/* Gathers small fields into one write, and writes large ones from where they are. */
-struct appender {
-	ProtobufCBuffer base;
-	struct buf gathered;
-	size_t len;
-	int fd, errnum;
-};
-
-static void
-write_out(struct appender *appender, struct span bytes)
+int
+handover_file_end_part(struct handover_file *file, struct error *error)
 {
-	if (appender->errnum == 0 && fd_write_all(appender->fd, bytes.data, bytes.len) != 0)
-		appender->errnum = errno;
-	appender->len += bytes.len;
-}
-
-static void
-append_bytes(ProtobufCBuffer *base, size_t len, const uint8_t *data)
-{
-	struct appender *appender = container_of(base, struct appender, base);
-
-	if (appender->gathered.len + len <= GATHERED_BYTES) {
-		buf_add(&appender->gathered, data, len);
-		return;
-	}
-	write_out(appender, buf_span(&appender->gathered));
-	write_out(appender, (struct span){(const char *)data, len});
-	appender->gathered.len = 0;
-}
-
-static int
-finish(struct appender *appender, struct handover_file *file, struct error *error)
-{
-	write_out(appender, buf_span(&appender->gathered));
-	buf_free(&appender->gathered);
-	if (appender->errnum != 0)
-		return error_sys(error, appender->errnum, "cannot write '%s'", RUN_HANDOVER_PATH);
-	file->len += appender->len;
+	if (fflush(file->stream) != 0 || ferror(file->stream))
+		return error_sys(error, errno, "cannot write '%s'", RUN_HANDOVER_PATH);
+	file->len = (size_t)ftell(file->stream);
 	return 0;
 }
 
 int
 handover_file_append(struct handover_file *file, const Handover__State *part, struct error *error)
 {
-	struct appender appender = {.base = {append_bytes}, .fd = file->fd};
-
-	handover__state__pack_to_buffer(part, &appender.base);
-	return finish(&appender, file, error);
-}
-
-int
-handover_file_append_packed(
-    struct handover_file *file, void (*pack)(ProtobufCBuffer *), struct error *error)
-{
-	struct appender appender = {.base = {append_bytes}, .fd = file->fd};
-
-	pack(&appender.base);
-	return finish(&appender, file, error);
+	handover__state__pack_to_buffer(part, &file->out);
+	return handover_file_end_part(file, error);
 }
 
 /* The mapping is the file's own memory, and so takes no more. */
@@ -187,15 +153,16 @@ free_up_to(const struct handover_file *file, size_t end)
 }
 
 void
-handover_file_take_parts(
-    const struct handover_file *file, const struct handover_file_takers *take, void *context)
+handover_file_take_parts(const struct handover_file *file,
+    void (*take_process_or_exit)(Handover__State *, void *),
+    void (*take_watcher)(struct span, void *), void *context)
 {
 	struct span contents = map(file), rest = contents, bytes;
 	struct wire_field field;
 
 	while (cut_part(&rest, &bytes, &field)) {
-		if (field.number == WATCHERS_FIELD && take->watcher != NULL) {
-			take->watcher(field.bytes, context);
+		if (field.number == WATCHERS_FIELD && take_watcher != NULL) {
+			take_watcher(field.bytes, context);
 			free_up_to(file, contents.len - rest.len);
 		} else if (is_process_or_exit(&field)) {
 			Handover__State *part = unpack(bytes);
@@ -203,7 +170,7 @@ handover_file_take_parts(
 			if (part == NULL)
 				fatal("out of memory");
 			free_up_to(file, contents.len - rest.len);
-			take->process_or_exit(part, context);
+			take_process_or_exit(part, context);
 			handover__state__free_unpacked(part, NULL);
 		}
 	}

@@ -6,12 +6,16 @@
  */
 #pragma once
 
+#include <stdio.h>
+
 #include "base/error.h"
 #include "base/span.h"
 #include "handover/handover.pb-c.h"
 
 struct handover_file {
 	int fd;
+	FILE *stream;
+	ProtobufCBuffer out;
 	size_t len; /* of the parts that are whole */
 };
 
@@ -21,19 +25,17 @@ int handover_file_open(struct handover_file *, struct error *);
 void handover_file_remove(struct handover_file *);
 
 int handover_file_append(struct handover_file *, const Handover__State *part, struct error *);
-/* For a part that packs itself. */
-int handover_file_append_packed(
-    struct handover_file *, void (*pack)(ProtobufCBuffer *), struct error *);
+/* After a part has been packed into out. */
+int handover_file_end_part(struct handover_file *, struct error *);
 
 /* Checks it, and returns everything but the processes, exits and watchers. The caller frees that.
  */
 Handover__State *handover_file_read_rest(const struct handover_file *, struct error *);
 
-struct handover_file_takers {
-	void (*process_or_exit)(Handover__State *part, void *context);
-	void (*watcher)(struct span packed, void *context); /* may be NULL */
-};
-
-/* Passes on each of those as a part of its own, and destroys the file's contents as it goes. */
-void handover_file_take_parts(
-    const struct handover_file *, const struct handover_file_takers *, void *context);
+/*
+ * Passes on each of those as a part of its own, and destroys the file's contents as it goes. The
+ * function for watchers may be NULL.
+ */
+void handover_file_take_parts(const struct handover_file *,
+    void (*take_process_or_exit)(Handover__State *part, void *context),
+    void (*take_watcher)(struct span packed, void *context), void *context);

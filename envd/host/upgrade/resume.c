@@ -164,8 +164,7 @@ restore(const struct handover_file *file, const Handover__State *state, struct o
 	freeze_state_adopt(state->guest_frozen, state->n_guest_frozen);
 	timer_start(&init_deadline, UPGRADE_INIT_MS, on_init_deadline);
 
-	handover_file_take_parts(
-	    file, &(struct handover_file_takers){restore_process, restore_watcher}, outcome);
+	handover_file_take_parts(file, restore_process, restore_watcher, outcome);
 
 	for (size_t i = 0; i < state->n_mounts; i++)
 		volumes_restore(state->mounts[i]->path, state->mounts[i]->lifecycle_id);

@@ -218,7 +218,7 @@ def test_a_bad_binary_leaves_the_daemon_serving(client, sandbox, binary):
 
 def claiming(version):
     """This daemon, under another's version."""
-    script = f'#!/bin/bash\n[ "${{@: -1}}" = -version ] && exec echo {version}\nexec envd "$@"\n'
+    script = f'#!/bin/bash\n[[ $* = *-version* ]] && exec echo {version}\nexec envd "$@"\n'
     return script.encode()
 
 
