@@ -1,14 +1,14 @@
 """One running machine and its daemon. Calls block, fail with OSError, and may come from any thread.
 
-A machine that is restored still has the token and the random numbers of the one that was saved.
-Its workload was frozen before the save, and stays so until both are its own.
+A restored machine has the random numbers of the one that was saved, and its token, unless that was
+a template, which has none. Its workload was frozen before the save, and stays so until both are its
+own. Nobody else can connect to a machine that has no token.
 """
 
 import contextlib
 import datetime
 import http.client
 import json
-import re
 import secrets
 import select
 import shutil
@@ -22,12 +22,12 @@ from . import qemu, store
 from .store import Record, Saved
 
 DAEMON_PORT = 49983
-TOKEN_FILE = "/etc/envd/token"
+FLAGS_FILE, TOKEN_FILE = "/etc/envd/flags", "/etc/envd/token"
 BOOT_SECONDS = 300
 CALL_SECONDS = 45  # The SDKs give up after 60.
 DIAL_SECONDS = 20
 FREEZE_ATTEMPTS = 5
-REPLY_BYTES = 1 << 20
+REPLY_BYTES = 4 << 20
 CONSOLE_BYTES = 6000
 
 
@@ -41,22 +41,35 @@ def _retry(call: Callable[[], None], seconds: float, pause: float) -> None:
     raise TimeoutError(f"the daemon did not answer within {seconds} s")
 
 
+def _await(connection: socket.socket, has_happened: Callable[[], bool], seconds: float) -> None:
+    """Waits for a step of a dial. QEMU accepts at once, and closes if the guest then refuses."""
+    events = select.poll()
+    events.register(connection, select.POLLIN)
+    start = time.monotonic()
+    while not has_happened():
+        if (waited := time.monotonic() - start) > seconds:
+            raise TimeoutError("the guest does not answer")
+        if events.poll(waited * 100):  # A tenth of the time so far, in milliseconds.
+            with contextlib.suppress(ConnectionResetError):
+                if connection.recv(1, socket.MSG_PEEK):
+                    return
+            raise ConnectionRefusedError("the guest refused the connection")
+
+
 class Guest:
     def __init__(self, record: Record, directory: Path, has_network: bool) -> None:
         """The directory is the guest's own, and goes when it closes."""
         self.record = record
         self.directory = directory
         self.has_network = has_network
-        self._token = record.token  # The one that the daemon has now.
+        self._token = ""  # The one that the daemon has now.
         self._qemu: qemu.Qemu | None = None
         self._is_closed = False
 
     def boot(self, init: str) -> None:
         """Starts from the directory's disk, and waits until the daemon answers."""
-        files: dict[str, str | bytes] = {
-            TOKEN_FILE: self._token,
-            qemu.ADDED_FLAGS: f"-isnotfc -token-file {TOKEN_FILE}\n",
-        }
+        # An upload keeps the mode of the file that it overwrites.
+        files = {qemu.ADDED_FLAGS: "-isnotfc\n", TOKEN_FILE: ""}
         if self.has_network:
             files["/etc/resolv.conf"] = f"nameserver {qemu.NAME_SERVER}\n"
         machine = self._machine(
@@ -78,17 +91,18 @@ class Guest:
             # writing. Debian's cloud kernel has no driver for a VM generation id.
             self._upload("/dev/urandom", secrets.token_bytes(32))
             self._upload("/dev/snapshot", b"")
-            if self._token != self.record.token:
+            if self._token not in ("", self.record.token):
                 self._replace_token()
             _retry(self.initialize, CALL_SECONDS, pause=0.01)
 
     def initialize(self) -> None:
-        """Sets the clock and the variables, and thaws."""
+        """Sets the token, the clock and the variables, and thaws."""
         ids = {"E2B_SANDBOX_ID": self.record.id, "E2B_TEMPLATE_ID": self.record.template}
-        fields = {"accessToken": self._token, "envVars": self.record.variables | ids}
+        fields = {"accessToken": self.record.token or None, "envVars": self.record.variables | ids}
         with self._daemon() as daemon:
             fields["timestamp"] = datetime.datetime.now(datetime.UTC).isoformat()
             response, _ = self._exchange(daemon, "POST", "/init", json.dumps(fields).encode())
+        self._token = self.record.token
         self.record.daemon_version = response.getheader("X-Envd-Version", "").partition("+")[0]
 
     def save(self, directory: Path) -> None:
@@ -106,6 +120,11 @@ class Guest:
         self._running.resume()
         self.initialize()
 
+    def preload(self, path: str) -> None:
+        """Brings a file into the guest's memory, if it exists."""
+        with contextlib.suppress(OSError):
+            self._download(path)
+
     def metrics(self) -> dict[str, Any]:
         return self._figures("GET", "/metrics")
 
@@ -113,23 +132,15 @@ class Guest:
         """Dials the guest's eth0.
 
         QEMU lets a connection in only through a port on loopback, which every local user could
-        use and which queues only two. So each connection has its own, for as long as it dials.
+        use and which queues only two. So each connection has its own, for about a millisecond.
         """
-        with socket.socket() as reservation:
-            reservation.bind(("127.0.0.1", 0))
-            reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-            address = reservation.getsockname()
-            self._running.forward(address[1], port)
+        connection = self._enter(port) if self._token else self._enter_alone(port)
         try:
-            with contextlib.ExitStack() as stack:
-                # The guest tells connections apart by their source port alone, so bind one.
-                connection = socket.create_connection(address, CALL_SECONDS, ("127.0.0.1", 0))
-                stack.enter_context(connection).setsockopt(socket.SOL_TCP, socket.TCP_NODELAY, 1)
-                self._await_handshake(connection, seconds)
-                stack.pop_all()
-                return connection
-        finally:
-            self._running.human(f"hostfwd_remove tcp:127.0.0.1:{address[1]}")
+            _await(connection, lambda: bool({*self._states(connection)} - {"SYN_SENT"}), seconds)
+        except OSError:
+            connection.close()
+            raise
+        return connection
 
     def wait(self) -> None:
         self._running.process.wait()
@@ -175,29 +186,44 @@ class Guest:
         assert self._qemu
         return self._qemu
 
-    def _await_handshake(self, connection: socket.socket, seconds: float) -> None:
-        """QEMU accepts at once, and closes the connection if the guest then refuses it."""
-        port = connection.getpeername()[1]
-        row = rf"TCP\[(?!HOST_FORWARD|SYN_SENT)\w+\] +\d+ +127\.0\.0\.1 +{port} "
-        events = select.poll()
-        events.register(connection, select.POLLIN)
-        start = time.monotonic()
-        while (waited := time.monotonic() - start) < seconds:
-            if re.search(row, self._running.human("info usernet")):
-                return
-            if events.poll(waited * 100):  # A tenth of the time so far, in milliseconds.
-                with contextlib.suppress(ConnectionResetError):
-                    if connection.recv(1, socket.MSG_PEEK):
-                        return
-                raise ConnectionRefusedError("the guest refused the connection")
-        raise TimeoutError("the guest does not answer")
+    def _enter(self, port: int) -> socket.socket:
+        """Returns once QEMU has accepted a connection, which the guest may not have yet."""
+        with self._running.briefly_forwarded(port) as entrance:
+            # The guest tells connections apart by their source port alone, so bind one.
+            address, source = ("127.0.0.1", entrance), ("127.0.0.1", 0)
+            connection = socket.create_connection(address, CALL_SECONDS, source)
+            connection.setsockopt(socket.SOL_TCP, socket.TCP_NODELAY, 1)
+            _await(connection, lambda: bool(self._states(connection)), DIAL_SECONDS)
+            return connection
+
+    def _enter_alone(self, port: int) -> socket.socket:
+        """The guest stands still while the port is open, and runs on only if nobody else came."""
+        self._running.execute("stop")
+        with contextlib.suppress(ConnectionError, TimeoutError):
+            connection = self._enter(port)
+            if len(self._states(connection)) == 1:
+                self._running.resume()
+                return connection
+        self._running.close()
+        raise PermissionError("another program connected to a guest that had no token")
+
+    def _states(self, connection: socket.socket) -> list[str]:
+        """Of all that came in by the same port. There are none if this one has been reset."""
+        try:
+            entrance = connection.getpeername()[1]
+        except OSError:
+            return []
+        return self._running.tcp_states(entrance)
 
     def _replace_token(self) -> None:
         """/init takes a new token only on a metadata service's word, and there is none here.
 
-        But the daemon reads its token file at every start, and an upgrade with no binary starts it
-        again with all its processes.
+        But the daemon reads its flags and its token file at every start, and an upgrade with no
+        binary starts it again with all its processes.
         """
+        flags, flag = self._download(FLAGS_FILE), f"\n-isnotfc -token-file {TOKEN_FILE}\n".encode()
+        if flag not in flags:
+            self._upload(FLAGS_FILE, flags + flag)
         self._upload(TOKEN_FILE, self.record.token.encode())
         with contextlib.suppress(ConnectionError):  # That is its answer.
             self._call("POST", "/upgrade")
@@ -205,6 +231,9 @@ class Guest:
 
     def _upload(self, path: str, content: bytes) -> None:
         self._call("POST", f"/files?username=root&path={path}", content)
+
+    def _download(self, path: str) -> bytes:
+        return self._call("GET", f"/files?username=root&path={path}")
 
     def _figures(self, method: str, target: str) -> dict[str, Any]:
         try:

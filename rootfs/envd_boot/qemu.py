@@ -1,5 +1,6 @@
 """A virtual machine that boots a baked disk: its command line, its QEMU process and its monitor."""
 
+import contextlib
 import functools
 import io
 import json
@@ -11,7 +12,7 @@ import subprocess
 import tarfile
 import threading
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -165,7 +166,7 @@ class Qemu:
                 stdout=output,
                 stderr=output,
                 pass_fds=[theirs.fileno(), saved.fileno()],
-                start_new_session=True,  # Ctrl-C is for the parent, which may want to save it.
+                process_group=0,  # Ctrl-C is for the parent, which may want to save it.
             )
 
     def execute(self, name: str, descriptors: Sequence[int] = (), /, **arguments: Any) -> Any:
@@ -183,6 +184,27 @@ class Qemu:
     def forward(self, host_port: int, guest_port: int) -> None:
         if refusal := self.human(f"hostfwd_add {forwarding_rule(host_port, guest_port)}"):
             raise QemuError(refusal.strip())
+
+    @contextlib.contextmanager
+    def briefly_forwarded(self, guest_port: int) -> Iterator[int]:
+        """Gives a free port of loopback. Connections that QEMU has accepted there outlast it."""
+        while True:
+            with socket.socket() as reservation:
+                reservation.bind(("127.0.0.1", 0))
+                reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+                host_port = reservation.getsockname()[1]
+                if not self.tcp_states(host_port):  # QEMU lists closed ones for a minute.
+                    self.forward(host_port, guest_port)
+                    break
+        try:
+            yield host_port
+        finally:
+            self.human(f"hostfwd_remove tcp:127.0.0.1:{host_port}")
+
+    def tcp_states(self, host_port: int) -> list[str]:
+        """Of the connections accepted at that port, on their way into the guest."""
+        row = rf"TCP\[(?!HOST_FORWARD)(\w+)\] +\d+ +127\.0\.0\.1 +{host_port} "
+        return re.findall(row, self.human("info usernet"))
 
     def save(self, memory: Path) -> None:
         """Stops the guest, and writes its memory. Its disk is then whole too, until resume()."""

@@ -191,13 +191,15 @@ class Sandboxes:
 
     async def pause_those_to_keep(self) -> None:
         """At shutdown: those that have been paused before, or that asked to be at their timeout."""
-        for sandbox in [*self.running.values()]:
-            if sandbox.record.pauses_on_timeout or self._store.sandboxes.has(sandbox.record.id):
-                say(f"Pausing {sandbox.record.id}")
-                try:
-                    await self.pause(sandbox.record.id)
-                except RequestError as error:
-                    say(str(error))
+        for sandbox_id, sandbox in [*self.running.items()]:
+            async with self._turn(sandbox_id):
+                is_kept = sandbox.record.pauses_on_timeout or self._store.sandboxes.has(sandbox_id)
+                if is_kept and sandbox in self._machines:
+                    say(f"Pausing {sandbox_id}")
+                    try:
+                        await self._pause(sandbox)
+                    except RequestError as error:
+                        say(str(error))
 
     def close(self) -> None:
         for sandbox in [*self._machines]:
@@ -254,7 +256,7 @@ class Sandboxes:
 
     def _take_spare(self, source: Saved, wish: Wish) -> Sandbox | None:
         spare = self._spare
-        if spare not in self._machines or not spare or spare.record.template != source.record.id:
+        if not spare or spare not in self._machines or spare.record.template != source.record.id:
             return None
         if spare.guest.has_network and not wish.allows_network:
             return None

@@ -1,6 +1,5 @@
 """A template is a baked disk that was booted once and saved, to be restored for each sandbox."""
 
-import secrets
 import time
 from pathlib import Path
 
@@ -17,7 +16,7 @@ def describe(disk: Path, cpus: int, memory_mib: int, accelerator: str) -> Record
     return Record(
         id=disk.stem,
         template=disk.stem,
-        token=secrets.token_hex(32),
+        token="",  # So that each sandbox can be given its own by /init, which is quick.
         cpus=cpus,
         memory_mib=memory_mib,
         disk_mib=status.st_size >> 20,
@@ -32,6 +31,7 @@ def prepare(store: Store, guest: Guest, disk: Path, init: str) -> Saved:
     guest.boot(init)
     saved = Saved(guest.record, store.new_directory())
     with guest.showing_console():
+        guest.preload("/bin/bash")  # Every sandbox's first command needs it.
         _wait_for_services(guest)
         guest.save(saved.directory)
     return saved

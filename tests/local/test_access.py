@@ -1,12 +1,18 @@
 """Who reaches what through the ports of rootfs/boot, and what bad requests get."""
 
+import contextlib
 import os
+import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
-from rootfs.envd_boot import qemu
+from rootfs.envd_boot import qemu, templates
+from rootfs.envd_boot.guest import Guest
+from rootfs.envd_boot.store import Store
 
+from local.server import BUSYBOX
 from support import paths
 from support.client import Client
 from support.waiting import wait_until
@@ -70,9 +76,37 @@ def test_only_the_chosen_ports_are_open_and_only_on_loopback(server, first):
     wait_until(lambda: listeners() == {f"127.0.0.1:{server.port}", "127.0.0.1:49983"})
 
 
-def test_a_guest_reaches_neither_the_machine_nor_so_another_guest(server, first):
+def test_a_guest_reaches_neither_the_machine_nor_another_guest(server, first):
+    """The only way to another is through the machine's loopback, where this port is open."""
     dial = f"busybox nc -w 3 {qemu.HOST_ADDRESS} 49983 </dev/null"
     assert b"refused" in first.run(dial).stderr
+
+
+def test_a_guest_with_no_token_never_hears_from_another_program(network, scratch, monkeypatch):
+    """The test plays a local program that is quick enough to find the port of a dial."""
+    forward, strangers = qemu.Qemu.forward, []
+
+    def forward_and_intrude(self, host_port, guest_port):
+        forward(self, host_port, guest_port)
+        assert self.execute("query-status")["status"] == "paused"
+        strangers.append(socket.create_connection(("127.0.0.1", host_port)))
+
+    store = Store(scratch)
+    guest = Guest(templates.describe(BUSYBOX, 1, 256, "tcg"), store.new_directory(), False)
+    with contextlib.closing(store), contextlib.closing(guest):
+        store.import_disk(BUSYBOX, guest.directory)
+        guest.boot("/sbin/init")
+        # With so few ports, one comes round again while QEMU remembers its last connection.
+        Path("/proc/sys/net/ipv4/ip_local_port_range").write_text("20000 20199")
+        for _ in range(40):
+            guest.metrics()
+
+        monkeypatch.setattr(qemu.Qemu, "forward", forward_and_intrude)
+        with pytest.raises(OSError, match="another program connected"):
+            guest.metrics()
+    (stranger,) = strangers
+    with stranger:
+        assert stranger.recv(1) == b""
 
 
 def test_control_routes_are_never_passed_on(server, first):

@@ -128,7 +128,7 @@ def test_work_survives_a_pause(sbx, e2b, server):
     assert not [*(server.state / "sandboxes").glob(sbx.sandbox_id)]
 
 
-def test_forks_are_independent(sbx, e2b):
+def test_forks_are_independent(sbx, e2b, server):
     workload = Workload(sbx)
     snapshot = sbx.create_snapshot(name="before")
     workload.check(sbx, "original")
@@ -142,9 +142,15 @@ def test_forks_are_independent(sbx, e2b):
     for fork in forks:
         workload.check(fork, fork.sandbox_id)
     assert len({each._envd_access_token for each in [sbx, *forks]}) == 3
+    named = {"E2b-Sandbox-Id": forks[0].sandbox_id}
+    parent = Client(port=server.port, token=sbx._envd_access_token)
+    assert parent.get("/envs", headers=named).status == 401
+    assert output(forks[0], "stat -c %U:%a /etc/envd/token") == "root:600"
+    grandchild = e2b.Sandbox.create(forks[0].create_snapshot().snapshot_id)
+    assert grandchild.files.read("/tmp/work/reply") == f"{forks[0].sandbox_id}\n"
 
     assert not e2b.Sandbox.delete_snapshot(snapshot.snapshot_id)
-    assert e2b.Sandbox.list_snapshots().next_items() == []
+    assert sbx.list_snapshots().next_items() == []
     with pytest.raises(e2b.SandboxException, match="no template or snapshot"):
         e2b.Sandbox.create("before")
 
