@@ -182,7 +182,10 @@
 #define UPGRADE_INIT_MS 60000
 
 #define PID1_RESTART_INTERVAL_MS 1000
+/* How long a shutdown waits after its SIGKILL. */
 #define PID1_SHUTDOWN_GRACE_MS 3000
+/* How long the daemon, at its exit, waits for the log to be read. */
+#define SHUTDOWN_LOG_MS 250
 /* How long SIGTERM waits for uploads and moves to finish or be taken back. */
 #define SHUTDOWN_FILES_MS 2500
 /* A container ends when its daemon has failed so many times in a row, each so soon after starting.
@@ -193,6 +196,8 @@
 /* Before a service that has failed starts again. A run as long as the second resets the pause. */
 #define SERVICE_FIRST_PAUSE_MS 100
 #define SERVICE_LONGEST_PAUSE_MS 30000
+/* A longer line of its output is split in the log. */
+#define SERVICE_LINE_BYTES (16 * KIB)
 
 #define FLAG_FILE_BYTES MIB
 #define TOKEN_FILE_BYTES (4 * KIB)

@@ -1,5 +1,7 @@
 #include "base/log.h"
 
+#include <ctype.h>
+
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/limits.h"
@@ -33,11 +35,11 @@ static struct background_job standard_output = {WORK_LANE_PIPES, .run = write_st
 static struct background_job standard_error = {WORK_LANE_PIPES, .run = write_stderr};
 
 static void
-print_line(struct background_job *console, const char *prefix, struct span text)
+print_line(struct background_job *console, struct span text)
 {
 	if (console->waiting.len + text.len > CONSOLE_QUEUE_BYTES)
 		return;
-	char *line = xasprintf("%s%.*s\n", prefix, SPAN_ARG(text));
+	char *line = xasprintf("%.*s\n", SPAN_ARG(text));
 	background_job_append(console, span_of(line));
 	free(line);
 }
@@ -104,9 +106,9 @@ log_end(struct log_record *record, const char *message)
 	json_put_string(&record->json, "message", message);
 	json_end_object(&record->json);
 	if (!record->text.failed && is_verbose)
-		print_line(&standard_output, "", buf_span(&record->text));
+		print_line(&standard_output, buf_span(&record->text));
 	if (!record->text.failed && stderr_level == LOG_LEVEL_DEBUG)
-		print_line(&standard_error, "", buf_span(&record->text));
+		print_line(&standard_error, buf_span(&record->text));
 	if (!record->text.failed && record_sink != NULL)
 		record_sink(buf_span(&record->text));
 	buf_free(&record->text);
@@ -154,16 +156,29 @@ log_stderr(const char *format, ...)
 {
 	va_list args;
 
-	if (stderr_level == LOG_LEVEL_OFF)
-		return;
 	va_start(args, format);
 	char *line = xvasprintf(format, args);
 	va_end(args);
-	/* A client's words must not forge a line, or drive the terminal. */
-	for (char *at = line; *at != '\0'; at++) {
-		if ((unsigned char)*at < ' ' || *at == 0x7f)
-			*at = '?';
-	}
-	print_line(&standard_error, "envd: ", span_of(line));
+	log_line("envd", true, span_of(line));
 	free(line);
+}
+
+void
+log_line(const char *source, bool is_stderr, struct span text)
+{
+	if (stderr_level == LOG_LEVEL_OFF)
+		return;
+	struct buf line = {0};
+	buf_printf(&line, "%s: ", source);
+	/* A client's words must not forge a line, or drive the terminal. */
+	for (const char *at = text.data; at < text.data + text.len; at++)
+		buf_add_char(&line, *at != '\t' && iscntrl((unsigned char)*at) ? '?' : *at);
+	print_line(is_stderr ? &standard_error : &standard_output, buf_span(&line));
+	buf_free(&line);
+}
+
+size_t
+log_writes_pending(void)
+{
+	return (size_t)standard_output.work.is_pending + standard_error.work.is_pending;
 }

@@ -43,3 +43,7 @@ void log_end(struct log_record *, const char *message);
 
 /* A plain line on stderr, for trouble that records cannot carry. */
 void log_stderr(const char *format, ...) PRINTF_LIKE(1, 2);
+/* "SOURCE: TEXT" on stdout or stderr, as one line. It is dropped if too much is waiting. */
+void log_line(const char *source, bool is_stderr, struct span text);
+/* How many workers are writing to those two. A log that nobody reads holds one for ever. */
+size_t log_writes_pending(void);

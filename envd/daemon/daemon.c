@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 
+#include "base/limits.h"
 #include "base/log.h"
 #include "base/worker.h"
 #include "daemon/listeners.h"
@@ -14,7 +15,7 @@
 #include "host/upgrade/resume.h"
 #include "host/upgrade/upgrade.h"
 #include "ports/ports.h"
-#include "process/process.h"
+#include "process/registry.h"
 #include "process/supervisor.h"
 #include "sandbox/restart_state.h"
 #include "sandbox/run_directory.h"
@@ -22,19 +23,38 @@
 #include "spawn/own_cgroup.h"
 
 #define RUN_CHECK_MS 1000
+#define EXIT_POLL_MS 5
 
+/* At a shutdown the daemon reads its processes' output to the end. Process 1 sets the limit. */
 static void
-on_files_settled(void)
+exit_when_quiet(struct timer *timer)
 {
+	static unsigned log_wait_ms;
+
+	if ((process_is_shutdown() && !list_is_empty(registry_list(REGISTRY_RUNNING))) ||
+	    (log_writes_pending() > 0 && (log_wait_ms += EXIT_POLL_MS) < SHUTDOWN_LOG_MS)) {
+		timer_start(timer, EXIT_POLL_MS, exit_when_quiet);
+		return;
+	}
 	if (run_directory_has_losses())
 		run_directory_restore();
 	exit(0);
 }
 
 static void
+on_files_settled(void)
+{
+	static struct timer next_look;
+
+	exit_when_quiet(&next_look);
+}
+
+static void
 on_terminate(struct poller *poller, UNUSED int events)
 {
 	poller_close(poller);
+	if (process_is_shutdown())
+		process_hang_up_terminals();
 	exit_holds_await(on_files_settled);
 }
 
@@ -50,12 +70,13 @@ set_up_signals(void)
 
 	sigemptyset(&blocked);
 	sigaddset(&blocked, SIGTERM);
-	sigprocmask(SIG_SETMASK, &blocked, NULL);
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
 	if (poller_open(&terminate, signalfd(-1, &blocked, SFD_CLOEXEC), on_terminate) != 0)
 		fatal("cannot wait for SIGTERM: %s", strerror(errno));
 	poller_set(&terminate, UV_READABLE);
+	sigaddset(&blocked, PROCESS_SHUTDOWN_SIGNAL);
+	sigprocmask(SIG_SETMASK, &blocked, NULL);
 }
 
 static void
@@ -126,6 +147,7 @@ daemon_serve(const struct options *options)
 	struct error error;
 
 	process_set_timeout_kills_group(options->timeout_kills_group);
+	supervisor_prepare(options->services.items, options->services.count);
 	set_up_limits();
 	run_directory_start();
 	/* First, so that a second daemon ends here, before it has touched the first one's state. */
@@ -146,6 +168,6 @@ daemon_serve(const struct options *options)
 	}
 	listeners_add_root_socket();
 	timer_start(&run_check, RUN_CHECK_MS, check_run_directory);
-	supervisor_start(options->services.items, options->services.count);
+	supervisor_start();
 	uv_run(uv_default_loop(), UV_RUN_DEFAULT);
 }

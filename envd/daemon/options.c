@@ -13,7 +13,7 @@
 
 enum flag_kind {
 	FLAG_BOOL,
-	FLAG_PORT,
+	FLAG_NUMBER,
 	FLAG_LEVEL,
 	FLAG_TEXT,
 	/* These may be repeated. */
@@ -24,7 +24,7 @@ enum flag_kind {
 
 static const char *const expectations[] = {
     [FLAG_BOOL] = "true or false",
-    [FLAG_PORT] = "a number from 0 to 65535",
+    [FLAG_NUMBER] = "a number from 0 to 65535",
     [FLAG_LEVEL] = "debug, info, warn, error or off",
     [FLAG_COMMANDS] = "a command, in UTF-8",
     [FLAG_ADDRESSES] = "tcp:HOST:PORT, unix:PATH or vsock:PORT",
@@ -63,12 +63,14 @@ static const struct flag flags[] = {
 	"HOST:PORT of the metadata service; empty for none, as with -isnotfc"},
     {"no-cgroups", FLAG_BOOL, AT(no_cgroups), NULL, "run without cgroups"},
     {"no-seccomp", FLAG_BOOL, AT(no_seccomp), NULL, "run without the system-call filter"},
-    {"port", FLAG_PORT, AT(port), "49983", "the TCP port to listen on"},
+    {"port", FLAG_NUMBER, AT(port), "49983", "the TCP port to listen on"},
     {"resume-handover", FLAG_BOOL, AT(resume_handover), NULL, "started by a live upgrade"},
     {"seccomp-trap", FLAG_BOOL, AT(seccomp_trap), NULL,
 	"for tests: a system call that the filter refuses ends the daemon"},
     {"start", FLAG_COMMANDS, AT(services), NULL,
 	"a command to run as a service, and again when it fails; may be repeated"},
+    {"stop-timeout", FLAG_NUMBER, AT(stop_timeout), "8",
+	"as process 1: the seconds between a shutdown's SIGTERM and its SIGKILL"},
     {"timeout-kills-group", FLAG_BOOL, AT(timeout_kills_group), NULL,
 	"a command's deadline kills its descendants too"},
     {"token-file", FLAG_TEXT, AT(token_file), NULL, "a file that holds the access token"},
@@ -96,7 +98,7 @@ is_one_of(const char *value, const char *words)
 }
 
 static bool
-parse_port(const char *value, uint16_t *port)
+parse_number(const char *value, uint16_t *result)
 {
 	struct span text = span_of(value);
 	int base = 10;
@@ -113,7 +115,7 @@ parse_port(const char *value, uint16_t *port)
 		return false;
 
 	unsigned long number = strtoul(text.data, &end, base);
-	*port = (uint16_t)number;
+	*result = (uint16_t)number;
 	return *end == '\0' && number <= UINT16_MAX;
 }
 
@@ -126,8 +128,8 @@ set_flag(struct options *options, const struct flag *flag, const char *value)
 	case FLAG_BOOL:
 		*(bool *)member = is_one_of(value, "1 t T true TRUE True");
 		return *(bool *)member || is_one_of(value, "0 f F false FALSE False");
-	case FLAG_PORT:
-		return parse_port(value, member);
+	case FLAG_NUMBER:
+		return parse_number(value, member);
 	case FLAG_LEVEL:
 		options->has_log_level = true;
 		return log_parse_level(value, member);

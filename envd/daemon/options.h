@@ -8,7 +8,7 @@
 
 struct options {
 	bool help, version, commit;
-	uint16_t port;
+	uint16_t port, stop_timeout;
 	const char *bind; /* empty for all addresses */
 	const char *allow_origin;
 	const char *forward_addr; /* empty for no forwarding */

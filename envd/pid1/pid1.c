@@ -21,8 +21,9 @@
 #include "base/file.h"
 #include "base/limits.h"
 #include "base/loop.h"
-#include "daemon/flag_files.h"
+#include "daemon/options.h"
 #include "pid1/pid1_system.h"
+#include "process/process.h"
 #include "sandbox/restart_state.h"
 
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -104,38 +105,36 @@ keep_restart_state(void)
 	setenv(RESTART_STATE_VARIABLE, path, 1);
 }
 
-/* The command line's flags come last, and so win. */
-static char **
-daemon_command_line(struct pid1 *init)
+/* The command line's flags come last, and so win. It is whole even after a failure. */
+static int
+daemon_command_line(const struct pid1 *init, struct words *words, struct error *error)
 {
-	struct words words = {0};
-	struct error error;
-
-	words_add(&words, init->program);
-	if (flag_file_read_defaults(FLAG_FILE_DEFAULTS_PATH, &words, &error) != 0)
-		errx(2, "%s", error.message);
+	words_add(words, (char *)init->program);
+	int result = flag_file_read_defaults(FLAG_FILE_DEFAULTS_PATH, words, error);
 	for (char **flag = init->argv + 1; *flag != NULL; flag++)
-		words_add(&words, *flag);
-	return words.items;
+		words_add(words, *flag);
+	return result;
 }
 
 /* The priorities are those of the service units. A container may refuse them. */
 static char **
 become_daemon(struct pid1 *init)
 {
-	char **argv = daemon_command_line(init);
-	struct error ignored;
+	struct words argv = {0};
+	struct error error;
 
+	if (daemon_command_line(init, &argv, &error) != 0)
+		errx(2, "%s", error.message);
 	sigprocmask(SIG_UNBLOCK, &init->signals, NULL);
 	setsid();
 	setpriority(PRIO_PROCESS, 0, -20);
 	syscall(SYS_ioprio_set, IOPRIO_WHO_PROCESS, 0, IOPRIO_REALTIME_4);
-	file_write_at(AT_FDCWD, "/proc/self/oom_score_adj", span_of("-1000"), &ignored);
+	file_write_at(AT_FDCWD, "/proc/self/oom_score_adj", span_of("-1000"), &error);
 
-	execv(init->program, argv);
+	execv(init->program, argv.items);
 	warn("running the daemon that booted, having failed to execute '%s'", init->program);
 	prctl(PR_SET_NAME, "envd");
-	return argv;
+	return argv.items;
 }
 
 /* A container's runtime can report a daemon that never starts. A machine could only panic. */
@@ -171,9 +170,9 @@ reap(struct pid1 *init, pid_t daemon)
 }
 
 static void
-wait_for_children(void)
+wait_for_children(int64_t limit_ms)
 {
-	int64_t deadline_ms = now_ms() + PID1_SHUTDOWN_GRACE_MS;
+	int64_t deadline_ms = now_ms() + limit_ms;
 	sigset_t child_ended;
 
 	sigemptyset(&child_ended);
@@ -186,17 +185,24 @@ wait_for_children(void)
 
 /* The signals mean what they do to busybox's init, so that its reboot and poweroff work. */
 static _Noreturn void
-shut_down(const struct pid1 *init, int request)
+shut_down(const struct pid1 *init, int request, pid_t daemon)
 {
+	struct words argv = {0};
+	struct options options;
+	struct error ignored; /* The flags before a bad one still count. */
+
 	if (init->is_machine)
 		pid1_system_thaw();
+	if (daemon > 0)
+		kill(daemon, PROCESS_SHUTDOWN_SIGNAL);
 	kill(-1, SIGTERM);
-	kill(-1, SIGHUP); /* Interactive shells ignore SIGTERM. */
 	kill(-1, SIGCONT);
-	wait_for_children();
+	daemon_command_line(init, &argv, &ignored);
+	options_parse(&options, argv.items, &ignored);
+	wait_for_children((int64_t)options.stop_timeout * 1000);
 	if (init->is_machine) {
 		kill(-1, SIGKILL);
-		wait_for_children();
+		wait_for_children(PID1_SHUTDOWN_GRACE_MS);
 		pid1_system_flush();
 		reboot(request == SIGTERM || request == SIGINT ? RB_AUTOBOOT : RB_POWER_OFF);
 	}
@@ -244,7 +250,7 @@ pid1_run(char **argv)
 		}
 		int received = wait_for_signal(&init.signals, daemon < 0 ? next_start_ms : NEVER);
 		if (received > 0 && received != SIGCHLD)
-			shut_down(&init, received);
+			shut_down(&init, received, daemon);
 		if (reap(&init, daemon))
 			daemon = -1;
 	}

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
@@ -14,6 +15,7 @@
 #include "base/file.h"
 
 #define CGROUP_ROOT "/sys/fs/cgroup"
+#define SYSTEMDS_FILE_LIMIT 524288
 #define INERT (MS_NOSUID | MS_NODEV | MS_NOEXEC)
 
 struct filesystem {
@@ -153,6 +155,7 @@ pid1_system_prepare(bool is_machine)
 		link_standard_streams();
 		enable_controllers();
 		set_host_name();
+		setrlimit(RLIMIT_NOFILE, &(struct rlimit){1024, SYSTEMDS_FILE_LIMIT});
 	}
 }
 

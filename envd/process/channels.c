@@ -3,10 +3,12 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <termios.h>
 
 #include "base/file.h"
 #include "base/worker.h"
+#include "spawn/proc.h"
 
 static const struct channels none = {{-1, -1, -1}, {-1, -1, -1}};
 
@@ -71,6 +73,20 @@ channels_open_pipes(
 		}
 	}
 	return 0;
+}
+
+int
+channels_take_back_pipe(pid_t pid, int number)
+{
+	int target = proc_open_descriptor(pid, "fd", number, O_PATH), writer = -1;
+	struct stat status;
+
+	if (fstat(target, &status) == 0 && S_ISFIFO(status.st_mode))
+		writer = proc_open_descriptor(pid, "fd", number, O_WRONLY);
+	bool is_broken = writer >= 0 && channels_peer_has_closed(writer);
+	fd_close(&writer);
+	fd_close(&target);
+	return is_broken ? proc_open_descriptor(pid, "fd", number, O_RDONLY) : -1;
 }
 
 static int

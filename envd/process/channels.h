@@ -23,6 +23,8 @@ struct terminal_size {
 int channels_open_pipes(struct channels *, const struct user *, bool has_stdin, struct error *);
 int channels_open_terminal(
     struct channels *, const struct user *, struct terminal_size, struct error *);
+/* A new read end of the pipe that a process has under this number, if it has no reader; or -1. */
+int channels_take_back_pipe(pid_t, int number);
 /* Closes one of the two arrays. */
 void channels_close(int ends[3]);
 

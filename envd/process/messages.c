@@ -107,9 +107,9 @@ messages_details(const struct process *process, struct arena *arena)
 
 	process__process_details__init(details);
 	details->output_bytes = process->output.backlog.end;
+	details->command = (char *)span_of(process->command).data;
 	if (process->user != NULL) {
 		details->user = process->user;
-		details->command = process->command;
 		details->start_time = arena_alloc(arena, sizeof *details->start_time);
 		google__protobuf__timestamp__init(details->start_time);
 		details->start_time->seconds = process->start_time.tv_sec;
@@ -129,9 +129,9 @@ messages_restore_details(struct process *process, const Process__ProcessDetails 
 {
 	if (details == NULL)
 		return;
+	process->command = xstrdup(details->command);
 	if (details->start_time != NULL) {
 		process->user = xstrdup(details->user);
-		process->command = xstrdup(details->command);
 		process->start_time =
 		    (struct timespec){details->start_time->seconds, details->start_time->nanos};
 	}

@@ -110,6 +110,8 @@ drain(struct output *output, struct output_reader *reader)
 	if (len == 0)
 		return false;
 	backlog_add(&output->backlog, run);
+	if (output->on_read != NULL)
+		output->on_read(output, run);
 	output->was_stderr_last = run.is_stderr;
 	if (run.is_stderr)
 		output->stderr_total += len;

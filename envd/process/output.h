@@ -60,6 +60,8 @@ struct output {
 	struct list followers;
 	struct timer patience, stall;
 	void (*on_closed)(struct output *);
+	/* If set, it sees all output as it is read, without counting as a follower. */
+	void (*on_read)(struct output *, struct backlog_run);
 };
 
 /* The callback says that the last descriptor has closed. Any call but this one may lead to it. */

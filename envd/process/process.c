@@ -24,6 +24,23 @@ process_set_timeout_kills_group(bool kills_group)
 	timeout_kills_group = kills_group;
 }
 
+bool
+process_is_shutdown(void)
+{
+	sigset_t pending;
+
+	return sigpending(&pending) == 0 && sigismember(&pending, PROCESS_SHUTDOWN_SIGNAL) == 1;
+}
+
+void
+process_hang_up_terminals(void)
+{
+	list_each (link, registry_list(REGISTRY_RUNNING)) {
+		if (process_of(link)->output.is_terminal)
+			child_signal_group(process_of(link)->running->child, SIGHUP);
+	}
+}
+
 static void
 log_ending(const struct process *process)
 {
@@ -49,13 +66,14 @@ find_cause(const struct process *process)
 	int status = running->status;
 	/* A shell exits with 128 and the number of the signal that ended its last command. */
 	int signal = WIFEXITED(status) ? WEXITSTATUS(status) - 128 : WTERMSIG(status);
-	uint32_t fatal_signals = WIFEXITED(status) ? 1U << SIGKILL | 1U << SIGTERM : 0;
+	bool may_have_obeyed = WIFEXITED(status) || status == CHILD_STATUS_UNKNOWN;
+	uint32_t fatal_signals = may_have_obeyed ? 1U << SIGKILL | 1U << SIGTERM : 0;
 
 	if (signal > 0 && signal <= SIGSYS)
 		fatal_signals |= 1U << signal;
 	if (process->has_timed_out)
 		return PROCESS__END_CAUSE__END_CAUSE_DEADLINE;
-	if ((running->client_signals & fatal_signals) != 0)
+	if (running->is_cut_short || (running->client_signals & fatal_signals) != 0)
 		return PROCESS__END_CAUSE__END_CAUSE_CLIENT;
 	if (running->has_oom_notice && status != 0)
 		return PROCESS__END_CAUSE__END_CAUSE_OUT_OF_MEMORY;
@@ -102,8 +120,12 @@ end_if_due(struct process *process)
 	if (running == NULL || !running->has_exited || running->signals_pending > 0)
 		return;
 	if (process->output.state != OUTPUT_CLOSED) {
+		/* At a shutdown, a service's shell may die long before its server has finished. */
+		bool is_due = running->exit_is_enough &&
+		    (process->output.is_terminal || !process_is_shutdown());
+
 		/* Not waiting a turn for the pipes puts a short command's events in one write. */
-		if (running->exit_is_enough || !output_has_writers(&process->output))
+		if (is_due || !output_has_writers(&process->output))
 			output_wind_down(&process->output);
 	} else if (!oom_notice_deliver(process)) {
 		end(process);
@@ -181,6 +203,13 @@ on_signalled(void *context, UNUSED bool has_found_any)
 	free(pending);
 }
 
+/* A shell's background jobs ignore these, and would keep its pipes open. */
+static bool
+is_interrupt(int signal)
+{
+	return signal == SIGINT || signal == SIGQUIT;
+}
+
 static void
 send_signal(struct pending_signal request, int signal, enum signal_reach reach)
 {
@@ -202,7 +231,7 @@ send_signal(struct pending_signal request, int signal, enum signal_reach reach)
 	}
 	*pending = request;
 	process->running->signals_pending++;
-	if (signal == SIGKILL || signal == SIGTERM)
+	if (signal == SIGKILL || signal == SIGTERM || is_interrupt(signal))
 		process->running->exit_is_enough = true;
 	if (result <= 0)
 		on_signalled(pending, true);
@@ -239,6 +268,7 @@ process_signal(struct process *process, int signal, bool reaches_descendants,
     void (*done)(void *context, const struct error *), void *context)
 {
 	process->running->client_signals |= 1U << signal;
+	process->running->is_cut_short |= process->running->has_exited && is_interrupt(signal);
 	send_signal((struct pending_signal){process, done, context}, signal,
 	    reaches_descendants ? REACH_DESCENDANTS : REACH_CHILD);
 }

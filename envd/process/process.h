@@ -14,6 +14,9 @@
 
 /* A process with this tag stays in the daemon's cgroup, out of reach of freezes and limits. */
 #define PROCESS_SYSTEM_TAG "_system"
+/* Process 1 sends this to the daemon before its SIGTERM to all. It stays blocked, and so pending.
+ */
+#define PROCESS_SHUTDOWN_SIGNAL SIGPWR
 
 struct process {
 	pid_t pid;
@@ -64,11 +67,17 @@ struct running {
 	char *oom_victim;         /* the name of the last of them that was killed for memory */
 	int status;
 	bool has_exited, exit_is_enough, timeout_kills_group, has_oom_notice;
-	bool shell_stays; /* for the daemon's sake, where it might have become its last command */
+	bool is_cut_short; /* a client interrupted it after its exit */
+	bool shell_stays;  /* for the daemon's sake, where it might have become its last command */
 };
 
 /* Whether by default a deadline kills the descendants too, and not the first process alone. */
 void process_set_timeout_kills_group(bool);
+
+/* Whether process 1 has begun a shutdown. No process can have died of that before this is true. */
+bool process_is_shutdown(void);
+/* Sends SIGHUP to each terminal, since an interactive shell ignores SIGTERM. */
+void process_hang_up_terminals(void);
 
 /* Neither running nor ended yet; it has one reference, the registry's to be. */
 struct process *process_new(pid_t, const char *tag, bool has_terminal);

@@ -40,6 +40,7 @@ save_progress(const struct process *process, struct arena *arena)
 		saved->oom_victim = running->oom_victim;
 	saved->has_oom_notice = running->has_oom_notice;
 	saved->shell_stays = running->shell_stays;
+	saved->adopted_identity = (char *)span_of(child_identity(running->child)).data;
 	return saved;
 }
 
@@ -221,7 +222,9 @@ restore_process(const Handover__Process *saved)
 	if (saved->config != NULL)
 		codec_encode(CODEC_PROTO, &saved->config->base, &config);
 	output_handover_restore(&process->output, saved->output);
-	process_run(process, child_new(pid), &config, descriptors);
+	const char *identity = saved->progress != NULL ? saved->progress->adopted_identity : "";
+	process_run(process, identity[0] != '\0' ? child_adopt(pid, identity) : child_new(pid),
+	    &config, descriptors);
 	if (saved->progress != NULL)
 		restore_progress(process, saved->progress);
 	process->running->input.position = saved->input_position;

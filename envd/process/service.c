@@ -131,7 +131,7 @@ serve_send_signal(struct rpc_call *call, const void *message)
 		rpc_failf(call, ERROR_UNIMPLEMENTED, "there is no signal %d", number);
 	else if (process->running != NULL)
 		process_signal(process, number, !request->first_process_only, answer, call);
-	else if (request->first_process_only)
+	else if (request->first_process_only || process->survivors.id == 0)
 		answer_for_survivors(call, false);
 	else
 		descendants_signal_survivors(

@@ -1,21 +1,24 @@
-/*
- * A service is starting, running, waiting for its timer, or stopped for good. One that a crashed
- * daemon left behind is nobody's child, so the timer watches for it to go.
- */
+/* A service is starting, running, waiting for its timer, or stopped for good. */
 #include "process/supervisor.h"
+
+#include <signal.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/json_reader.h"
 #include "base/limits.h"
 #include "base/log.h"
+#include "process/channels.h"
+#include "process/messages.h"
 #include "process/registry.h"
 #include "process/start.h"
+#include "rpc/codec.h"
 #include "sandbox/boot.h"
+#include "sandbox/defaults.h"
 #include "sandbox/run_directory.h"
 #include "sandbox/run_file.h"
+#include "spawn/proc.h"
 
-#define ORPHAN_POLL_MS 1000
 #define STOPPED "stopped"
 
 struct service {
@@ -28,6 +31,8 @@ struct service {
 	struct caller *caller; /* while it is starting */
 	struct timer timer;
 	uint64_t started_ms, pause_ms;
+	struct survivors survivors;
+	struct buf lines[2]; /* the unfinished ones of stdout and stderr */
 };
 
 static void describe(struct buf *);
@@ -36,7 +41,7 @@ static void launch(struct timer *);
 static struct run_file file = {.describe = describe};
 static struct service *services;
 static size_t service_count;
-static char *boot;
+static char *boot, *user, *workdir;
 
 static void
 describe(struct buf *out)
@@ -98,14 +103,43 @@ retry(struct service *service, const char *cause)
 }
 
 static void
-on_end(void *service, const struct process *process)
+log_output(struct service *service, struct backlog_run run)
 {
+	struct buf *line = &service->lines[run.is_stderr];
+
+	for (const char *at = run.bytes.data; at < run.bytes.data + run.bytes.len; at++) {
+		if (*at == '\n' || line->len == SERVICE_LINE_BYTES) {
+			log_line(service->tag, run.is_stderr, buf_span(line));
+			line->len = 0;
+		}
+		if (*at != '\n' && *at != '\r')
+			buf_add_char(line, *at);
+	}
+}
+
+static void
+on_read(struct output *output, struct backlog_run run)
+{
+	log_output(container_of(output, struct process, output)->context, run);
+}
+
+static void
+on_end(void *context, const struct process *process)
+{
+	struct service *service = context;
 	const struct ending *ending = &process->ending;
 
-	if (ending->exit_code == 0 || ending->cause == PROCESS__END_CAUSE__END_CAUSE_CLIENT)
+	for (size_t i = 0; i < countof(service->lines); i++) {
+		if (service->lines[i].len > 0)
+			log_output(service, (struct backlog_run){span_of("\n"), i == 1});
+	}
+	if (ending->exit_code == 0 || ending->cause == PROCESS__END_CAUSE__END_CAUSE_CLIENT) {
 		set_state(service, xstrdup(STOPPED));
-	else
+	} else if (!process_is_shutdown()) {
+		service->survivors.ended_ticks = proc_ticks();
+		descendants_signal_survivors(service->survivors, SIGKILL, NULL, NULL);
 		retry(service, ending->words);
+	}
 }
 
 static void
@@ -115,7 +149,9 @@ follow(struct service *service, struct process *process)
 		on_end(service, process);
 		return;
 	}
+	service->survivors = descendants_survivors(process->running->child);
 	process->on_end = on_end;
+	process->output.on_read = on_read;
 	process->context = service;
 	/* Its children may keep the pipes open long after it has died. */
 	process->running->exit_is_enough = true;
@@ -143,11 +179,16 @@ launch(struct timer *timer)
 	struct service *service = container_of(timer, struct service, timer);
 	struct error error;
 
+	if (process_is_shutdown())
+		return;
 	service->started_ms = clock_ms();
-	if ((service->caller = caller_new(NULL, &error)) != NULL)
-		start_process(&service->request, service->caller, 0, on_started, service);
-	else
+	if ((service->caller = caller_new(user, &error)) == NULL) {
 		retry(service, error.message);
+		return;
+	}
+	free(service->caller->workdir);
+	service->caller->workdir = workdir != NULL ? xstrdup(workdir) : NULL;
+	start_process(&service->request, service->caller, 0, on_started, service);
 }
 
 static pid_t
@@ -156,17 +197,25 @@ saved_pid(const struct service *service)
 	return service->state != NULL ? (pid_t)strtol(service->state, NULL, 10) : 0;
 }
 
-static void
-launch_unless_alive(struct timer *timer)
+/* Lists one that a crashed daemon left running, and reads its pipes again. NULL if it has ended. */
+static struct process *
+adopt(struct service *service)
 {
-	struct service *service = container_of(timer, struct service, timer);
-	char *now = boot_identify_process(saved_pid(service));
+	pid_t pid = saved_pid(service);
+	char *now = boot_identify_process(pid);
+	bool is_alive = now != NULL && span_is(span_of(service->state), now);
+	struct buf config = {0};
 
-	if (now != NULL && span_is(span_of(service->state), now))
-		timer_start(timer, ORPHAN_POLL_MS, launch_unless_alive);
-	else
-		launch(timer);
 	free(now);
+	if (!is_alive)
+		return NULL;
+	struct process *process = process_new(pid, service->tag, false);
+	int out = channels_take_back_pipe(pid, STDOUT_FILENO);
+	process->command = messages_command_line(&service->config);
+	codec_encode(CODEC_PROTO, &service->config.base, &config);
+	process_run(process, child_adopt(pid, service->state), &config,
+	    (int[]){-1, out, channels_take_back_pipe(pid, STDERR_FILENO)});
+	return process;
 }
 
 static void
@@ -189,30 +238,39 @@ prepare(struct service *service, size_t number, char *command)
 }
 
 void
-supervisor_start(char *const *commands, size_t count)
+supervisor_prepare(char *const *commands, size_t count)
 {
-	struct error ignored; /* restart_state.c has reported it. */
-
 	if (count == 0)
 		return;
+	if (geteuid() == 0)
+		user = xstrdup(defaults_user() != NULL ? defaults_user() : "0");
+	if (defaults_workdir() != NULL)
+		workdir = xstrdup(defaults_workdir());
 	file.path = RUN_SERVICES_PATH;
 	services = xcalloc(count, sizeof *services);
 	service_count = count;
 	for (size_t i = 0; i < count; i++)
 		prepare(&services[i], i + 1, commands[i]);
-	if ((boot = boot_identify(&ignored)) != NULL)
-		load();
+}
 
-	for (struct service *service = services; service < services + count; service++) {
+void
+supervisor_start(void)
+{
+	struct error ignored; /* restart_state.c has reported it. */
+
+	if (service_count > 0 && (boot = boot_identify(&ignored)) != NULL)
+		load();
+	for (size_t i = 0; i < service_count; i++) {
+		struct service *service = &services[i];
 		struct process *process = registry_find_tag(service->tag);
 
 		if (span_is(span_of(service->state), STOPPED))
 			continue;
 		if (service->state != NULL)
 			process = registry_find_pid(saved_pid(service));
-		if (process != NULL)
+		if (process != NULL || (process = adopt(service)) != NULL)
 			follow(service, process);
 		else
-			launch_unless_alive(&service->timer);
+			launch(&service->timer);
 	}
 }

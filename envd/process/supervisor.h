@@ -6,5 +6,7 @@
 
 #include <stddef.h>
 
-/* Once, after any handover has been restored. The commands must last. */
-void supervisor_start(char *const *commands, size_t count);
+/* The commands must last. Call it before the defaults of any /init replace those of the flags. */
+void supervisor_prepare(char *const *commands, size_t count);
+/* Once, after any handover has been restored. */
+void supervisor_start(void);

@@ -8,9 +8,11 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/loop.h"
+#include "sandbox/boot.h"
 
 /* As glibc numbers them; musl keeps one more for itself. */
 #define FIRST_REAL_TIME_SIGNAL 34
+#define ADOPTED_POLL_MS 250
 
 struct child {
 	pid_t pid;
@@ -21,6 +23,8 @@ struct child {
 	struct poller poller;
 	struct list link; /* among those that wait for SIGCHLD */
 	struct task checking;
+	char *identity; /* if it was adopted */
+	struct timer next_look;
 	void (*exited)(void *context, int status);
 	void *context;
 };
@@ -56,6 +60,17 @@ static const char signal_descriptions[][25] = {
     [SIGSYS] = "bad system call",
 };
 
+/* Whether its pid is certain not to have been used again. */
+static bool
+has_its_pid(const struct child *child)
+{
+	char *now = child->identity != NULL ? boot_identify_process(child->pid) : NULL;
+	bool is_same = now != NULL && strcmp(now, child->identity) == 0;
+
+	free(now);
+	return is_same || child->status != CHILD_STATUS_UNKNOWN;
+}
+
 /* Learns whether the child has exited, and leaves it a zombie. */
 static bool
 look(struct child *child)
@@ -65,6 +80,8 @@ look(struct child *child)
 
 	if (child->has_exited)
 		return true;
+	if (child->identity != NULL && has_its_pid(child))
+		return false;
 	/* libc's waitid lacks the last argument. */
 	if (syscall(SYS_waitid, P_PID, child->pid, &info, WEXITED | WNOHANG | WNOWAIT, &usage) != 0)
 		child->status = CHILD_STATUS_UNKNOWN;
@@ -81,18 +98,13 @@ look(struct child *child)
 	return true;
 }
 
-static bool
-is_ours(const struct child *child)
-{
-	return child->status != CHILD_STATUS_UNKNOWN;
-}
-
 static void
 stop_watching(struct child *child)
 {
 	poller_close(&child->poller);
 	fd_close(&child->pidfd);
 	task_cancel(&child->checking);
+	timer_stop(&child->next_look);
 	if (!list_is_linked(&child->link))
 		return;
 	list_remove(&child->link);
@@ -141,6 +153,13 @@ on_pidfd(struct poller *poller, UNUSED int events)
 		wait_for_sigchld(child);
 }
 
+static void
+on_next_look(struct timer *timer)
+{
+	timer_start(timer, ADOPTED_POLL_MS, on_next_look);
+	check(&container_of(timer, struct child, next_look)->checking);
+}
+
 struct child *
 child_new(pid_t pid)
 {
@@ -150,6 +169,22 @@ child_new(pid_t pid)
 	if (!look(child))
 		child->pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
 	return child;
+}
+
+struct child *
+child_adopt(pid_t pid, const char *identity)
+{
+	struct child *child = xmalloc(sizeof *child);
+
+	*child = (struct child){
+	    .pid = pid, .pidfd = -1, .status = CHILD_STATUS_UNKNOWN, .identity = xstrdup(identity)};
+	return child;
+}
+
+const char *
+child_identity(const struct child *child)
+{
+	return child->identity;
 }
 
 pid_t
@@ -171,6 +206,8 @@ child_on_exit(struct child *child, void (*exited)(void *context, int status), vo
 	child->context = context;
 	if (child->has_exited)
 		task_schedule(&child->checking, check);
+	else if (child->identity != NULL)
+		timer_start(&child->next_look, ADOPTED_POLL_MS, on_next_look);
 	else if (child->poller.handle != NULL || list_is_linked(&child->link))
 		return;
 	else if (child->pidfd >= 0 && poller_open(&child->poller, child->pidfd, on_pidfd) == 0)
@@ -182,7 +219,7 @@ child_on_exit(struct child *child, void (*exited)(void *context, int status), vo
 int
 child_signal(const struct child *child, int signal)
 {
-	if (is_ours(child))
+	if (has_its_pid(child))
 		return kill(child->pid, signal);
 	errno = ESRCH;
 	return -1;
@@ -191,7 +228,7 @@ child_signal(const struct child *child, int signal)
 int
 child_signal_group(const struct child *child, int signal)
 {
-	pid_t group = is_ours(child) ? getpgid(child->pid) : -1;
+	pid_t group = has_its_pid(child) ? getpgid(child->pid) : -1;
 
 	/* E2B's daemon, before an upgrade, leaves its children in its own group. */
 	if (group > 1 && group != getpgid(0))
@@ -205,9 +242,10 @@ reap(void *context, UNUSED int status)
 	struct child *child = context;
 	siginfo_t info;
 
-	if (is_ours(child))
+	if (has_its_pid(child))
 		waitid(P_PID, (id_t)child->pid, &info, WEXITED | WNOHANG);
 	stop_watching(child);
+	free(child->identity);
 	free(child);
 }
 

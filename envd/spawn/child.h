@@ -20,6 +20,13 @@ struct child_usage {
 #define CHILD_STATUS_UNKNOWN (-1)
 
 struct child *child_new(pid_t);
+/*
+ * For a process that a crashed daemon left behind, and that boot_identify_process describes so. It
+ * can be signalled like a child, but its status stays unknown.
+ */
+struct child *child_adopt(pid_t, const char *identity);
+/* NULL unless it was adopted. */
+const char *child_identity(const struct child *);
 pid_t child_pid(const struct child *);
 /* Once it has exited. */
 struct child_usage child_usage(const struct child *);

@@ -164,8 +164,8 @@ signal_group_of(struct descendant_search *walk, pid_t pid)
 static bool
 find_survivor(struct descendant_search *walk)
 {
-	DIR *processes = opendir("/proc");
 	pid_t id = walk->survivors.id;
+	DIR *processes = id != 0 ? opendir("/proc") : NULL;
 
 	walk->child = 0;
 	for (pid_t pid; (pid = next_pid(processes)) != 0;) {
@@ -173,6 +173,8 @@ find_survivor(struct descendant_search *walk)
 		    proc_read_status(pid).start_ticks <= walk->survivors.ended_ticks)
 			walk->child = pid;
 	}
+	if (walk->child != 0 && getsid(walk->child) != id)
+		walk->own_session = getsid(walk->child);
 	return walk->child != 0;
 }
 
@@ -180,10 +182,10 @@ static void
 signal_members(struct work *work)
 {
 	struct descendant_search *walk = container_of(work, struct descendant_search, work);
-	bool has_found_more = true;
+	bool has_found_more = true, is_child_gone = walk->child == 0;
 
 	for (int round = 0; has_found_more && round < MOST_ROUNDS; round++) {
-		if (walk->survivors.id != 0 && !find_survivor(walk))
+		if (is_child_gone && !find_survivor(walk))
 			return;
 		size_t count;
 		struct candidate *all = list_candidates(walk, &count);
@@ -243,11 +245,22 @@ on_done(struct work *work)
 {
 	struct descendant_search *walk = container_of(work, struct descendant_search, work);
 
-	walk->done(walk->context, walk->targets.count > 0);
+	if (walk->done != NULL)
+		walk->done(walk->context, walk->targets.count > 0);
 	table_free(&walk->sessions, NULL);
 	table_free(&walk->members, NULL);
 	table_free(&walk->targets, NULL);
 	free(walk);
+}
+
+/* An adopted child may be in the session of the daemon that started it. */
+static pid_t
+daemons_session(const struct child *child)
+{
+	pid_t pid = child_pid(child);
+
+	return child_identity(child) != NULL && getsid(pid) != getpgid(pid) ? getsid(pid)
+									    : getsid(0);
 }
 
 static struct descendant_search *
@@ -282,6 +295,7 @@ descendants_signal(const struct child *child, int signal, enum signal_reach reac
 
 	struct descendant_search *walk = search_new(signal, reach, done, context);
 	walk->child = child_pid(child);
+	walk->own_session = daemons_session(child);
 	/* At once if no parent is needed: after a fork bomb there is no worker to be had. */
 	pid_t session = getsid(walk->child);
 	if (reach == REACH_DESCENDANTS && !needs_parents(walk, session)) {
@@ -296,7 +310,8 @@ descendants_signal(const struct child *child, int signal, enum signal_reach reac
 struct survivors
 descendants_survivors(const struct child *child)
 {
-	pid_t pid = child_pid(child), id = getsid(pid) != getsid(0) ? getsid(pid) : getpgid(pid);
+	pid_t pid = child_pid(child);
+	pid_t id = getsid(pid) != daemons_session(child) ? getsid(pid) : getpgid(pid);
 
 	return (struct survivors){id > 1 && id != getpgid(0) ? id : 0, proc_ticks()};
 }
@@ -305,11 +320,8 @@ void
 descendants_signal_survivors(
     struct survivors survivors, int signal, descendants_fn *done, void *context)
 {
-	if (survivors.id == 0) {
-		done(context, false);
-		return;
-	}
 	struct descendant_search *walk = search_new(signal, REACH_DESCENDANTS, done, context);
+
 	walk->survivors = survivors;
 	work_submit_in(WORK_LANE_PIPES, &walk->work, signal_members, on_done);
 }

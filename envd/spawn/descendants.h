@@ -29,8 +29,8 @@ typedef void descendants_fn(void *context, bool has_found_any);
 int descendants_signal(
     const struct child *, int signal, enum signal_reach, descendants_fn *done, void *context);
 
-/* For a child that has exited, before it is released. */
+/* As of now. A child that has exited must not have been released. */
 struct survivors descendants_survivors(const struct child *);
-/* Calls done once, perhaps before it returns. */
+/* A worker does it, and then any done is called. */
 void descendants_signal_survivors(
     struct survivors, int signal, descendants_fn *done, void *context);

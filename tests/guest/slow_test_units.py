@@ -2,7 +2,7 @@
 
 import pytest
 
-from guest.restarts import daemon_pid, restart_daemon
+from guest.restarts import daemon_pid, restart_daemon, run_unanswered
 
 pytestmark = pytest.mark.timeout(900)  # OpenRC's shell scripts are slow under emulation.
 
@@ -32,3 +32,15 @@ def test_systemd_protects_the_daemon(guest):
     )
     assert settings.splitlines() == [str(50 << 20), str(100 << 20), "1000", "default 10000"]
     assert guest.sh("systemd-analyze verify --man=no envd.service 2>&1") == ""
+
+
+@pytest.mark.parametrize("image", ["debian"])
+def test_systemd_stops_the_daemon_in_order(guest):
+    # Such a unit is stopped after the daemon, if the daemon is stopped as a unit at all.
+    report = "/bin/sh -c 'echo daemons: $$(pgrep -cx envd) >/dev/console'"
+    unit = f"[Unit]\nBefore=envd.service\n[Service]\nRemainAfterExit=yes\nExecStop={report}\n"
+    guest.client.upload("/etc/systemd/system/earlier.service", unit.encode())
+    guest.sh("systemctl daemon-reload; systemctl start earlier")
+    run_unanswered(guest, "systemctl poweroff")
+    guest.wait_until_off()
+    assert "daemons: 0" in guest.console

@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from containers import services
 from guest.restarts import daemon_pid, restart_daemon, run_unanswered
 from support.waiting import wait_until
 
@@ -27,6 +28,7 @@ def test_the_system_is_prepared(guest):
     assert mounts["/"][1].startswith("rw")
     assert guest.sh("cat /sys/fs/cgroup/cgroup.subtree_control") == "cpu io memory pids\n"
     assert "<LOOPBACK,UP" in guest.sh("ip link show lo")
+    assert guest.sh("ulimit -Sn; ulimit -Hn") == "1024\n524288\n"
     assert guest.sh("hostname") == "sandbox\n"
     assert guest.sh("echo $PATH").startswith("/usr/local/sbin:/usr/local/bin:")
 
@@ -73,7 +75,7 @@ def test_a_restart_without_a_binary_still_serves(guest):
     ],
 )
 def test_shutdown_is_clean(guest, command, last_words):
-    farewell = "trap 'echo saved >/farewell; exit' TERM; trap '' HUP; echo ready; sleep 1000 & wait"
+    farewell = "trap 'echo saved >/farewell; exit' TERM; echo ready; sleep 1000 & wait"
     guest.client.start(farewell).read_until(b"ready")
 
     run_unanswered(guest, command)
@@ -90,3 +92,14 @@ def test_shutdown_is_clean(guest, command, last_words):
 def test_a_machine_has_the_metadata_service_by_default(guest):
     """The usage shows the parsed default, and starts nothing."""
     assert "(default 169.254.169.254:80)" in guest.sh("envd -isnotfc -help 2>&1")
+
+
+@pytest.mark.heavy
+def test_services_outlast_crashes_and_finish_at_a_shutdown(boot_guest, image):
+    guest = boot_guest(image=image, files=services.files("httpd -f -vv -p 8000"))
+    guest.client.user = "root"
+    guest.log = lambda: guest.console
+    services.check_restarts(guest, lambda: restart_daemon(guest, "KILL"))
+    run_unanswered(guest, "kill 1")
+    guest.wait_until_off()
+    services.check_log_after_shutdown(guest)

@@ -46,6 +46,14 @@ def test_a_signal_reaches_the_whole_group(client, sandbox, script, name):
     wait_until(lambda: not is_alive(sandbox, job))
 
 
+def test_an_interrupt_ends_the_wait_for_background_jobs(client, sandbox):
+    process, job = start_with_job(client, "sh -c 'echo $$; exec sleep 99' &", details=True)
+    wait_until(lambda: state_of(sandbox, process.pid) == "Z")
+    kill(client, process, "SIGINT")
+    assert (process.wait().exit_code, process.end["details"]["cause"]) == (0, "END_CAUSE_CLIENT")
+    assert is_alive(sandbox, job)
+
+
 def test_after_a_kill_the_exit_is_enough(client, sandbox):
     process, job = start_with_job(client, "setsid bash -c 'echo $$; exec sleep 99' & wait")
     kill(client, process)
