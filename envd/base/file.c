@@ -1,14 +1,19 @@
 #include "base/file.h"
 
+#include <limits.h>
+#include <linux/stat.h>
+#include <poll.h>
 #include <stdio.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include "base/alloc.h"
 #include "base/limits.h"
 #include "base/path.h"
 #include "base/temporary.h"
+#include "base/worker.h"
 
 int
 fd_read_all(int fd, struct buf *out)
@@ -28,14 +33,14 @@ fd_read_all(int fd, struct buf *out)
 	return 0;
 }
 
-int
-fd_write_all(int fd, const void *data, size_t len)
+static int
+write_span(int fd, struct span *rest)
 {
-	for (struct span rest = {data, len}; rest.len > 0;) {
-		ssize_t written = write(fd, rest.data, rest.len);
+	while (rest->len > 0) {
+		ssize_t written = write(fd, rest->data, rest->len);
 
 		if (written > 0) {
-			span_advance(&rest, (size_t)written);
+			span_advance(rest, (size_t)written);
 		} else if (written == 0) {
 			errno = EIO;
 			return -1;
@@ -46,12 +51,62 @@ fd_write_all(int fd, const void *data, size_t len)
 	return 0;
 }
 
-void
+int
+fd_write_all(int fd, const void *data, size_t len)
+{
+	return write_span(fd, &(struct span){data, len});
+}
+
+int
+fd_write_waiting(int fd, struct span bytes)
+{
+	while (write_span(fd, &bytes) != 0) {
+		if (errno == EAGAIN && work_is_unwanted())
+			errno = ECANCELED;
+		if (errno != EAGAIN)
+			return -1;
+		poll(&(struct pollfd){fd, POLLOUT, 0}, 1, PIPE_LOOK_MS);
+	}
+	return 0;
+}
+
+int
+fd_stat_afresh(int fd, struct stat *status)
+{
+	syscall(
+	    SYS_statx, fd, "", AT_EMPTY_PATH | AT_STATX_FORCE_SYNC, STATX_SIZE, &(struct statx){0});
+	return fstat(fd, status);
+}
+
+int
 fd_close(int *fd)
 {
-	if (*fd >= 0)
-		close(*fd);
+	int result = *fd >= 0 ? close(*fd) : 0;
+
 	*fd = -1;
+	return result;
+}
+
+char *
+link_read_path(const char *path)
+{
+	char text[PATH_MAX];
+	int len = (int)readlink(path, text, sizeof text);
+
+	if (len <= 0)
+		return NULL;
+	return text[0] == '/' ? xstrndup(text, (size_t)len)
+			      : xasprintf("%.*s/%.*s", SPAN_ARG(path_parent(path)), len, text);
+}
+
+char *
+fd_read_path(int fd)
+{
+	char link[FD_PATH_BYTES];
+
+	snprintf(link, sizeof link, FD_PATH, fd);
+	char *path = link_read_path(link);
+	return path != NULL ? path : xstrdup("/");
 }
 
 void
@@ -134,6 +189,16 @@ directory_open(int parent, const char *name)
 
 	if (place >= 0)
 		close(place);
+	return fd;
+}
+
+int
+directory_open_parent(const char *path)
+{
+	char *parent = path_parent_copy(path);
+	int fd = open(parent, O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+	free(parent);
 	return fd;
 }
 

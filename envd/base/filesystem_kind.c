@@ -65,3 +65,14 @@ filesystem_type_has(const char *type, enum filesystem_trait trait)
 	}
 	return false;
 }
+
+uint64_t
+filesystem_room(const char *path)
+{
+	struct statfs filesystem;
+
+	if (statfs(path, &filesystem) != 0 || filesystem.f_blocks == 0)
+		return UINT64_MAX;
+	uint64_t blocks = geteuid() == 0 ? filesystem.f_bfree : filesystem.f_bavail, room;
+	return __builtin_mul_overflow(blocks, filesystem.f_bsize, &room) ? UINT64_MAX : room;
+}

@@ -19,3 +19,5 @@ enum filesystem_trait {
 bool filesystem_has(int fd, enum filesystem_trait);
 /* Of a type as /proc/mounts names it, such as "fuse.s3fs". More text may follow the name. */
 bool filesystem_type_has(const char *type, enum filesystem_trait);
+/* The bytes that the daemon can still write there; UINT64_MAX if it won't say. This blocks. */
+uint64_t filesystem_room(const char *path);

@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/limits.h"
+#include "base/worker.h"
 
 #define STEP_BYTES (32 * KIB)
 /* ISA-L counts in 32 bits. */
@@ -107,6 +108,9 @@ gzip_read(
 	struct inflate_state *state = &reader->state;
 	size_t produced;
 
+	/* A few kilobytes can hold hours of output. */
+	if (work_is_unwanted())
+		return error_set(error, ERROR_CANCELED, "the client has left");
 	size = min_size(size, MOST_AT_ONCE);
 	do {
 		/* bsdtar fills its last block with zeros, and gzip itself ignores them. */

@@ -137,14 +137,19 @@
 #define UPLOAD_PATHS_BYTES (64 * MIB)
 #define MULTIPART_BOUNDARY_BYTES 200
 #define MULTIPART_HEAD_BYTES (32 * KIB)
-/* A file up to this size is written at once, and never staged on disk. */
+/* A file up to this size is written at once, and its content never waits on a disk. */
 #define OVERWRITE_HELD_BYTES (64 * KIB)
-/* How long a write waits for a download of its file, and a download for an upload that arrives. */
-#define CONTENT_LOCK_WAIT_MS 2000
+/* A file up to this size is read at once, so that its download cannot break off. */
+#define DOWNLOAD_HELD_BYTES (1 * MIB)
+/* A piece of a body that inflates, or waits for a pipe, for longer ends if its client has closed.
+ */
+#define UPLOAD_PIECE_MS 2000
+/* How often a transfer that waits for a pipe looks whether it is still wanted. */
+#define PIPE_LOOK_MS 100
 /* A request for more ranges gets the whole file. */
 #define DOWNLOAD_MAX_RANGES 64
 #define DOWNLOAD_GZIP_MIN_BYTES (4 * KIB)
-/* Names that a tar remembers for hard links. Past it, each further link is a copy. */
+/* Names that a tar remembers: for hard links, or of the parents that unpacking it has made. */
 #define ARCHIVE_LINKS_BYTES (1 * MIB)
 /* A tar that is unpacked: its entries, a name, and one entry's pax header or map of holes. */
 #define ARCHIVE_ENTRIES_MAX 1000000

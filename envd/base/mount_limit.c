@@ -3,7 +3,6 @@
 #include <limits.h>
 #include <pthread.h>
 #include <stdatomic.h>
-#include <stdio.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
@@ -21,6 +20,7 @@
 /* The workers that are using one mount, or one path. */
 struct share {
 	size_t inside, waiting;
+	struct list put_off; /* work that waits without a thread */
 	uint64_t entered_ms; /* the latest time */
 	char key[];
 };
@@ -29,6 +29,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t has_left = PTHREAD_COND_INITIALIZER;
 static struct table shares;
 static atomic_size_t busy_workers;
+static void (*_Atomic wake_work)(struct list *work);
 
 static _Thread_local struct {
 	bool is_busy;
@@ -121,7 +122,7 @@ wait_for_room(struct share *share, size_t limit)
 }
 
 static bool
-enter_share(const char *kind, const char *path, size_t limit)
+enter_share(const char *kind, const char *path, size_t limit, struct list *work)
 {
 	char *key = xasprintf("%s %.*s", kind, PATH_MAX, path);
 	bool is_inside = false;
@@ -130,11 +131,14 @@ enter_share(const char *kind, const char *path, size_t limit)
 	struct share *share = table_get(&shares, key, strlen(key));
 	if (share == NULL) {
 		share = xcalloc(1, sizeof *share + strlen(key) + 1);
+		list_init(&share->put_off);
 		table_put(&shares, memcpy(share->key, key, strlen(key) + 1), strlen(key), share);
 	}
 	for (size_t i = 0; i < own.count; i++)
 		is_inside |= own.shares[i] == share;
-	if (!is_inside && (is_inside = wait_for_room(share, limit))) {
+	if (!is_inside && work != NULL && share->inside >= limit) {
+		list_append(&share->put_off, work);
+	} else if (!is_inside && (is_inside = wait_for_room(share, limit))) {
 		share->inside++;
 		share->entered_ms = clock_ms();
 		own.shares[own.count++] = share;
@@ -154,30 +158,35 @@ leave_shares(void)
 		share->inside--;
 		if (share->waiting > 0)
 			pthread_cond_signal(&has_left);
+		/* The last to leave wakes all, since those that it wakes may not come here again.
+		 */
+		do {
+			if (!list_is_empty(&share->put_off))
+				wake_work(list_shift(&share->put_off));
+		} while (share->inside == 0 && !list_is_empty(&share->put_off));
 		free_if_unused(share);
 	}
 	pthread_mutex_unlock(&lock);
 }
 
 static bool
-enter(const char *path, bool may_refuse)
+enter(const char *path, struct list *work)
 {
-	size_t limit = may_refuse ? MOUNT_WORKERS_MAX : SIZE_MAX;
 	bool remote;
 
 	if (!own.is_busy)
 		busy_workers++;
 	own.is_busy = true;
-	if (busy_workers <= UNCOUNTED_WORKERS)
+	if (busy_workers <= UNCOUNTED_WORKERS || path[0] == '\0')
 		return true;
 	/* Work that goes through many paths has finished with the earlier ones. */
 	if (own.count > countof(own.shares) - 2)
 		leave_shares();
 
 	char *point = find_mount_point(path, &remote);
-	bool is_inside = remote ? enter_share("mount", point, limit)
-				: enter_share("path", path, limit) &&
-		enter_share("mount", point, max_size(limit, MOUNT_LOCAL_WORKERS_MAX));
+	bool is_inside = remote ? enter_share("mount", point, MOUNT_WORKERS_MAX, work)
+				: enter_share("path", path, MOUNT_WORKERS_MAX, work) &&
+		enter_share("mount", point, MOUNT_LOCAL_WORKERS_MAX, work);
 	free(point);
 	return is_inside;
 }
@@ -185,7 +194,7 @@ enter(const char *path, bool may_refuse)
 int
 mount_limit_enter(const char *path, struct error *error)
 {
-	if (enter(path, true))
+	if (enter(path, NULL))
 		return 0;
 	error_set(error, ERROR_RESOURCE_EXHAUSTED,
 	    "cannot use '%s': its filesystem has not answered %d or more earlier calls", path,
@@ -195,19 +204,11 @@ mount_limit_enter(const char *path, struct error *error)
 	return -1;
 }
 
-void
-mount_limit_count(const char *path)
+bool
+mount_limit_enter_or_wait(const char *path, struct list *work, void (*wake)(struct list *work))
 {
-	enter(path, false);
-}
-
-void
-mount_limit_count_descriptor(int fd)
-{
-	char path[FD_PATH_BYTES];
-
-	snprintf(path, sizeof path, FD_PATH, fd);
-	enter(path, false);
+	wake_work = wake;
+	return enter(path, work);
 }
 
 void

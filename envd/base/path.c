@@ -61,3 +61,11 @@ path_parent(const char *path)
 		return span_of(path[0] == '/' ? "/" : ".");
 	return without_end_slashes((struct span){path, len});
 }
+
+char *
+path_parent_copy(const char *path)
+{
+	struct span parent = path_parent(path);
+
+	return xstrndup(parent.data, parent.len);
+}

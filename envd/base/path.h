@@ -9,3 +9,5 @@ char *path_join(const char *directory, const char *name);
 struct span path_base(const char *path);
 /* What precedes the last component, without slashes at its end; "/" at the top, "." for none. */
 struct span path_parent(const char *path);
+/* The same, for the caller to free. */
+char *path_parent_copy(const char *path);

@@ -55,6 +55,14 @@ static struct {
     .finished = LIST_INIT(pool.finished),
 };
 
+static _Thread_local const struct work *current;
+
+bool
+work_is_unwanted(void)
+{
+	return current != NULL && current->is_unwanted;
+}
+
 static struct lane *
 lane_of(const struct work *work)
 {
@@ -101,11 +109,39 @@ wait_to_be_woken(struct idle_thread *self)
 	return wanted;
 }
 
+static bool wake_or_start_thread(void);
+
+static void
+queue_again(struct list *link)
+{
+	struct lane *lane = &pool.lanes[WORK_LANE_FILES];
+
+	pthread_mutex_lock(&pool.lock);
+	list_append(&lane->queue, link);
+	bool is_first = lane->queued++ == 0;
+	pthread_mutex_unlock(&pool.lock);
+	if (is_first)
+		wake_or_start_thread();
+}
+
+/* Whether the work is to run now. Once it has been put off, another thread may have it. */
+static bool
+admit(struct work *work, bool *is_put_off)
+{
+	if (work->lane != WORK_LANE_FILES)
+		return true;
+	if (work->refusal != NULL)
+		return mount_limit_enter(work->path, work->refusal) == 0;
+	*is_put_off = !mount_limit_enter_or_wait(work->path, &work->link, queue_again);
+	return !*is_put_off;
+}
+
 static void *
 worker_main(UNUSED void *unused)
 {
 	struct idle_thread self = {0};
 	struct work *work = NULL;
+	bool is_put_off = false;
 
 	loop_is_another_thread = true;
 	sem_init(&self.woken, 0, 0);
@@ -114,10 +150,13 @@ worker_main(UNUSED void *unused)
 
 		/* Be listed as idle before waking the loop, which may have more work. */
 		pthread_mutex_lock(&pool.lock);
-		if (finished != NULL) {
+		if (is_put_off) {
+			pool.lanes[WORK_LANE_FILES].running--;
+		} else if (finished != NULL) {
 			lane_of(finished)->running--;
 			list_append(&pool.finished, &finished->link);
 		}
+		is_put_off = false;
 		work = take_work();
 		if (work == NULL)
 			list_append(pool.idle.next, &self.link);
@@ -128,8 +167,8 @@ worker_main(UNUSED void *unused)
 
 		if (wakes)
 			eventfd_write(pool.wakeup, 1);
-		if (work != NULL &&
-		    (work->path == NULL || mount_limit_enter(work->path, work->refusal) == 0))
+		current = work;
+		if (work != NULL && admit(work, &is_put_off))
 			work->run(work);
 		mount_limit_leave();
 	} while (work != NULL || wait_to_be_woken(&self));
@@ -307,6 +346,7 @@ submit(struct work *work, struct work filled)
 void
 work_submit_in(enum work_lane lane, struct work *work, work_fn *run, work_fn *done)
 {
+	require(lane != WORK_LANE_FILES);
 	submit(work, (struct work){.run = run, .done = done, .lane = lane});
 }
 
@@ -323,12 +363,6 @@ work_submit_file(
 }
 
 void
-work_submit(struct work *work, work_fn *run, work_fn *done)
-{
-	work_submit_in(WORK_LANE_FILES, work, run, done);
-}
-
-void
 work_submit_host(struct work *work, work_fn *run, work_fn *done)
 {
 	work_submit_in(WORK_LANE_HOST, work, run, done);
@@ -342,11 +376,7 @@ struct closing {
 static void
 run_close(struct work *work)
 {
-	int fd = container_of(work, struct closing, work)->fd;
-
-	if (work->lane == WORK_LANE_FILES)
-		mount_limit_count_descriptor(fd);
-	close(fd);
+	close(container_of(work, struct closing, work)->fd);
 }
 
 static void
@@ -356,13 +386,13 @@ on_closed(struct work *work)
 }
 
 void
-worker_close(enum work_lane lane, int fd)
+worker_close(int fd)
 {
 	if (fd < 0)
 		return;
 	struct closing *closing = xcalloc(1, sizeof *closing);
 	closing->fd = fd;
-	work_submit_in(lane, &closing->work, run_close, on_closed);
+	work_submit_in(WORK_LANE_PIPES, &closing->work, run_close, on_closed);
 }
 
 static void

@@ -5,6 +5,8 @@
  */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "base/buf.h"
 #include "base/list.h"
 
@@ -28,7 +30,8 @@ struct work {
 	enum work_lane lane;
 	const char *path; /* these two are for the files' lane */
 	struct error *refusal;
-	bool is_pending; /* from its submission until just before done is called */
+	atomic_bool is_unwanted; /* the loop may set it while the work is pending */
+	bool is_pending;         /* from its submission until just before done is called */
 };
 
 /* Lets threads be started. Work submitted earlier waits for this. */
@@ -50,16 +53,18 @@ void work_submit_in(enum work_lane, struct work *, work_fn *run, work_fn *done);
  * Work on a user's file, which takes a share of the path's mount (base/mount_limit.h). The path
  * must last until run is called. If the mount is stuck, the refusal is filled in and run is left
  * out; but work with no refusal, which goes on with an open file or closes it, waits its turn.
+ * The path is empty only for work that has yet to read it from a request's body.
  */
 void work_submit_file(
     struct work *, const char *path, struct error *refusal, work_fn *run, work_fn *done);
-/* In WORK_LANE_FILES. */
-void work_submit(struct work *, work_fn *run, work_fn *done);
 /* In WORK_LANE_HOST. */
 void work_submit_host(struct work *, work_fn *run, work_fn *done);
 
-/* Closes a user's file on a worker, because close can wait on its filesystem. Ignores -1. */
-void worker_close(enum work_lane, int fd);
+/* For loops that could go on for ever: whether this thread's work has been marked as unwanted. */
+bool work_is_unwanted(void);
+
+/* Closes a pipe, or a file of the daemon's own, on a worker, since that can block. Ignores -1. */
+void worker_close(int fd);
 
 /*
  * A job that the daemon runs again and again for itself, such as rewriting a file. One run is on a

@@ -181,7 +181,7 @@ static int
 upload_file(struct cp *cp, struct error *error)
 {
 	struct file_source file = {
-	    {fill_from_file, NULL}, cp->source, open(cp->source, O_RDONLY | O_NOCTTY)};
+	    {.fill = fill_from_file}, cp->source, open(cp->source, O_RDONLY | O_NOCTTY)};
 
 	if (file.fd < 0)
 		return error_sys(error, errno, "cannot read '%s'", cp->source);
@@ -246,7 +246,7 @@ receive_body(struct cp *cp, struct file_writer *file, struct unpack *archive, st
 	for (;;) {
 		struct span piece = buf_span(&exchange->response.body);
 
-		if ((file != NULL ? file_writer_add(file, piece, error)
+		if ((file != NULL ? file_writer_add(file, piece, -1, error)
 				  : unpack_add(archive, piece, error)) != 0)
 			return -1;
 		progress_add(&cp->progress, piece.len);

@@ -42,10 +42,7 @@ job_run(struct work *work)
 {
 	struct job *job = container_of(work, struct job, work);
 
-	if ((job->source != NULL && mount_limit_enter(job->source, &job->error) != 0) ||
-	    mount_limit_enter(job->path, &job->error) != 0)
-		job->result = -1;
-	else
+	if (job->source == NULL || mount_limit_enter(job->source, &job->error) == 0)
 		job->result = job->kind->perform(job, &job->error);
 }
 
@@ -58,7 +55,7 @@ job_finish(struct work *work)
 		rpc_fail(job->call, &job->error);
 	else
 		job->kind->reply(job);
-	exit_hold_release(&job->hold);
+	list_remove(&job->hold.link);
 	entry_info_free(&job->info);
 	free(job->path);
 	free(job->source);
@@ -92,10 +89,12 @@ static void
 job_start(struct job *job, const char *path)
 {
 	job->path = job_resolve(job, path);
-	if (job->result != 0)
+	bool has_failed = job->result != 0;
+	job->result = -1; /* until it has been performed */
+	if (has_failed)
 		job_finish(&job->work);
 	else
-		work_submit(&job->work, job_run, job_finish);
+		work_submit_file(&job->work, job->path, &job->error, job_run, job_finish);
 }
 
 static int

@@ -1,7 +1,6 @@
 #include "fsutil/entry.h"
 
 #include <limits.h>
-#include <linux/magic.h>
 #include <stdio.h>
 
 #include "base/alloc.h"
@@ -87,20 +86,12 @@ entry_permissions(mode_t mode, char out[ENTRY_PERMISSIONS_SIZE])
 	out[len] = '\0';
 }
 
-/* <linux/magic.h> lacks these. */
-#define CONFIGFS_TYPE 0x62656570
-#define FUSECTL_TYPE 0x65735543
-
-bool
-entry_is_on_pseudo_fs(const struct statfs *filesystem)
+int
+entry_explain(int errnum, const char *path, struct error *error)
 {
-	static const uint32_t types[] = {PROC_SUPER_MAGIC, SYSFS_MAGIC, CGROUP_SUPER_MAGIC,
-	    CGROUP2_SUPER_MAGIC, DEBUGFS_MAGIC, TRACEFS_MAGIC, SECURITYFS_MAGIC, SELINUX_MAGIC,
-	    BINFMTFS_MAGIC, EFIVARFS_MAGIC, CONFIGFS_TYPE, FUSECTL_TYPE};
-
-	for (size_t i = 0; i < countof(types); i++) {
-		if ((uint32_t)filesystem->f_type == types[i])
-			return true;
-	}
-	return false;
+	if (errnum == EINPROGRESS)
+		return error_set(error, ERROR_ABORTED, "'%s' is still being uploaded", path);
+	if (errnum == ENOENT || errnum == ENOTDIR)
+		return error_set(error, ERROR_NOT_FOUND, "path '%s' does not exist", path);
+	return error_sys(error, errnum, "cannot open '%s'", path);
 }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <sys/stat.h>
-#include <sys/vfs.h>
 
 #include "fsutil/metadata.h"
 
@@ -27,5 +26,5 @@ void entry_free(struct entry *);
 /* Such as "drwxr-xr-x": a letter for each thing that is special about the file, then nine bits. */
 void entry_permissions(mode_t, char out[ENTRY_PERMISSIONS_SIZE]);
 
-/* Whether it is one such as /proc or /sys, whose files are controls and have no true size. */
-bool entry_is_on_pseudo_fs(const struct statfs *);
+/* Fills in the error for a file that a transfer could not look up or open, and returns -1. */
+int entry_explain(int errnum, const char *path, struct error *);

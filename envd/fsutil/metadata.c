@@ -209,6 +209,17 @@ metadata_replace(const struct metadata *set, int fd, const char *path, struct er
 }
 
 bool
+metadata_is_present(int fd)
+{
+	struct metadata stored = {0};
+
+	metadata_read(&stored, fd);
+	bool is_present = stored.count > 0;
+	metadata_free(&stored);
+	return is_present;
+}
+
+bool
 metadata_is_supported(int fd)
 {
 	return flistxattr(fd, NULL, 0) >= 0;
@@ -218,4 +229,14 @@ bool
 metadata_owner_has_failed(int errnum)
 {
 	return errnum == EDQUOT || errnum == ENOSPC || errnum == ESTALE;
+}
+
+int
+metadata_set_owner(int fd, const struct stat *directory, uid_t uid, gid_t gid)
+{
+	if ((directory->st_mode & S_ISGID) != 0)
+		gid = directory->st_gid;
+	return fchownat(fd, "", uid, gid, AT_EMPTY_PATH) != 0 && metadata_owner_has_failed(errno)
+	    ? -1
+	    : 0;
 }

@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include <sys/types.h>
+#include <sys/stat.h>
 
 #include "base/buf.h"
 
@@ -44,9 +44,16 @@ void metadata_read_path(struct metadata *, const char *path, bool follow_link);
  * attributes is no failure: read the set back to learn what it holds. The path is for the message.
  */
 int metadata_replace(const struct metadata *, int fd, const char *path, struct error *);
+/* Whether the file has any. */
+bool metadata_is_present(int fd);
 /* False where no attributes can be listed. Some filesystems say so with EIO. */
 bool metadata_is_supported(int fd);
 
+/*
+ * Gives a file in a directory to a user, and to the group that it would have if the user had made
+ * it. The descriptor may be O_PATH. Returns -1 with errno, unless the filesystem keeps no owners.
+ */
+int metadata_set_owner(int fd, const struct stat *directory, uid_t, gid_t);
 /*
  * Whether an errno from chown is a failure. FAT, root-squashed NFS and buckets choose owners
  * themselves, and each refuses in its own way.

@@ -39,9 +39,10 @@ hand_over(int parent, const char *name, uid_t uid, gid_t gid)
 
 	if (fd < 0)
 		return errno;
-	if (fchown(fd, uid, gid) != 0 && metadata_owner_has_failed(errno))
+	/* A new directory has inherited what counts of its parent. */
+	if (fstat(fd, &status) != 0 || metadata_set_owner(fd, &status, uid, gid) != 0)
 		errnum = errno;
-	else if (fstat(fd, &status) == 0 && (status.st_mode & DIRECTORY_MODE) != DIRECTORY_MODE)
+	else if ((status.st_mode & DIRECTORY_MODE) != DIRECTORY_MODE)
 		fchmod(fd, (status.st_mode & 07777) | DIRECTORY_MODE);
 	close(fd);
 	return errnum;

@@ -68,6 +68,15 @@ on_worked(struct work *work)
 	advance(container_of(work, struct body_producer, work));
 }
 
+static void
+submit(struct body_producer *producer, work_fn *run)
+{
+	if (producer->source->path != NULL)
+		work_submit_file(&producer->work, producer->source->path, NULL, run, on_worked);
+	else
+		work_submit_in(WORK_LANE_CPU, &producer->work, run, on_worked);
+}
+
 /* Trades buffers with the output where it can, since fresh memory costs more than filling it. */
 static void
 output_block(struct body_producer *producer)
@@ -101,10 +110,10 @@ advance(void *context)
 		end(producer, http_finish);
 	} else if (http_client_has_left(request)) {
 		producer->is_abandoned = true;
-		work_submit(&producer->work, run_close, on_worked);
+		submit(producer, run_close);
 	} else if (!http_is_congested(request)) {
 		output_block(producer);
-		work_submit(&producer->work, run_fill, on_worked);
+		submit(producer, run_fill);
 	}
 }
 
@@ -120,6 +129,5 @@ body_producer_start(
 	if (producer->is_compressed)
 		http_add_header(request, "Content-Encoding", "gzip");
 	http_watch(request, &events, producer);
-	work_submit(&producer->work,
-	    strcmp(http_method(request), "HEAD") == 0 ? run_close : run_fill, on_worked);
+	submit(producer, strcmp(http_method(request), "HEAD") == 0 ? run_close : run_fill);
 }

@@ -16,7 +16,6 @@
 #define HTTP_JSON "application/json"
 #define HTTP_TEXT "text/plain; charset=utf-8"
 
-struct content_lock;
 struct http_request;
 
 struct http_header {
@@ -74,6 +73,8 @@ struct http_events {
 
 void http_watch(struct http_request *, const struct http_events *, void *context);
 bool http_client_has_left(const struct http_request *);
+/* The same, though some of the body may be unread. */
+bool http_client_has_closed(const struct http_request *);
 
 /* The body. The first read sends "100 Continue" if the client waits for it. */
 
@@ -95,12 +96,6 @@ void http_reply_empty(struct http_request *, int status);
 void http_reply_done(struct http_request *);
 /* Takes the buffer's contents. */
 void http_reply_buf(struct http_request *, int status, const char *type, struct buf *body);
-/*
- * Sends part of a file from a worker, then closes it and releases its lock, which may be NULL. If
- * the file has shrunk or the lock is broken, the connection breaks.
- */
-void http_reply_file(struct http_request *, int status, int fd, struct content_lock *, off_t offset,
-    uint64_t length);
 /* A line of plain text. */
 void http_reply_text(struct http_request *, int status, const char *format, ...) PRINTF_LIKE(3, 4);
 /* {"code":status,"message":"..."} */

@@ -1,6 +1,9 @@
 #include "http/request.h"
 
+#include <poll.h>
+
 #include "base/limits.h"
+#include "http/connection.h"
 #include "http/query.h"
 
 static const struct http_events no_events;
@@ -153,6 +156,13 @@ http_client_has_left(const struct http_request *request)
 	return request->transport == NULL ||
 	    (request->client != CLIENT_PRESENT && !request->ignores_half_close &&
 		(body->state == BODY_UNASKED || body->state == BODY_DELIVERED));
+}
+
+bool
+http_client_has_closed(const struct http_request *request)
+{
+	return request->transport == NULL ||
+	    poll(&(struct pollfd){connection_fd(request->connection), POLLRDHUP, 0}, 1, 0) > 0;
 }
 
 const char *

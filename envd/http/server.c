@@ -19,6 +19,7 @@ struct http_listener {
 	struct list link;
 	int fd;
 	bool is_for_root;
+	struct address address;
 	struct poller poller;
 	struct timer retry;
 };
@@ -131,6 +132,24 @@ open_socket(const struct address *address, bool is_for_root)
 	return fd;
 }
 
+/* The socket whose file was removed, and has now been made again. */
+static void
+close_predecessor(const struct address *address)
+{
+	list_each_safe (link, &listeners) {
+		struct http_listener *old = container_of(link, struct http_listener, link);
+
+		if (address->name.any.sa_family != AF_UNIX || old->address.len != address->len ||
+		    memcmp(&old->address.name, &address->name, address->len) != 0)
+			continue;
+		poller_close(&old->poller);
+		timer_stop(&old->retry);
+		close(old->fd);
+		list_remove(link);
+		free(old);
+	}
+}
+
 static int
 add_listener(const struct address *address, bool is_for_root, struct error *error)
 {
@@ -146,8 +165,10 @@ add_listener(const struct address *address, bool is_for_root, struct error *erro
 	if (fd < 0)
 		return error_sys(error, errno, "cannot listen on %s", address->text);
 
+	close_predecessor(address);
 	struct http_listener *listener = xmalloc(sizeof *listener);
-	*listener = (struct http_listener){.fd = fd, .is_for_root = is_for_root};
+	*listener =
+	    (struct http_listener){.fd = fd, .is_for_root = is_for_root, .address = *address};
 	list_append(&listeners, &listener->link);
 	if (poller_open(&listener->poller, fd, on_acceptable) != 0)
 		fatal("cannot poll %s", address->text);

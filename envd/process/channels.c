@@ -167,6 +167,6 @@ channels_close_pipe(int *fd)
 	if (*fd < 0 || channels_peer_has_closed(*fd))
 		fd_close(fd);
 	else
-		worker_close(WORK_LANE_PIPES, *fd);
+		worker_close(*fd);
 	*fd = -1;
 }

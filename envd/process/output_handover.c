@@ -108,5 +108,5 @@ void
 output_handover_discard(const Handover__Output *saved)
 {
 	if (saved != NULL && saved->file != NULL)
-		worker_close(WORK_LANE_PIPES, saved->file->fd);
+		worker_close(saved->file->fd);
 }

@@ -11,7 +11,6 @@
 #include <sys/random.h>
 
 #include "base/alloc.h"
-#include "base/mount_limit.h"
 #include "base/path.h"
 #include "base/worker.h"
 #include "sandbox/caller.h"
@@ -29,6 +28,7 @@ struct download {
 	struct caller *caller;
 	unsigned codings;             /* those that may be used; a worker narrows them to one */
 	struct download_file content; /* for an archive, only the path */
+	bool wants_content;
 	struct body_source *archive;
 	struct error error;
 };
@@ -48,16 +48,16 @@ static void
 reply_range(
     struct http_request *request, int status, struct download_file *content, struct range range)
 {
-	if (content->fd < 0) {
-		struct span body = buf_span(&content->head);
+	struct span body = buf_span(&content->head);
 
+	if (content->fd >= 0) {
+		http_start(request, status, (int64_t)range.length);
+		body_sender_start(request, download_file_source(content, range));
+	} else if (range.length == body.len) {
+		http_reply_buf(request, status, NULL, &content->head);
+	} else {
 		http_reply(
 		    request, status, NULL, (struct span){body.data + range.offset, range.length});
-	} else {
-		http_reply_file(
-		    request, status, content->fd, content->lock, (off_t)range.offset, range.length);
-		content->fd = -1;
-		content->lock = NULL;
 	}
 }
 
@@ -121,7 +121,8 @@ reply_content(struct http_request *request, struct download_file *content, enum 
 		conditions_add_validator(request, content->modified);
 		http_add_header(request, "Content-Type", type);
 		http_start(request, 200, HTTP_LENGTH_UNKNOWN);
-		body_producer_start(request, coding, download_file_source(content));
+		body_producer_start(request, coding,
+		    download_file_source(content, (struct range){0, content->size}));
 	} else {
 		reply_bytes(request, content, type);
 	}
@@ -146,8 +147,8 @@ open_file(struct work *work)
 {
 	struct download *download = container_of(work, struct download, work);
 
-	if (mount_limit_enter(download->content.path, &download->error) == 0 &&
-	    download_file_open(&download->content, &download->error) == 0 &&
+	if (download_file_open(&download->content, download->wants_content, &download->error) ==
+		0 &&
 	    download->codings == (HTTP_CODING_IDENTITY | HTTP_CODING_GZIP))
 		download->codings = download_file_shrinks(&download->content)
 		    ? HTTP_CODING_GZIP
@@ -159,12 +160,23 @@ open_archive(struct work *work)
 {
 	struct download *download = container_of(work, struct download, work);
 
-	if (mount_limit_enter(download->content.path, &download->error) != 0)
-		return;
 	download->archive =
 	    download_tar_open(download->content.path, download->caller->accounts, &download->error);
 	if (download->codings & HTTP_CODING_GZIP)
 		download->codings = HTTP_CODING_GZIP;
+}
+
+static void
+close_content(struct work *work)
+{
+	download_file_free(&container_of(work, struct download, work)->content);
+}
+
+static void
+free_download(struct work *work)
+{
+	close_content(work);
+	free(container_of(work, struct download, work));
 }
 
 static void
@@ -190,11 +202,11 @@ finish(struct work *work)
 	else
 		reply_content(download->request, content, download->codings);
 
-	worker_close(WORK_LANE_FILES, content->fd);
-	content->fd = -1;
-	download_file_free(content);
 	caller_free(download->caller);
-	free(download);
+	if (content->fd >= 0)
+		work_submit_file(work, content->path, NULL, close_content, free_download);
+	else
+		free_download(work);
 }
 
 /* Ranges and conditions speak of the file's own bytes, and HEAD is mostly asked for its length. */
@@ -236,11 +248,13 @@ transfer_serve_download(struct http_request *request)
 {
 	struct download *download = xmalloc(sizeof *download);
 
-	*download = (struct download){
-	    .request = request, .content = {.fd = -1, .size = DOWNLOAD_SIZE_UNKNOWN}};
+	*download = (struct download){.request = request,
+	    .wants_content = strcmp(http_method(request), "HEAD") != 0,
+	    .content = {.fd = -1, .size = DOWNLOAD_SIZE_UNKNOWN}};
 	work_fn *open = prepare(download, &download->error);
 	if (open != NULL)
-		work_submit(&download->work, open, finish);
+		work_submit_file(
+		    &download->work, download->content.path, &download->error, open, finish);
 	else
 		finish(&download->work);
 }

@@ -1,29 +1,28 @@
 #include "transfer/download_file.h"
 
 #include <inttypes.h>
-#include <sys/stat.h>
+#include <poll.h>
+#include <sys/sendfile.h>
+#include <sys/sysmacros.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/filesystem_kind.h"
 #include "base/gzip.h"
-#include "base/mount_limit.h"
 #include "fsutil/entry.h"
-#include "fsutil/write/name.h"
-#include "fsutil/write/write_target.h"
 
 #define HEAD_BYTES (64 * KIB)
 #define SAMPLE_BYTES (16 * KIB)
 
-/* Adds count bytes, or fewer if the file ends, as /proc/kmsg does when it has no more. */
+/* Adds up to count bytes. Returns 1 at the end of the file, as /proc/kmsg's is when it is empty. */
 static int
 read_more(const struct download_file *content, struct buf *out, size_t count, struct error *error)
 {
-	mount_limit_count_descriptor(content->fd);
 	while (count > 0) {
 		ssize_t got = read(content->fd, buf_reserve(out, count), count);
 
 		if (got == 0 || (got < 0 && errno == EAGAIN))
-			break;
+			return got == 0 || !content->is_pipe;
 		if (got < 0)
 			return error_sys(error, errno, "cannot read '%s'", content->path);
 		out->len += (size_t)got;
@@ -32,112 +31,84 @@ read_more(const struct download_file *content, struct buf *out, size_t count, st
 	return 0;
 }
 
-int
-download_file_lookup_failed(const char *path, int errnum, struct error *error)
-{
-	if (errnum == ENOENT || errnum == ENOTDIR)
-		return error_set(error, ERROR_NOT_FOUND, "path '%s' does not exist", path);
-	return error_sys(error, errnum, "cannot open '%s'", path);
-}
-
 static void
 close_file(struct download_file *content)
 {
 	fd_close(&content->fd);
-	content_lock_release(content->lock);
-	content->lock = NULL;
+	file_use_end(&content->use);
 }
 
 static int
-check_regular(const char *path, mode_t mode, struct error *error)
+check_kind(const char *path, const struct stat *status, struct error *error)
 {
-	if (S_ISREG(mode))
+	if (S_ISREG(status->st_mode) || S_ISFIFO(status->st_mode) ||
+	    (S_ISCHR(status->st_mode) && status->st_rdev == makedev(1, 3)))
 		return 0;
 	return error_set(error, ERROR_INVALID_ARGUMENT, "path '%s' is %s", path,
-	    S_ISDIR(mode) ? "a directory; add format=tar to download it"
-			  : "a pipe, socket or device, not a regular file");
+	    S_ISDIR(status->st_mode) ? "a directory; add format=tar to download it"
+				     : "a socket or a device, not a regular file");
 }
 
-/* The lock comes first, since a bucket ties a descriptor to the version that it opened. */
-int
-download_file_open_in_turn(int directory, const char *name, const char *path, int flags,
-    struct stat *status, struct content_lock **lock)
+/* Makes room for the head, and returns its size: the whole file, if the budget has that much. */
+static size_t
+reserve_head(struct buf *head, uint64_t stated_size, bool wants_content)
 {
-	flags |= O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK;
-	for (int attempt = 1;; attempt++) {
-		bool is_last = attempt == NAME_MOST_ATTEMPTS;
-
-		write_target_await(path);
-		*lock = content_lock_acquire(status, CONTENT_READ);
-		int fd = name_open(directory, name, flags, status, is_last);
-		int errnum = fd < 0 ? errno : ESTALE;
-		/* A file made since the wait can have the locked one's inode number. */
-		if (fd >= 0 && (is_last || status->st_size > 0 || !write_target_may_be_new(path)))
-			return fd;
-		fd_close(&fd);
-		content_lock_release(*lock);
-		*lock = NULL;
-		if ((errno = errnum) != ESTALE || is_last)
-			return -1;
-	}
-}
-
-/* Leaves the lock pinned. */
-static int
-open_regular(struct download_file *content, struct stat *status, struct error *error)
-{
-	/* Look first: merely opening a device or a pipe can have effects. */
-	if (stat(content->path, status) != 0)
-		return download_file_lookup_failed(content->path, errno, error);
-	if (check_regular(content->path, status->st_mode, error) != 0)
-		return -1;
-	content->fd = download_file_open_in_turn(
-	    AT_FDCWD, content->path, content->path, 0, status, &content->lock);
-	if (content->fd < 0)
-		return download_file_lookup_failed(content->path, errno, error);
-	if (content->lock == NULL)
-		return error_set(
-		    error, ERROR_ABORTED, "'%s' is still being uploaded", content->path);
-	if (content_lock_pin(content->lock, error) != 0)
-		return -1;
-	return check_regular(content->path, status->st_mode, error);
+	if (!wants_content || stated_size > DOWNLOAD_HELD_BYTES)
+		return HEAD_BYTES;
+	/* One byte more than is stated shows whether the file really ends there. */
+	head->max = DOWNLOAD_HELD_BYTES + 1;
+	bool has_room = buf_reserve(head, stated_size + 1) != NULL;
+	head->max = 0;
+	head->failed = BUF_OK;
+	return has_room ? stated_size + 1 : HEAD_BYTES;
 }
 
 static int
-read_head(struct download_file *content, uint64_t stated_size, struct error *error)
+read_head(
+    struct download_file *content, uint64_t stated_size, bool wants_content, struct error *error)
 {
 	struct buf *head = &content->head;
-	/* One byte more than is stated shows whether the file really ends there. */
-	size_t expected = min_size(stated_size + 1, HEAD_BYTES);
-	struct statfs filesystem;
+	int has_ended =
+	    read_more(content, head, reserve_head(head, stated_size, wants_content), error);
 
-	if (read_more(content, head, expected, error) != 0 ||
-	    (head->len == expected && read_more(content, head, HEAD_BYTES - expected, error) != 0))
-		return -1;
-	if (head->len < HEAD_BYTES) {
+	if (has_ended == 0 && head->len > stated_size && head->len < HEAD_BYTES)
+		has_ended = read_more(content, head, HEAD_BYTES - head->len, error);
+	if (has_ended > 0 && head->len == 0 && content->is_pipe)
+		return error_set(error, ERROR_INVALID_ARGUMENT,
+		    "path '%s' is a pipe with no writer", content->path);
+	if (has_ended > 0) {
 		content->size = head->len;
 		close_file(content);
-	} else if (stated_size < head->len ||
-	    (fstatfs(content->fd, &filesystem) == 0 && entry_is_on_pseudo_fs(&filesystem))) {
-		content->size = DOWNLOAD_SIZE_UNKNOWN;
-	} else {
+	} else if (head->len <= stated_size && !content->is_pipe &&
+	    !filesystem_has(content->fd, FILESYSTEM_OF_CONTROLS)) {
 		content->size = stated_size;
 	}
-	return 0;
+	return has_ended < 0 ? -1 : 0;
 }
 
 int
-download_file_open(struct download_file *content, struct error *error)
+download_file_open(struct download_file *content, bool wants_content, struct error *error)
 {
+	const char *path = content->path;
 	struct stat status;
 
-	if (open_regular(content, &status, error) != 0 ||
-	    read_head(content, (uint64_t)status.st_size, error) != 0) {
+	/* Look first: merely opening a device or a pipe can have effects. */
+	if (stat(path, &status) != 0)
+		return entry_explain(errno, path, error);
+	if (check_kind(path, &status, error) != 0)
+		return -1;
+	if (S_ISFIFO(status.st_mode) && !wants_content)
+		return 0;
+	if ((content->fd = file_use_open(&content->use, AT_FDCWD, path, path, 0, &status)) < 0)
+		return entry_explain(errno, path, error);
+	content->is_pipe = S_ISFIFO(status.st_mode);
+	content->modified = status.st_mtime;
+	if (check_kind(path, &status, error) != 0 ||
+	    read_head(content, (uint64_t)status.st_size, wants_content, error) != 0) {
 		close_file(content);
 		return -1;
 	}
-	content_lock_unpin(content->lock);
-	content->modified = status.st_mtime;
+	file_use_unlock(&content->use);
 	return 0;
 }
 
@@ -158,7 +129,7 @@ download_file_shrinks(const struct download_file *content)
 	struct span start = {content->head.data, min_size(content->head.len, SAMPLE_BYTES)};
 	char middle[SAMPLE_BYTES];
 
-	if (content->size < DOWNLOAD_GZIP_MIN_BYTES || !sample_shrinks(start))
+	if (content->is_pipe || content->size < DOWNLOAD_GZIP_MIN_BYTES || !sample_shrinks(start))
 		return false;
 	if (content->fd < 0 || content->size == DOWNLOAD_SIZE_UNKNOWN)
 		return true;
@@ -192,33 +163,51 @@ struct reading {
 static int
 read_rest(struct reading *reading, struct buf *block, struct error *error)
 {
-	const struct download_file *content = &reading->content;
+	struct download_file *content = &reading->content;
 	struct range *rest = &reading->rest;
 	size_t wanted = min_size(rest->length, BODY_BLOCK_BYTES), before = block->len;
+	bool has_size = content->size != DOWNLOAD_SIZE_UNKNOWN;
+	int has_ended = 0;
 
 	if (rest->offset < content->head.len) {
-		wanted = min_size(wanted, content->head.len - rest->offset);
-		buf_add(block, content->head.data + rest->offset, wanted);
+		buf_add(block, content->head.data + rest->offset,
+		    min_size(wanted, content->head.len - rest->offset));
 	} else if (wanted > 0) {
-		if (content_lock_pin(content->lock, error) != 0)
-			return error_set(error, error->code, "cannot read '%s': %s", content->path,
-			    error->message);
-		int result = content->size != DOWNLOAD_SIZE_UNKNOWN &&
-			lseek(content->fd, (off_t)rest->offset, SEEK_SET) < 0
+		if (content->is_pipe)
+			poll(&(struct pollfd){content->fd, POLLIN, 0}, 1, PIPE_LOOK_MS);
+		if (file_use_resume(&content->use, content->path, error) != 0)
+			return -1;
+		has_ended = has_size && lseek(content->fd, (off_t)rest->offset, SEEK_SET) < 0
 		    ? error_sys(error, errno, "cannot read '%s'", content->path)
 		    : read_more(content, block, wanted, error);
-		content_lock_unpin(content->lock);
-		if (result != 0)
-			return -1;
+		file_use_unlock(&content->use);
 	}
-
-	bool has_ended = block->len - before < wanted;
-	if (has_ended && content->size != DOWNLOAD_SIZE_UNKNOWN)
+	if (has_ended > 0 && has_size)
 		return error_set(
 		    error, ERROR_ABORTED, "'%s' shrank while it was read", content->path);
-	rest->offset += wanted;
-	rest->length = has_ended ? 0 : rest->length - wanted;
-	return 0;
+	rest->offset += block->len - before;
+	rest->length = has_ended ? 0 : rest->length - (block->len - before);
+	return has_ended < 0 ? -1 : 0;
+}
+
+static ssize_t
+send_rest(struct body_source *source, int socket, size_t most)
+{
+	struct reading *reading = container_of(source, struct reading, source);
+	struct download_file *content = &reading->content;
+	struct range *rest = &reading->rest;
+
+	if (file_use_resume(&content->use, content->path, &(struct error){0}) != 0)
+		return -1;
+	ssize_t sent = sendfile(
+	    socket, content->fd, &(off_t){(off_t)rest->offset}, min_size(rest->length, most));
+	bool is_full = sent < 0 && errno == EAGAIN;
+	file_use_unlock(&content->use);
+	if (sent <= 0)
+		return is_full ? 0 : -1;
+	rest->offset += (uint64_t)sent;
+	rest->length -= (uint64_t)sent;
+	return rest->length > 0 ? sent : -1;
 }
 
 static int
@@ -268,18 +257,20 @@ reading_new(struct download_file *content)
 	struct reading *reading = xcalloc(1, sizeof *reading);
 
 	reading->source.close = close_reading;
+	reading->source.path = content->path;
 	reading->content = *content;
 	*content = (struct download_file){.fd = -1};
 	return reading;
 }
 
 struct body_source *
-download_file_source(struct download_file *content)
+download_file_source(struct download_file *content, struct range range)
 {
 	struct reading *reading = reading_new(content);
 
 	reading->source.fill = fill_whole;
-	reading->rest.length = reading->content.size;
+	reading->source.send = send_rest;
+	reading->rest = range;
 	return &reading->source;
 }
 

@@ -5,9 +5,11 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/table.h"
+#include "base/temporary.h"
+#include "fsutil/entry.h"
 #include "fsutil/tar/tar.h"
 #include "fsutil/tree/walk.h"
-#include "transfer/download_file.h"
+#include "fsutil/write/file_table.h"
 
 /* About what a table and malloc add to each name. */
 #define LINK_OVERHEAD_BYTES 100
@@ -23,7 +25,7 @@ struct archive {
 	/* The file whose content is being added. */
 	const char *path;
 	int fd;
-	struct content_lock *lock;
+	struct file_use use;
 	uint64_t size, unread;
 };
 
@@ -37,8 +39,7 @@ static void
 close_file(struct archive *archive)
 {
 	fd_close(&archive->fd);
-	content_lock_release(archive->lock);
-	archive->lock = NULL;
+	file_use_end(&archive->use);
 }
 
 /* The entry that already holds this file's content, or NULL. */
@@ -82,11 +83,14 @@ add_file(struct archive *archive, const struct walk_entry *found, struct stat *s
 {
 	struct tar_entry entry = {.name = found->relative, .status = status};
 
-	/* An upload that is still arriving is archived as far as it has come. */
-	archive->fd = download_file_open_in_turn(
-	    found->directory, found->name, found->path, O_NOFOLLOW, status, &archive->lock);
+	archive->fd = file_use_open(
+	    &archive->use, found->directory, found->name, found->path, O_NOFOLLOW, status);
+	/* A file that is still arriving is left out, since a part of it would pass for the whole.
+	 */
 	if (archive->fd < 0)
-		return walk_is_gone(errno) || errno == ENXIO ? 0 : cannot_read(found->path, error);
+		return walk_is_gone(errno) || errno == ENXIO || errno == EINPROGRESS
+		    ? 0
+		    : cannot_read(found->path, error);
 	if (S_ISREG(status->st_mode)) {
 		entry.link = earlier_name(archive, found->relative, status);
 		archive->path = found->path;
@@ -100,15 +104,15 @@ add_file(struct archive *archive, const struct walk_entry *found, struct stat *s
 static int
 add_content(struct archive *archive, struct buf *block, struct error *error)
 {
-	size_t wanted = min_size(archive->unread, BODY_BLOCK_BYTES - block->len);
+	size_t wanted = archive->size <= DOWNLOAD_HELD_BYTES
+	    ? archive->unread
+	    : min_size(archive->unread, BODY_BLOCK_BYTES - block->len);
 
-	if (content_lock_pin(archive->lock, error) != 0)
-		return error_set(
-		    error, error->code, "cannot read '%s': %s", archive->path, error->message);
+	if (file_use_resume(&archive->use, archive->path, error) != 0)
+		return -1;
 	ssize_t got = archive->fd >= 0 ? read(archive->fd, buf_reserve(block, wanted), wanted) : 0;
 	if (got < 0)
 		return cannot_read(archive->path, error);
-	content_lock_unpin(archive->lock);
 	if (got > 0) {
 		block->len += (size_t)got;
 		archive->unread -= (uint64_t)got;
@@ -184,6 +188,8 @@ add_next(struct archive *archive, struct buf *block, struct error *error)
 		tar_add_end(block);
 		return result;
 	}
+	if (temporary_is_in(found->name))
+		return 0;
 	for (size_t start = block->len; !found->leaving; block->len = start) {
 		if ((found->type == DT_DIR ? add_directory : add_leaf)(
 			archive, found, block, error) == 0)
@@ -200,10 +206,14 @@ fill(struct body_source *source, struct buf *block, struct error *error)
 {
 	struct archive *archive = container_of(source, struct archive, source);
 
-	while (archive->walk != NULL && block->len < BODY_BLOCK_BYTES) {
+	/* A small file is read in one turn, so that no overwrite can come between. */
+	while (archive->walk != NULL &&
+	    (block->len < BODY_BLOCK_BYTES ||
+		(archive->unread > 0 && archive->size <= DOWNLOAD_HELD_BYTES))) {
 		if ((archive->unread > 0 ? add_content : add_next)(archive, block, error) != 0)
 			return -1;
 	}
+	file_use_unlock(&archive->use);
 	return archive->walk != NULL;
 }
 
@@ -219,6 +229,7 @@ close_archive(struct body_source *source)
 	accounts_release(archive->accounts);
 	metadata_free(&archive->metadata);
 	table_free(&archive->first_names, free);
+	free((char *)source->path);
 	free(archive);
 }
 
@@ -228,7 +239,7 @@ download_tar_open(const char *path, struct accounts *accounts, struct error *err
 	struct stat status;
 
 	if (stat(path, &status) != 0) {
-		download_file_lookup_failed(path, errno, error);
+		entry_explain(errno, path, error);
 		return NULL;
 	}
 	if (!S_ISDIR(status.st_mode)) {
@@ -242,7 +253,7 @@ download_tar_open(const char *path, struct accounts *accounts, struct error *err
 
 	struct archive *archive = xmalloc(sizeof *archive);
 	*archive = (struct archive){
-	    .source = {fill, close_archive},
+	    .source = {fill, close_archive, .path = xstrdup(path)},
 	    .accounts = accounts_hold(accounts),
 	    .walk = walk,
 	    .fd = -1,

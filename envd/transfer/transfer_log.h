@@ -1,4 +1,8 @@
-/* The one log record that each call of /files and /files/compose gets. For the loop. */
+/*
+ * The one record that each call of /files leaves, at level debug or, if it failed, error. The size
+ * is that of the uncompressed content. For several files it is their sum, and the path is the
+ * last. A download is logged as its reply begins, so a tar has no size. Content is never logged.
+ */
 #pragma once
 
 #include "http/http.h"

@@ -7,6 +7,8 @@
  * the file that was in progress before the failure is answered.
  */
 #include "base/alloc.h"
+#include "base/limits.h"
+#include "base/loop.h"
 #include "base/worker.h"
 #include "fsutil/write/exit_hold.h"
 #include "transfer/media_type.h"
@@ -26,7 +28,9 @@ struct upload {
 	struct upload_tar tar;
 	struct upload_decoder *decoder; /* NULL once it has ended, well or badly */
 	struct span piece;
-	bool is_last;
+	char *path; /* from the query */
+	bool is_last, has_begun;
+	struct timer patience;
 	struct error error;
 };
 
@@ -48,8 +52,10 @@ finish(struct upload *upload)
 	} else {
 		upload_tar_reply(&upload->tar, upload->request);
 	}
+	timer_stop(&upload->patience);
+	free(upload->path);
 	free(upload->tar.path);
-	exit_hold_release(&upload->hold);
+	list_remove(&upload->hold.link);
 	caller_free(upload->caller);
 	free(upload);
 }
@@ -68,33 +74,63 @@ run_piece(struct work *work)
 {
 	struct upload *upload = container_of(work, struct upload, work);
 
+	upload->has_begun = true;
 	if (upload_decoder_add(upload->decoder, upload->piece, upload->is_last, &upload->error) !=
 		0 ||
 	    upload->is_last)
 		run_end(work);
 }
 
+static void on_worked(struct work *);
+
+/* Only the first piece can be refused: after that there is a file to finish or to take back. */
+static void
+submit(struct upload *upload, work_fn *run)
+{
+	work_submit_file(&upload->work, upload_decoder_path(upload->decoder),
+	    upload->has_begun ? NULL : &upload->error, run, on_worked);
+}
+
 static void
 on_worked(struct work *work)
 {
 	struct upload *upload = container_of(work, struct upload, work);
+	bool has_failed = upload->error.code != ERROR_NONE;
 
-	if (upload->decoder == NULL)
-		finish(upload);
-	else if (exit_hold_check(&upload->error) != 0)
-		work_submit(work, run_end, on_worked);
-	else
+	/* Work that a recall has cut short knows only that it was unwanted. */
+	if (has_failed && work->is_unwanted)
+		exit_hold_check(&upload->error);
+	if (upload->decoder != NULL && !has_failed && exit_hold_check(&upload->error) == 0) {
 		http_read(upload->request);
+	} else if (upload->decoder != NULL && upload->has_begun) {
+		submit(upload, run_end);
+	} else {
+		run_end(work);
+		finish(upload);
+	}
 }
 
 /* The read that was asked for may still be answered, and is then ignored. */
 static void
-on_shutdown(struct exit_hold *hold)
+on_recall(struct exit_hold *hold)
 {
 	struct upload *upload = container_of(hold, struct upload, hold);
 
+	upload->work.is_unwanted = true;
 	if (!upload->work.is_pending)
 		on_worked(&upload->work);
+}
+
+/* A piece can last for ever, if it inflates without end or is for a pipe that nobody reads. */
+static void
+on_long_piece(struct timer *timer)
+{
+	struct upload *upload = container_of(timer, struct upload, patience);
+
+	if (http_client_has_closed(upload->request))
+		upload->work.is_unwanted = true;
+	else if (upload->work.is_pending)
+		timer_start(timer, UPLOAD_PIECE_MS, on_long_piece);
 }
 
 static void
@@ -106,7 +142,8 @@ on_body(void *context, struct span piece, bool last)
 		return;
 	upload->piece = piece;
 	upload->is_last = last;
-	work_submit(&upload->work, run_piece, on_worked);
+	submit(upload, run_piece);
+	timer_start(&upload->patience, UPLOAD_PIECE_MS, on_long_piece);
 }
 
 static void
@@ -118,7 +155,7 @@ on_body_error(void *context, const struct error *error)
 		return;
 	/* A client that has only half-closed can still read that its body was cut short. */
 	error_set(&upload->error, ERROR_INVALID_ARGUMENT, "%s", error->message);
-	work_submit(&upload->work, run_end, on_worked);
+	on_worked(&upload->work);
 }
 
 static struct upload_reply *
@@ -193,7 +230,10 @@ prepare(struct upload *upload, struct error *error)
 	    upload_tar_read(&upload->tar, upload->request, upload->caller, error) != 0 ||
 	    read_format(upload->request, &settings, error) != 0 ||
 	    read_mode(http_header(upload->request, "x-file-mode"), &settings, error) != 0 ||
-	    exit_hold_take(&upload->hold, on_shutdown, error) != 0 ||
+	    (settings.path != NULL &&
+		(settings.path = upload->path =
+			caller_resolve(upload->caller, settings.path, error)) == NULL) ||
+	    exit_hold_take(&upload->hold, on_recall, error) != 0 ||
 	    (upload->tar.path == NULL &&
 		(upload->reply = read_metadata(upload->request, error)) == NULL))
 		return -1;

@@ -64,7 +64,7 @@ add_content(void *context, struct span content, struct error *error)
 	if (decoder->file == NULL)
 		return 0;
 	upload_reply_count_bytes(decoder->settings.reply, content.len);
-	return file_writer_add(decoder->file, content, error);
+	return file_writer_add(decoder->file, content, -1, error);
 }
 
 static int
@@ -111,6 +111,14 @@ upload_decoder_new(const struct upload_decoder_settings *settings, struct error 
 	return decoder;
 }
 
+const char *
+upload_decoder_path(const struct upload_decoder *decoder)
+{
+	if (decoder->file != NULL)
+		return decoder->path;
+	return decoder->settings.path != NULL ? decoder->settings.path : "";
+}
+
 static int
 add_plain(struct upload_decoder *decoder, struct span piece, struct error *error)
 {
@@ -139,11 +147,6 @@ int
 upload_decoder_add(
     struct upload_decoder *decoder, struct span piece, bool last, struct error *error)
 {
-	/* It must not wait behind downloads that are themselves waiting for it. */
-	if (decoder->file != NULL)
-		mount_limit_count(decoder->path);
-	if (decoder->archive != NULL && mount_limit_enter(decoder->settings.tar->path, error) != 0)
-		return -1;
 	if (decoder->multipart == NULL && decoder->archive == NULL && decoder->file == NULL &&
 	    begin_file(decoder, decoder->settings.path, error) != 0)
 		return -1;
@@ -151,6 +154,8 @@ upload_decoder_add(
 				   : add_plain(decoder, piece, error)) != 0)
 		return -1;
 	decoder->unread -= min_size(decoder->unread, piece.len);
+	if (!last && decoder->file != NULL)
+		file_writer_pause(decoder->file);
 	if (!last)
 		return 0;
 	if (decoder->archive != NULL)
@@ -164,7 +169,8 @@ upload_decoder_free(struct upload_decoder *decoder)
 {
 	if (decoder == NULL)
 		return;
-	file_writer_abandon(decoder->file);
+	if (decoder->file != NULL)
+		file_writer_abandon(decoder->file);
 	unpack_free(decoder->archive);
 	multipart_free(decoder->multipart);
 	gzip_reader_free(decoder->gzip);

@@ -8,7 +8,7 @@
 /* What these point to must last as long as the decoder. */
 struct upload_decoder_settings {
 	const struct caller *caller;
-	const char *path;           /* from the query; NULL leaves it to each part */
+	const char *path;           /* from the query, resolved; NULL leaves it to each part */
 	const char *multipart_type; /* the Content-Type, or NULL if the body is the file itself */
 	bool is_compressed;
 	bool has_mode;
@@ -20,6 +20,8 @@ struct upload_decoder_settings {
 
 /* Touches no file. */
 struct upload_decoder *upload_decoder_new(const struct upload_decoder_settings *, struct error *);
+/* The path that it is writing, or else the empty one. */
+const char *upload_decoder_path(const struct upload_decoder *);
 /* Blocks. After the last piece every file is whole, and in the reply. */
 int upload_decoder_add(struct upload_decoder *, struct span piece, bool last, struct error *);
 /* Takes back the file that was being written. Blocks, unless the decoder was never fed. */

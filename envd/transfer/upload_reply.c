@@ -179,7 +179,7 @@ upload_reply_send(struct upload_reply *reply, struct http_request *request)
 	buf_free(&body);
 	reply->replied = 0;
 	reply->json = (struct json_writer){0};
-	reply->source = (struct body_source){fill_reply, close_reply};
+	reply->source = (struct body_source){.fill = fill_reply, .close = close_reply};
 	http_add_header(request, "Content-Type", HTTP_TEXT);
 	http_start(request, 200, HTTP_LENGTH_UNKNOWN);
 	body_producer_start(request, HTTP_CODING_IDENTITY, &reply->source);

@@ -102,6 +102,9 @@ def compose(client, sandbox):
 def download(client, sandbox):
     sandbox.path(f"{HOME}/new").write_bytes(NEW)
     assert succeeded(client.download(f"{HOME}/new")).body == NEW
+    # Too large to be read at once.
+    sandbox.path("/tmp/large").write_bytes(NEW * 6)
+    assert succeeded(client.download("/tmp/large")).body == NEW * 6
     packed = succeeded(client.download(f"{HOME}/old", {"Accept-Encoding": "gzip"}))
     assert gzip.decompress(packed.body) == OLD
 

@@ -33,6 +33,11 @@ class Call:
         return ""
 
 
+def _unless_withdrawn():
+    """A thread that is interrupted or killed withdraws its call."""
+    return contextlib.suppress(FileNotFoundError, ProcessLookupError)
+
+
 class Supervisor:
     """Starts a daemon whose calls of these names go to verdict(call), which gives an errno or 0."""
 
@@ -40,6 +45,7 @@ class Supervisor:
         resolve = ctypes.CDLL("libseccomp.so.2").seccomp_syscall_resolve_name
         self._names = {resolve(name.encode()): name for name in names}
         self.verdict = lambda call: 0
+        self.in_parallel = False  # For a verdict that waits, while the daemon's other calls go on.
         sandbox.install(paths.REPOSITORY / "build/tools/supervised", "/usr/bin/supervised")
         wrapper = ["supervised", ",".join(names)]
         self.daemon = start_daemon(*flags, wrapper=wrapper, wait=False, **options)
@@ -65,14 +71,16 @@ class Supervisor:
         waiting = select.poll()
         waiting.register(listener, select.POLLIN)
         while waiting.poll()[0][1] & select.POLLIN:
-            # A thread that is interrupted or killed withdraws its call.
-            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-                self._answer(listener)
+            notice = bytearray(_NOTICE.size)
+            with _unless_withdrawn():
+                fcntl.ioctl(listener, _RECEIVE, notice)
+                if self.in_parallel:
+                    threading.Thread(target=self._answer, args=(listener, notice)).start()
+                else:
+                    self._answer(listener, notice)
         os.close(listener)
 
-    def _answer(self, listener):
-        notice = bytearray(_NOTICE.size)
-        fcntl.ioctl(listener, _RECEIVE, notice)
+    def _answer(self, listener, notice):
         number, thread, _, name, _, _, *arguments = _NOTICE.unpack(notice)
         errnum = 0
         # Children inherit the filter. They count until they execute their own program.
@@ -80,7 +88,8 @@ class Supervisor:
             if os.readlink(f"/proc/{thread}/exe") == paths.INSTALLED:
                 errnum = self.verdict(Call(self._names[name], thread, tuple(arguments)))
         answer = struct.pack("QqiI", number, 0, -errnum, 0 if errnum else _CONTINUE)
-        fcntl.ioctl(listener, _SEND, answer)
+        with _unless_withdrawn():
+            fcntl.ioctl(listener, _SEND, answer)
 
 
 class NthFault:
@@ -103,9 +112,9 @@ class NthFault:
         return errnum
 
 
-def supervise(sandbox, start_daemon, names, verdict):
+def supervise(sandbox, start_daemon, names, verdict, in_parallel=False):
     """Returns a daemon that is serving, whose calls of these names now go to the verdict."""
     supervisor = Supervisor(sandbox, start_daemon, names)
     supervisor.attach()
-    supervisor.verdict = verdict
+    supervisor.verdict, supervisor.in_parallel = verdict, in_parallel
     return supervisor.daemon

@@ -9,7 +9,7 @@ import traceback
 
 import pytest
 
-from faults.scenarios import HOME, SCENARIOS, download, files_are_whole, prepare
+from faults.scenarios import HOME, NEW, SCENARIOS, download, files_are_whole, prepare
 from faults.supervisor import NthFault, Supervisor
 from support import paths
 from support.connect import RpcError
@@ -84,10 +84,17 @@ def end_stranded_processes(client):
 
 def exhaust(supervisor, sandbox, scenario, errno_of, recover, may_break=is_on_the_connection):
     daemon = supervisor.daemon
-    before = held(daemon)
+    before, emptyings = held(daemon), []
+
+    def note_emptying(call):
+        if call.name == "ftruncate" and call.file() == f"{HOME}/old" and fault.victim is None:
+            emptyings.append(call)
+        return errno_of(call)
+
     for count in itertools.count(1):
         prepare(sandbox)
-        fault = supervisor.verdict = NthFault(count, errno_of)
+        fault = supervisor.verdict = NthFault(count, note_emptying)
+        emptyings.clear()
         outcome = attempt(scenario, daemon.client, sandbox)
         supervisor.verdict = lambda call: 0
         if fault.victim is None:
@@ -99,9 +106,10 @@ def exhaust(supervisor, sandbox, scenario, errno_of, recover, may_break=is_on_th
         assert outcome != "unanswered" or may_break(fault), (fault.victim, fault.files)
         end_stranded_processes(daemon.client)
         wait_until(lambda: held(daemon) <= before, f"no leak after {fault.victim}")
-        # A device that fails under the last, in-place step of an overwrite can tear the file.
-        if f"{HOME}/old" in fault.files:
-            continue
+        # A device that fails once an overwrite has emptied the file leaves a prefix of the new.
+        if outcome == "error" and any(each is not fault.victim for each in emptyings):
+            assert NEW.startswith(sandbox.read(f"{HOME}/old")), fault.victim
+            sandbox.path(f"{HOME}/old").write_bytes(NEW)
         # An answer comes after the work is taken back, but a broken connection does not wait.
         if outcome in ("cut short", "unanswered"):
             wait_until(lambda: files_have_settled(sandbox), f"whole files after {fault.victim}")

@@ -7,6 +7,7 @@
 #include "base/loop.h"
 #include "base/worker.h"
 #include "fuzz.h"
+#include "http/body_producer.h"
 #include "http/http1.h"
 #include "http/router.h"
 #include "process/process.pb-c.h"
@@ -60,10 +61,32 @@ serve_whole(struct http_request *request)
 	http_read_all(request, 1000);
 }
 
+static int
+fill_zeros(UNUSED struct body_source *source, struct buf *block, UNUSED struct error *error)
+{
+	memset(buf_reserve(block, 70000), 0, 70000);
+	block->len = 70000;
+	return 0;
+}
+
+static void
+close_nothing(UNUSED struct body_source *source)
+{
+}
+
+static ssize_t
+send_nothing(UNUSED struct body_source *source, UNUSED int socket, UNUSED size_t most)
+{
+	return -1;
+}
+
 static void
 serve_file(struct http_request *request)
 {
-	http_reply_file(request, 200, open("/proc/self/exe", O_RDONLY | O_CLOEXEC), NULL, 1, 70000);
+	static struct body_source source = {fill_zeros, close_nothing, "/", send_nothing};
+
+	http_start(request, 200, 70000);
+	body_sender_start(request, &source);
 }
 
 static void

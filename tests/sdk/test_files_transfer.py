@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 from api.files import volumes
+from support.waiting import wait_until
 
 TEXT = "héllo, wörld\r\n" * 20_000
 NOISE = random.Random(1).randbytes(700_000)
@@ -105,3 +106,17 @@ def test_an_overwrite_on_a_bucket(sbx, bucket):
     for text in "colour=yellow", "colour=red":
         sbx.files.write(f"{bucket}/settings", text)
         assert sbx.files.read(f"{bucket}/settings") == text
+
+
+def test_files_are_what_cat_would_make_of_them(sbx):
+    sbx.commands.run("mkfifo pipe; mkdir team; chgrp developers team; chmod g+s team")
+    sbx.files.write("team/new/notes", "shared")
+    assert sbx.files.get_info("team/new/notes").group == "developers"
+    assert sbx.files.read("/dev/null") == ""
+
+    # This end of the pipe is a reader and a writer until the line has passed.
+    script = "exec 3<>pipe; touch open; read -r line <&3; echo $line"
+    reader = sbx.commands.run(script, background=True)
+    wait_until(lambda: sbx.files.exists("open"), "the reader")
+    sbx.files.write("pipe", "through a pipe\n")
+    assert reader.wait().stdout == "through a pipe\n"

@@ -18,6 +18,15 @@ SIZES = [0, 1, 100, 5_000, 70_000, 600_000]
 OPERATIONS = []
 
 
+class WrongBytesError(AssertionError):
+    """An answer came whole, and was wrong. No upgrade or restart excuses that."""
+
+
+def compare(got, expected):
+    if got != expected:
+        raise WrongBytesError(f"got {str(got)[:200]}, but expected {str(expected)[:200]}")
+
+
 def operation(function):
     OPERATIONS.append(function)
     return function
@@ -71,9 +80,9 @@ class Visitor:
 def transfer(visitor):
     content = visitor.content()
     path = visitor.put("file", content)
-    assert visitor.get(path) == content
+    compare(visitor.get(path), content)
     entry = visitor.client.call("Stat", {"path": path})["entry"]
-    assert entry["metadata"] == {"size": str(len(content))}
+    compare(entry.get("metadata"), {"size": str(len(content))})
 
 
 @operation
@@ -89,7 +98,7 @@ def vanish_from_transfers(visitor):
     download.send_head("GET", f"/files?path={path}", headers)
     download.reader.read(visitor.random.randrange(100))
     visitor.vanish(download)
-    assert visitor.get(path) == content
+    compare(visitor.get(path), content)
 
 
 @operation
@@ -102,10 +111,10 @@ def arrange_files(visitor):
     client.call("MakeDir", {"path": f"{top}/empty"})
     client.call("Move", {"source": f"{visitor.home}/parts", "destination": f"{top}/moved"})
     entries = client.call("ListDir", {"path": top, "depth": 2})["entries"]
-    assert [entry["name"] for entry in entries] == ["empty", "moved", "all"]
+    compare([entry["name"] for entry in entries], ["empty", "moved", "all"])
     with tarfile.open(fileobj=io.BytesIO(visitor.get(top, format="tar"))) as archive:
         files = [archive.extractfile(each).read() for each in archive if each.isfile()]
-    assert files == [b"".join(parts)]
+    compare(files, [b"".join(parts)])
     client.call("Remove", {"path": top})
 
 
@@ -136,7 +145,7 @@ def pipe_through_a_process(visitor):
     stream.send({"data": {"input": {"stdin": content[100:]}}})
     stream.finish()
     client.call("CloseStdin", selector)
-    assert (process.wait().stdout, process.exit_code) == (content, 0)
+    compare((process.wait().stdout, process.exit_code), (content, 0))
 
 
 @operation
@@ -148,11 +157,11 @@ def vanish_and_resume(visitor):
     while len(seen) < len(content):
         data = next(stream)["event"]["data"]
         seen += base64.b64decode(data["stdout"])
-        assert int(data["position"]) == len(seen)
+        compare(int(data["position"]), len(seen))
         if visitor.random.random() < 0.5:
             visitor.vanish(stream.connection)
             stream = Process(client.stream("Connect", {**selector, "resumeFrom": len(seen)})).stream
-    assert seen == content
+    compare(seen, content)
     visitor.vanish(stream.connection)
     client.call("SendSignal", {**selector, "signal": "SIGNAL_SIGKILL"})
 
@@ -163,7 +172,7 @@ def read_a_log_late(visitor):
     path = visitor.put("log", content)
     process = client.start(["cat", *[path] * 30], tag=visitor.home)
     wait_until(lambda: process.pid not in listed(client), "the process to run to its end", 120)
-    assert process.wait().stdout == content * 30
+    compare(process.wait().stdout, content * 30)
     client.run(["true"], tag=visitor.home)  # Which replaces the ending and its output.
 
 
@@ -188,7 +197,9 @@ def call_over_http2(visitor):
         target = f"/files?path={visitor.home}/h2"
         headers = {"Content-Type": "application/octet-stream", **token}
         assert http2.request("POST", target, content, headers).status == 200
-        assert http2.request("GET", target, headers=token).body == content
+        response = http2.request("GET", target, headers=token)
+        assert response.status == 200
+        compare(response.body, content)
         request = envelope(json.dumps({"path": f"{visitor.home}/h2"}).encode())
         headers = {"Content-Type": "application/grpc+json", **token}
         response = http2.request("POST", "/filesystem.Filesystem/Stat", request, headers)
@@ -208,7 +219,10 @@ def reach_a_port(visitor):
             with visitor.peer.connect(port) as outside, server.accept()[0] as inside:
                 outside.sendall(content)
                 outside.shutdown(socket.SHUT_WR)
-                assert read_to_end(inside) == content
+                # A relay that dies with the daemon ends early.
+                received = read_to_end(inside)
+                compare(received, content[: len(received)])
+                assert received == content
         assert "closed" in next(events)
 
 

@@ -14,7 +14,7 @@ import pytest
 
 from api.process.output_files import give_disk
 from soak.disruptions import KINDS, Host
-from soak.operations import OPERATIONS, Visitor
+from soak.operations import OPERATIONS, Visitor, WrongBytesError
 from support.connect import RpcError
 from support.waiting import wait_until
 
@@ -41,8 +41,8 @@ def run_load(daemon, peer, host, seconds, disruptions):
         try:
             operation(visitor)
             done.append(operation.__name__)
-        except Exception:
-            if host.count() == before:
+        except Exception as failure:
+            if host.count() == before or isinstance(failure, WrongBytesError):
                 raise
             visitor.move_home()
 
@@ -85,7 +85,7 @@ def daemon(start_daemon, sandbox):
 
 @pytest.mark.timeout(SECONDS + 600)
 def test_upgrades_and_restarts_under_load(daemon, peer):
-    """An operation may fail only if the daemon was replaced while it ran."""
+    """An operation may fail if the daemon was replaced meanwhile, but never with wrong bytes."""
     host = Host(daemon, "soak")
     done = run_load(daemon, peer, host, SECONDS / 2, len(KINDS))
     print(f"{len(done)} operations across {dict(collections.Counter(host.made))}")

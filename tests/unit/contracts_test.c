@@ -74,8 +74,8 @@ submit_work_twice(void)
 {
 	static struct work work;
 
-	work_submit(&work, use_the_loop, use_the_loop);
-	work_submit(&work, use_the_loop, use_the_loop);
+	work_submit_file(&work, "", NULL, use_the_loop, use_the_loop);
+	work_submit_file(&work, "", NULL, use_the_loop, use_the_loop);
 }
 
 static void
@@ -84,7 +84,7 @@ use_the_loop_from_a_worker(void)
 	static struct work work;
 
 	workers_start();
-	work_submit(&work, use_the_loop, use_the_loop);
+	work_submit_file(&work, "", NULL, use_the_loop, use_the_loop);
 	uv_run(uv_default_loop(), UV_RUN_DEFAULT);
 }
 

@@ -140,13 +140,13 @@ START_TEST(copying_reads_a_file_whose_size_lies)
 	    to = open("f", O_RDWR | O_CREAT | O_APPEND, 0600);
 	struct buf text = {0};
 
-	ck_assert_int_eq(copy_bytes(from, to, COPY_TO_END), sizeof "fsutil");
+	ck_assert_int_eq(copy_bytes(from, to, COPY_TO_END, false), sizeof "fsutil");
 	ck_assert_int_eq(lseek(to, 0, SEEK_SET), 0);
-	ck_assert_int_eq(copy_bytes(to, open("f", O_WRONLY | O_APPEND), 2), 2);
+	ck_assert_int_eq(copy_bytes(to, open("f", O_WRONLY | O_APPEND), 2, false), 2);
 	ck_assert_int_eq(file_read("f", &text, &error), 0);
 	ck_assert_str_eq(buf_text(&text), "fsutil\nfs");
-	ck_assert(
-	    copy_bytes(open("f", O_RDONLY), open("/dev/full", O_WRONLY), 1) < 0 && errno == ENOSPC);
+	ck_assert(copy_bytes(open("f", O_RDONLY), open("/dev/full", O_WRONLY), 1, false) < 0 &&
+	    errno == ENOSPC);
 	buf_free(&text);
 }
 END_TEST

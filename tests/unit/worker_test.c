@@ -43,15 +43,15 @@ START_TEST(stuck_work_holds_up_no_other)
 	sem_init(&release, 0, 0);
 	/* The first few wait for threads to be allowed. */
 	while (submitted < 3)
-		work_submit(&stuck[submitted++], get_stuck, count);
+		work_submit_file(&stuck[submitted++], "", NULL, get_stuck, count);
 	workers_start();
 	while (submitted < WORKERS_MAX - 1)
-		work_submit(&stuck[submitted++], get_stuck, count);
-	work_submit(&quick, do_nothing, count);
+		work_submit_file(&stuck[submitted++], "", NULL, get_stuck, count);
+	work_submit_file(&quick, "", NULL, do_nothing, count);
 	run_until_done(1);
 
 	while (submitted < countof(stuck))
-		work_submit(&stuck[submitted++], get_stuck, count);
+		work_submit_file(&stuck[submitted++], "", NULL, get_stuck, count);
 	work_submit_host(&host, do_nothing, count);
 	run_until_done(2);
 	ck_assert_uint_eq(workers_pending(), countof(stuck));

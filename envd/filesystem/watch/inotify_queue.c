@@ -156,7 +156,7 @@ instance_free(struct inotify_instance *instance)
 	list_remove(&instance->link);
 	poller_close(&instance->poller);
 	/* The kernel takes milliseconds over it. */
-	worker_close(WORK_LANE_FILES, instance->fd);
+	worker_close(instance->fd);
 	pthread_mutex_destroy(&instance->change_lock);
 	pthread_mutex_destroy(&instance->table_lock);
 	free(instance);

@@ -97,6 +97,23 @@ fail(struct tar_reader *reader, const char *problem, struct error *error)
 	    error, ERROR_INVALID_ARGUMENT, "cannot unpack the first entry: %s", problem);
 }
 
+/* Names the compression, if the first header is missing or wrong because of one that we lack. */
+static int
+fail_in_header(struct tar_reader *reader, const char *problem, struct error *error)
+{
+	static const char formats[][2][7] = {
+	    {"\3757zXZ", "xz"}, {"\x28\xb5\x2f\xfd", "zstd"}, {"BZh", "bzip2"}};
+
+	for (size_t i = 0;
+	     i < countof(formats) && reader->entries == 0 && reader->place == IN_HEADER; i++) {
+		if (strncmp(reader->bytes, formats[i][0], strlen(formats[i][0])) == 0)
+			return error_set(error, ERROR_INVALID_ARGUMENT,
+			    "the archive is compressed with %s: send it plain or gzipped",
+			    formats[i][1]);
+	}
+	return fail(reader, problem, error);
+}
+
 static int
 fail_over_limit(struct tar_reader *reader, const char *what, size_t limit, struct error *error)
 {
@@ -247,7 +264,7 @@ read_header(struct tar_reader *reader, struct error *error)
 		return 0;
 	}
 	if (!tar_fields_checksum_is_right(header))
-		return fail(reader,
+		return fail_in_header(reader,
 		    reader->entries > 0 ? "the checksum of its header is wrong"
 					: "this is not a tar archive, plain or gzipped",
 		    error);
@@ -365,7 +382,7 @@ int
 tar_reader_finish(struct tar_reader *reader, struct error *error)
 {
 	if (reader->place != AFTER_END)
-		return fail(reader, "the archive is cut off", error);
+		return fail_in_header(reader, "the archive is cut off", error);
 	if (reader->gzip != NULL && gzip_reader_finish(reader->gzip, error) != 0)
 		return fail(reader, error->message, error);
 	return 0;

@@ -4,14 +4,18 @@
  */
 #include "fsutil/tar/unpack.h"
 
+#include <stdio.h>
+
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/filesystem_kind.h"
+#include "base/path.h"
 #include "base/temporary.h"
+#include "fsutil/parents.h"
 #include "fsutil/tar/tar_reader.h"
 #include "fsutil/tar/unpack_tree.h"
 #include "fsutil/write/exit_hold.h"
-#include "fsutil/write/write_target.h"
+#include "fsutil/write/file_table.h"
 
 /* No set-id bits. */
 #define KEPT_MODE 01777
@@ -31,9 +35,10 @@ struct unpack {
 
 	const struct tar_member *member;
 	struct unpack_name name, link;
-	const char *made;             /* the name that the entry has while it is unfinished */
-	struct write_target *waiting; /* that file, once it has waited for a piece */
-	int fd;                       /* a file's */
+	const char *made;        /* the name that the entry has while it is unfinished */
+	int directory;           /* where that is, once it has waited for a piece; or -1 */
+	int fd;                  /* a file's */
+	struct file_use in_turn; /* of the entry's own name, while that changes */
 	uint64_t position;
 
 	struct unpack_tree tree;
@@ -79,7 +84,8 @@ clean_name(struct unpack_name *name, const char *given)
 	}
 	name->base = buf_text(&name->text) + base;
 	name->parent = (struct span){name->base - base, base > 0 ? base - 1 : 0};
-	return given[0] != '/';
+	/* Python's tarfile calls the top "/" if it is told to give it no name. */
+	return given[0] != '/' || name->text.len == 0;
 }
 
 static int
@@ -87,12 +93,13 @@ set_attributes(const struct unpack *unpack, int fd, struct error *error)
 {
 	const struct tar_member *member = unpack->member;
 	const struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, member->mtime};
+	mode_t inherited = S_ISDIR(member->mode) ? unpack->tree.before.st_mode & S_ISGID : 0;
 
 	if (member->metadata.count > 0 &&
 	    metadata_replace(&member->metadata, fd, member->name, error) != 0)
 		return -1;
-	if (!unpack_tree_accepts_owner(fchown(fd, unpack->tree.uid, unpack->tree.gid)) ||
-	    !unpack_tree_accepts(fchmod(fd, member->mode & KEPT_MODE)) ||
+	if (unpack_tree_set_owner(&unpack->tree, fd) != 0 ||
+	    !unpack_tree_accepts(fchmod(fd, (member->mode & KEPT_MODE) | inherited)) ||
 	    !unpack_tree_accepts(futimens(fd, times)))
 		return fail(unpack, error);
 	return 0;
@@ -104,19 +111,22 @@ make_directory(struct unpack *unpack, struct error *error)
 	const struct unpack_name *name = &unpack->name;
 	bool is_top = name->text.len == 0;
 
-	/* An archive of "." unpacked into /tmp must not make that its owner's. */
 	if (is_top && !unpack->has_made_top)
 		return 0;
 	int parent = unpack_tree_enter(&unpack->tree, name->parent);
-	if (parent < 0 || (!is_top && mkdirat(parent, name->base, S_IRWXU) != 0 && errno != EEXIST))
+	bool is_new = parent >= 0 && (is_top || mkdirat(parent, name->base, S_IRWXU) == 0);
+	if (parent < 0 || (!is_new && errno != EEXIST))
 		return fail(unpack, error);
-	int fd = unpack_tree_open_child(parent, is_top ? "." : name->base);
+	int fd = unpack_tree_open_child(parent, is_top ? "." : name->base), result = 0;
 	if (fd < 0)
 		return fail(unpack, error);
 	if (is_top)
 		unpack_tree_leave(&unpack->tree);
-	unpack_tree_mark(&unpack->tree, buf_span(&name->text));
-	int result = set_attributes(unpack, fd, error);
+	/* An archive that names tmp/ must not make the /tmp that exists its owner's. */
+	if (unpack_tree_mark(&unpack->tree, buf_span(&name->text)) || is_new)
+		result = set_attributes(unpack, fd, error);
+	else
+		futimens(fd, (struct timespec[]){{.tv_nsec = UTIME_OMIT}, unpack->member->mtime});
 	close(fd);
 	return result;
 }
@@ -161,6 +171,17 @@ make_as(struct unpack *unpack, int parent, const char *name)
 	return unpack->fd >= 0 ? 0 : -1;
 }
 
+/* Keeps downloads and uploads from the entry's name until it is finished. */
+static void
+take_turn(struct unpack *unpack)
+{
+	if (unpack->in_turn.is_locked)
+		return;
+	char *path = path_join(unpack->tree.path, buf_text(&unpack->name.text));
+	file_use_name(&unpack->in_turn, path, true);
+	free(path);
+}
+
 static int
 make(struct unpack *unpack, bool is_at_hand, struct error *error)
 {
@@ -168,6 +189,8 @@ make(struct unpack *unpack, bool is_at_hand, struct error *error)
 
 	if (parent < 0)
 		return fail(unpack, error);
+	if (is_at_hand)
+		take_turn(unpack);
 	int result = is_at_hand ? make_as(unpack, parent, unpack->name.base) : -1;
 	if (result != 0 && (!is_at_hand || errno == EEXIST))
 		result = make_as(unpack, parent, unpack->temporary);
@@ -200,10 +223,7 @@ finish_link_or_pipe(struct unpack *unpack, int parent, struct error *error)
 	if (filesystem_has(parent, FILESYSTEM_FOLLOWS_LINKS))
 		return 0;
 	utimensat(parent, unpack->made, times, AT_SYMLINK_NOFOLLOW);
-	if (!unpack_tree_accepts_owner(
-		fchownat(unpack->fd, "", unpack->tree.uid, unpack->tree.gid, AT_EMPTY_PATH)))
-		return fail(unpack, error);
-	return 0;
+	return unpack_tree_set_owner(&unpack->tree, unpack->fd) != 0 ? fail(unpack, error) : 0;
 }
 
 static int
@@ -231,20 +251,20 @@ finish(struct unpack *unpack, struct error *error)
 					   : finish_link_or_pipe(unpack, parent, error)) != 0)
 			return -1;
 		/* A network filesystem reports a full disk only now. */
-		int closed = close(unpack->fd);
-		unpack->fd = -1;
-		if (closed != 0)
+		if (fd_close(&unpack->fd) != 0)
 			return fail(unpack, error);
 	}
 	if (unpack->made == unpack->temporary) {
-		if (name_rename(parent, unpack->temporary, parent, unpack->name.base) != 0)
+		take_turn(unpack);
+		if (renameat(parent, unpack->temporary, parent, unpack->name.base) != 0)
 			return fail(unpack, error);
 		/* A rename between two names of one file leaves both. */
 		if (is_hard_link)
 			unlinkat(parent, unpack->temporary, 0);
 	}
 	unpack->made = NULL;
-	write_target_free_temporary(&unpack->waiting, &unpack->fd);
+	fd_close(&unpack->directory);
+	file_use_end(&unpack->in_turn);
 	return 0;
 }
 
@@ -327,8 +347,19 @@ unpack_new(const char *path, uid_t uid, gid_t gid, struct unpack_totals *totals)
 	unpack->totals = totals;
 	unpack->tree.uid = uid;
 	unpack->tree.gid = gid;
-	unpack->tree.top = unpack->tree.current = unpack->fd = -1;
+	unpack->tree.top = unpack->tree.current = unpack->directory = unpack->fd = -1;
 	return unpack;
+}
+
+static void
+take_back(struct unpack *unpack)
+{
+	fd_close(&unpack->fd);
+	if (unpack->made != NULL)
+		unlinkat(unpack->directory >= 0 ? unpack->directory : unpack->tree.current,
+		    unpack->made, 0);
+	unpack->made = NULL;
+	fd_close(&unpack->directory);
 }
 
 int
@@ -336,16 +367,12 @@ unpack_add(struct unpack *unpack, struct span piece, struct error *error)
 {
 	int result = tar_reader_add(unpack->reader, piece, error);
 
-	if (unpack->made != NULL && unpack->waiting == NULL) {
-		if (result == 0 &&
-		    (unpack->waiting = write_target_adopt_temporary(
-			 unpack->tree.current, unpack->made, unpack->fd)) == NULL)
-			result = fail(unpack, error);
-		if (result != 0) {
-			fd_close(&unpack->fd);
-			unlinkat(unpack->tree.current, unpack->made, 0);
-		}
-	}
+	if (result == 0 && unpack->made != NULL && unpack->directory < 0 &&
+	    (unpack->directory = fcntl(unpack->tree.current, F_DUPFD_CLOEXEC, 0)) < 0)
+		result = fail(unpack, error);
+	if (result != 0)
+		take_back(unpack);
+	file_use_end(&unpack->in_turn);
 	/* The next piece may be long in coming, and the directory elsewhere by then. */
 	unpack_tree_leave(&unpack->tree);
 	return result;
@@ -362,7 +389,8 @@ unpack_free(struct unpack *unpack)
 {
 	if (unpack == NULL)
 		return;
-	write_target_free_temporary(&unpack->waiting, &unpack->fd);
+	take_back(unpack);
+	table_free(&unpack->tree.unnamed, NULL);
 	fd_close(&unpack->tree.top);
 	buf_free(&unpack->tree.current_name);
 	buf_free(&unpack->name.text);

@@ -3,11 +3,15 @@
 #include <isa-l/crc.h>
 #include <limits.h>
 
+#include "base/alloc.h"
 #include "base/file.h"
+#include "base/limits.h"
 #include "fsutil/metadata.h"
 #include "fsutil/tree/walk.h"
 
 #define PARENT_MODE 0755
+/* About what a table and malloc add to each name. */
+#define NAME_OVERHEAD_BYTES 64
 
 bool
 unpack_tree_accepts(int result)
@@ -15,10 +19,10 @@ unpack_tree_accepts(int result)
 	return result == 0 || errno == EPERM || errno == ENOTSUP || errno == ENOSYS;
 }
 
-bool
-unpack_tree_accepts_owner(int result)
+int
+unpack_tree_set_owner(const struct unpack_tree *tree, int fd)
 {
-	return result == 0 || !metadata_owner_has_failed(errno);
+	return metadata_set_owner(fd, &tree->before, tree->uid, tree->gid);
 }
 
 static uint32_t
@@ -28,12 +32,15 @@ mark_of(struct span name)
 	    (UNPACK_TREE_MARKS_BYTES * CHAR_BIT);
 }
 
-void
+bool
 unpack_tree_mark(struct unpack_tree *tree, struct span name)
 {
 	uint32_t mark = mark_of(name);
 
 	tree->marks[mark / CHAR_BIT] |= (uint8_t)(1U << mark % CHAR_BIT);
+	bool was_made = table_remove(&tree->unnamed, name.data, name.len) != NULL;
+	tree->unnamed_bytes -= was_made ? name.len + NAME_OVERHEAD_BYTES : 0;
+	return was_made;
 }
 
 int
@@ -106,27 +113,29 @@ make_current(struct unpack_tree *tree, int fd, struct span name)
 	tree->current = fd;
 	tree->current_name.len = 0;
 	buf_add(&tree->current_name, name.data, name.len);
-	tree->is_to_be_put_back = (tree->marks[mark / CHAR_BIT] >> mark % CHAR_BIT & 1) != 0 &&
-	    fstat(fd, &tree->before) == 0;
+	tree->is_to_be_put_back = fstat(fd, &tree->before) == 0 &&
+	    (tree->marks[mark / CHAR_BIT] >> mark % CHAR_BIT & 1) != 0;
 	if (tree->is_to_be_put_back && (tree->before.st_mode & S_IWUSR) == 0)
 		fchmod(fd, (tree->before.st_mode & 07777) | S_IWUSR);
 }
 
-/* In the current directory. Losing a race to another maker is no failure. */
+/* In the current directory; the whole name ends with it. Losing a race to another maker is fine. */
 static int
-make_parent(const struct unpack_tree *tree, struct span component)
+make_parent(struct unpack_tree *tree, const char *whole_name, struct span component)
 {
-	struct buf name = {0};
-
-	buf_add(&name, component.data, component.len);
-	bool is_made = mkdirat(tree->current, buf_text(&name), PARENT_MODE) == 0;
-	int fd = is_made || errno == EEXIST ? unpack_tree_open_child(tree->current, name.data) : -1;
+	size_t len = (size_t)(component.data + component.len - whole_name);
+	char *name = xstrndup(component.data, component.len);
+	bool is_made = mkdirat(tree->current, name, PARENT_MODE) == 0;
+	int fd = is_made || errno == EEXIST ? unpack_tree_open_child(tree->current, name) : -1;
 
 	if (fd >= 0 && is_made &&
-	    !(unpack_tree_accepts_owner(fchown(fd, tree->uid, tree->gid)) &&
-		unpack_tree_accepts(fchmod(fd, PARENT_MODE))))
+	    (unpack_tree_set_owner(tree, fd) != 0 ||
+		!unpack_tree_accepts(fchmod(fd, PARENT_MODE | (tree->before.st_mode & S_ISGID)))))
 		fd_close(&fd);
-	buf_free(&name);
+	if (is_made && tree->unnamed_bytes < ARCHIVE_LINKS_BYTES &&
+	    table_put(&tree->unnamed, whole_name, len, tree) == NULL)
+		tree->unnamed_bytes += len + NAME_OVERHEAD_BYTES;
+	free(name);
 	return fd;
 }
 
@@ -140,7 +149,7 @@ enter(struct unpack_tree *tree, struct span name)
 		return tree->current;
 	unpack_tree_leave(tree);
 	for (int fd = open_existing(tree, &rest); fd >= 0;
-	     fd = make_parent(tree, span_cut(&rest, '/'))) {
+	     fd = make_parent(tree, name.data, span_cut(&rest, '/'))) {
 		size_t reached = name.len - rest.len;
 
 		/* Without the slash that precedes the rest. */
@@ -165,7 +174,7 @@ unpack_tree_enter(struct unpack_tree *tree, struct span name)
 	fd_close(&tree->top);
 	tree->top = open(tree->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (tree->top >= 0 && fstat(tree->top, &status) == 0 &&
-	    status.st_dev == tree->top_status.st_dev && status.st_ino == tree->top_status.st_ino)
+	    file_is_same(&status, &tree->top_status))
 		return enter(tree, name);
 	fd_close(&tree->top);
 	errno = ESTALE;

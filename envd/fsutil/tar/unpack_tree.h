@@ -12,6 +12,7 @@
 #include <sys/stat.h>
 
 #include "base/buf.h"
+#include "base/table.h"
 
 #define UNPACK_TREE_MARKS_BYTES (64 * 1024)
 
@@ -23,16 +24,19 @@ struct unpack_tree {
 	int top, current; /* or -1 */
 	struct stat top_status;
 	struct buf current_name;
-	struct stat before; /* of the current directory, if it is to be put back */
+	struct stat before; /* of the current directory */
 	bool is_to_be_put_back;
+	/* The parents that have been made, until the archive names them or the limit is reached. */
+	struct table unnamed;
+	size_t unnamed_bytes;
 	/* A bit for the hash of each marked name. A collision costs a directory its new time. */
 	uint8_t marks[UNPACK_TREE_MARKS_BYTES];
 };
 
 /* Comes first. The path may lead through links. */
 int unpack_tree_open_top(struct unpack_tree *, struct error *);
-/* Notes that the archive gives this directory its mode and time. */
-void unpack_tree_mark(struct unpack_tree *, struct span name);
+/* Notes that the archive has named this directory. True if it was made earlier, as a parent. */
+bool unpack_tree_mark(struct unpack_tree *, struct span name);
 /* Opens a directory to add to, and makes it if need be. It stays open until another is entered. */
 int unpack_tree_enter(struct unpack_tree *, struct span name);
 void unpack_tree_leave(struct unpack_tree *);
@@ -40,6 +44,7 @@ void unpack_tree_leave(struct unpack_tree *);
 int unpack_tree_open(const struct unpack_tree *, struct span name);
 /* One step of that. */
 int unpack_tree_open_child(int parent, const char *name);
-/* For the result of a change of mode or time, or of owner: whether it was made, or never can be. */
+/* For the result of a change of mode or time: whether it was made, or never can be. */
 bool unpack_tree_accepts(int result);
-bool unpack_tree_accepts_owner(int result);
+/* For a file in the current directory. */
+int unpack_tree_set_owner(const struct unpack_tree *, int fd);

@@ -10,10 +10,12 @@
 #include "base/file.h"
 #include "base/filesystem_kind.h"
 #include "base/table.h"
+#include "fsutil/entry.h"
 #include "fsutil/metadata.h"
 #include "fsutil/tree/walk.h"
 #include "fsutil/write/copy.h"
 #include "fsutil/write/exit_hold.h"
+#include "fsutil/write/file_table.h"
 
 /* Roughly what the table spends on remembering a file, besides its path. */
 #define LINK_OVERHEAD_BYTES 96
@@ -32,6 +34,13 @@ struct tree_copy {
 	    links; /* from a source inode with several names to its copy's path below top */
 	size_t charge;
 };
+
+static int
+fail(int errnum, const char *path, struct error *error)
+{
+	return errnum == EINPROGRESS ? entry_explain(errnum, path, error)
+				     : error_sys(error, errnum, "cannot copy '%s'", path);
+}
 
 /* The helpers return 0 or an errno. */
 
@@ -101,23 +110,24 @@ copy_contents(int from, int to, const struct stat *status)
 	off_t start, end = 0;
 
 	if (status->st_blocks * 512 >= status->st_size)
-		return copy_bytes_until_shutdown(from, to, COPY_TO_END) < 0 ? errno : 0;
+		return copy_bytes(from, to, COPY_TO_END, true) < 0 ? errno : 0;
 	while ((start = lseek(from, end, SEEK_DATA)) >= 0)
 		if ((end = lseek(from, start, SEEK_HOLE)) < 0 || lseek(from, start, SEEK_SET) < 0 ||
 		    lseek(to, start, SEEK_SET) < 0 ||
-		    copy_bytes_until_shutdown(from, to, (uint64_t)(end - start)) < 0)
+		    copy_bytes(from, to, (uint64_t)(end - start), true) < 0)
 			return errno;
 	return errno != ENXIO || ftruncate(to, status->st_size) != 0 ? errno : 0;
 }
 
 /* Fills a new regular file, or finishes a directory whose contents are there. */
 static int
-copy_through_descriptors(struct place from, const struct stat *status, struct place to)
+copy_through_descriptors(struct place from, const struct stat *found, struct place to)
 {
-	bool is_file = S_ISREG(status->st_mode);
+	bool is_file = S_ISREG(found->st_mode);
+	struct file_use use = {0};
+	struct stat now = *found, *status = &now;
 	mode_t mode = 0;
-	int source =
-	    openat(from.directory, from.name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+	int source = file_use_open(&use, from.directory, from.name, NULL, O_NOFOLLOW, &now);
 
 	if (source < 0)
 		return errno;
@@ -132,6 +142,7 @@ copy_through_descriptors(struct place from, const struct stat *status, struct pl
 		errnum = copy_attributes(source, copy);
 	if (copy >= 0 && close(copy) != 0 && errnum == 0)
 		errnum = errno;
+	file_use_end(&use);
 	close(source);
 	return errnum != 0 ? errnum : copy_mode_and_times(status, to, mode);
 }
@@ -193,7 +204,7 @@ change_directory(struct tree_copy *tree, const char *name)
 static int
 begin_directory(struct tree_copy *tree, const char *name, const struct stat *status)
 {
-	if (status->st_dev == tree->top_status.st_dev && status->st_ino == tree->top_status.st_ino)
+	if (file_is_same(status, &tree->top_status))
 		return EINVAL; /* the copy itself, by way of a bind mount */
 	if (mkdirat(tree->current, name, 0700) != 0)
 		return errno;
@@ -220,7 +231,7 @@ copy_entry(void *context, struct walk *walk, const struct walk_entry *entry, str
 		return error_set(
 		    error, ERROR_ABORTED, "'%s' changed while it was copied", entry->path);
 	if (errnum != 0)
-		return error_sys(error, errnum, "cannot copy '%s'", entry->path);
+		return fail(errnum, entry->path, error);
 
 	struct place to = {tree->current, entry->name};
 	if (fstatat(from.directory, from.name, &status, AT_SYMLINK_NOFOLLOW) != 0)
@@ -233,7 +244,7 @@ copy_entry(void *context, struct walk *walk, const struct walk_entry *entry, str
 		    : copy_leaf(from, &status, to);
 	else if ((errnum = begin_directory(tree, entry->name, &status)) == 0)
 		return walk_enter(walk, error) < 0 ? -1 : 0;
-	return errnum != 0 ? error_sys(error, errnum, "cannot copy '%s'", entry->path) : 0;
+	return errnum != 0 ? fail(errnum, entry->path, error) : 0;
 }
 
 static int
@@ -246,7 +257,7 @@ copy_directory_tree(const char *source, struct place to, struct error *error)
 	    (tree.top = directory_open(to.directory, to.name)) < 0 ||
 	    (tree.current = directory_open(to.directory, to.name)) < 0 ||
 	    fstat(tree.top, &tree.top_status) != 0)
-		result = error_sys(error, errno, "cannot copy '%s'", source);
+		result = fail(errno, source, error);
 	else
 		result = walk_each(source, copy_entry, &tree, error);
 	fd_close(&tree.top);
@@ -271,5 +282,5 @@ copy_tree(const char *source, int directory, const char *name, struct error *err
 		return -1;
 	else
 		errnum = copy_through_descriptors(from, &status, to);
-	return errnum != 0 ? error_sys(error, errnum, "cannot copy '%s'", source) : 0;
+	return errnum != 0 ? fail(errnum, source, error) : 0;
 }

@@ -13,13 +13,15 @@
 #include "fsutil/tree/tree_digest.h"
 #include "fsutil/tree/walk.h"
 #include "fsutil/write/exit_hold.h"
-#include "fsutil/write/name.h"
+#include "fsutil/write/file_table.h"
 
 #define STAGED_NAME "copy"
 
 struct move {
 	const char *source, *destination;
 	struct stat status; /* the source's */
+	struct file_use names[2];
+	char *staging; /* where a copy was made */
 };
 
 static int
@@ -34,7 +36,7 @@ static int
 check_removable(const struct move *move)
 {
 	struct span base = path_base(move->source);
-	char *parent = xasprintf("%.*s", SPAN_ARG(path_parent(move->source)));
+	char *parent = path_parent_copy(move->source);
 	struct stat status;
 	int errnum = 0;
 
@@ -63,7 +65,7 @@ check_unchanged(const struct move *move, uint64_t before, struct error *error)
 
 /* The copy grows in a private directory beside the destination, and appears there whole. */
 static int
-copy_into_place(const struct move *move, struct error *error)
+copy_into_place(struct move *move, struct error *error)
 {
 	int errnum = check_removable(move);
 	uint64_t digest;
@@ -80,20 +82,45 @@ copy_into_place(const struct move *move, struct error *error)
 		free(staging);
 		return -1;
 	}
-	int fd = directory_open(AT_FDCWD, staging);
+	int fd = directory_open(AT_FDCWD, move->staging = staging);
 	int result =
 	    fd < 0 ? fail(move, errno, error) : copy_tree(move->source, fd, STAGED_NAME, error);
 	if (result == 0)
 		result = check_unchanged(move, digest, error);
-	if (result == 0 && name_rename(fd, STAGED_NAME, AT_FDCWD, move->destination) != 0)
+	if (result == 0 && renameat(fd, STAGED_NAME, AT_FDCWD, move->destination) != 0)
 		result = fail(move, errno, error);
 	if (result != 0 && error->errnum == ECANCELED)
 		exit_hold_check(error);
-	if (fd >= 0)
-		close(fd);
-	remove_tree(staging, &(struct error){0});
-	free(staging);
+	fd_close(&fd);
 	return result;
+}
+
+/* No upload may come between the copy of a file and its removal. A tree goes name by name. */
+static void
+lock_names(struct move *move)
+{
+	int order = strcmp(move->source, move->destination);
+
+	if (S_ISDIR(move->status.st_mode) || order == 0)
+		return;
+	file_use_name(&move->names[0], order < 0 ? move->source : move->destination, true);
+	file_use_name(&move->names[1], order < 0 ? move->destination : move->source, true);
+}
+
+static int
+rename_or_copy(struct move *move, struct error *error)
+{
+	if (rename(move->source, move->destination) == 0)
+		return 0;
+	if (errno != EXDEV)
+		return fail(move, errno, error);
+	if (copy_into_place(move, error) != 0)
+		return -1;
+	if (S_ISDIR(move->status.st_mode))
+		return remove_tree(move->source, error);
+	if (unlink(move->source) != 0 && errno != ENOENT)
+		return error_sys(error, errno, "cannot remove '%s'", move->source);
+	return 0;
 }
 
 static int
@@ -109,17 +136,19 @@ perform(struct move *move, uid_t uid, gid_t gid, struct error *error)
 		return -1;
 
 	bool exists = lstat(move->destination, &existing) == 0;
-	if (exists && existing.st_dev == move->status.st_dev &&
-	    existing.st_ino == move->status.st_ino) {
+	if (exists && file_is_same(&existing, &move->status)) {
 		/* As rename does. Across a bind mount, copying and removing would lose the file. */
 	} else if (exists && S_ISDIR(existing.st_mode)) {
 		result = fail(move, EISDIR, error);
-	} else if (name_rename(AT_FDCWD, move->source, AT_FDCWD, move->destination) != 0) {
-		if (errno != EXDEV)
-			result = fail(move, errno, error);
-		else if ((result = copy_into_place(move, error)) == 0)
-			result = remove_tree(move->source, error);
+	} else {
+		lock_names(move);
+		result = rename_or_copy(move, error);
+		file_use_end(&move->names[0]);
+		file_use_end(&move->names[1]);
 	}
+	if (move->staging != NULL)
+		remove_tree(move->staging, &(struct error){0});
+	free(move->staging);
 	if (result != 0)
 		parents_undo(&made);
 	else

@@ -1,38 +1,40 @@
 #include "fsutil/tree/remove.h"
 
-#include <linux/magic.h>
 #include <sys/stat.h>
-#include <sys/vfs.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/path.h"
 #include "fsutil/tree/walk.h"
-#include "fsutil/write/name.h"
+#include "fsutil/write/file_table.h"
+
+/* A bucket mixes up a file that is opened just as it is removed with the next of that name. */
+static int
+unlink_in_turn(int directory, const char *name, const char *path, bool is_directory)
+{
+	struct file_use use = {0};
+
+	file_use_name(&use, path, true);
+	int result = unlinkat(directory, name, is_directory ? AT_REMOVEDIR : 0), errnum = errno;
+	file_use_end(&use);
+	errno = errnum;
+	return result == 0 || errno == ENOENT ? 0 : -1;
+}
 
 static int
 remove_name(const char *path, bool is_directory, struct error *error)
 {
-	if ((is_directory ? rmdir(path) : name_unlink(AT_FDCWD, path)) == 0 || errno == ENOENT)
+	if (unlink_in_turn(AT_FDCWD, path, path, is_directory) == 0)
 		return 0;
 	return error_sys(error, errno, "cannot remove '%s'", path);
 }
 
-/* Taking turns adds a quarter to the time for a tree, so it is done only where it may be needed. */
 static int
-unlink_entry(const struct walk_entry *entry, bool may_be_bucket)
-{
-	if (may_be_bucket && entry->type == DT_REG)
-		return name_unlink(entry->directory, entry->name);
-	return unlinkat(entry->directory, entry->name, entry->type == DT_DIR ? AT_REMOVEDIR : 0);
-}
-
-static int
-remove_entry(
-    struct walk *walk, const struct walk_entry *entry, bool may_be_bucket, struct error *error)
+remove_entry(struct walk *walk, const struct walk_entry *entry, struct error *error)
 {
 	do {
-		if (unlink_entry(entry, may_be_bucket) == 0 || errno == ENOENT)
+		if (unlink_in_turn(
+			entry->directory, entry->name, entry->path, entry->type == DT_DIR) == 0)
 			return 0;
 	} while (walk_refresh(walk, errno));
 	/* A directory is read only now, since an empty one need not be readable. */
@@ -46,18 +48,16 @@ static int
 remove_contents(const char *path, struct error *error)
 {
 	int fd = directory_open(AT_FDCWD, path);
-	struct statfs filesystem;
 	struct error later;
 	bool failed = false;
 
 	if (fd < 0)
 		return errno == ENOENT ? 0 : error_sys(error, errno, "cannot open '%s'", path);
-	bool may_be_bucket = fstatfs(fd, &filesystem) == 0 && filesystem.f_type == FUSE_SUPER_MAGIC;
 	struct walk *walk = walk_open_fd(fd, path, error);
 	if (walk == NULL)
 		return -1;
 	for (const struct walk_entry *entry; (entry = walk_next(walk)) != NULL;)
-		failed |= remove_entry(walk, entry, may_be_bucket, failed ? &later : error) != 0;
+		failed |= remove_entry(walk, entry, failed ? &later : error) != 0;
 	failed |= walk_close(walk, failed ? &later : error) != 0;
 	return failed ? -1 : 0;
 }

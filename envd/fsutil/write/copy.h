@@ -7,8 +7,7 @@
 
 /*
  * Copies up to length bytes from one descriptor's offset to the other's, and advances both. Returns
- * how many, which is fewer only where the source ends, or -1 with errno.
+ * how many, which is fewer only where the source ends, or -1 with errno. One that may stop gives up
+ * with ECANCELED when the exit holds are recalled.
  */
-int64_t copy_bytes(int from, int to, uint64_t length);
-/* The same, but gives up with ECANCELED soon after a shutdown begins. */
-int64_t copy_bytes_until_shutdown(int from, int to, uint64_t length);
+int64_t copy_bytes(int from, int to, uint64_t length, bool may_stop);

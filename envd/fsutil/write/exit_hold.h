@@ -1,31 +1,25 @@
 /*
- * Keeps the daemon alive after SIGTERM until no file is half changed. A request that changes files
- * has a hold. At shutdown it gives up through its usual failure path, which takes its work back,
- * unless it is in an overwrite's last copy, which it finishes.
+ * Keeps the daemon from an exit or an upgrade until no file is half changed. A request that changes
+ * files has a hold. When the holds are recalled it gives up through its usual failure path, which
+ * takes its work back, unless it is in an overwrite's last copy, which it finishes.
  */
 #pragma once
 
 #include "base/error.h"
 #include "base/list.h"
 
-/* Goes inside its owner, and is ready when zeroed. */
+/* Goes inside its owner, and is ready when zeroed. It is released by list_remove. */
 struct exit_hold {
 	struct list link;
-	void (*interrupt)(struct exit_hold *);
+	void (*on_recall)(struct exit_hold *); /* may be NULL, and may release no other hold */
 };
 
-/* From any thread. Fails with unavailable once the shutdown has begun. */
+/* From any thread: fails with unavailable during a recall. The rest is for the loop. */
 int exit_hold_check(struct error *);
+int exit_hold_take(struct exit_hold *, void (*on_recall)(struct exit_hold *), struct error *);
+bool exit_holds_exist(void);
 
-/* The rest is for the loop. */
-
-/*
- * Fails as exit_hold_check does. interrupt is called when the shutdown begins, and must not release
- * a hold. It may be NULL if the request waits only for workers that call exit_hold_check.
- */
-int exit_hold_take(struct exit_hold *, void (*interrupt)(struct exit_hold *), struct error *);
-/* Ignores a hold that was never taken. */
-void exit_hold_release(struct exit_hold *);
-
-/* Calls done when the last hold has gone, or after SHUTDOWN_FILES_MS; at once if there is none. */
+/* An upgrade recalls them, and takes that back if it fails. Fails if an exit has recalled them. */
+int exit_holds_recall(bool is_wanted, struct error *);
+/* Recalls them for good, and calls done when none is left, or after SHUTDOWN_FILES_MS. */
 void exit_holds_await(void (*done)(void));

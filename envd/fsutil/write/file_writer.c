@@ -1,167 +1,153 @@
 #include "fsutil/write/file_writer.h"
 
+#include <stdio.h>
+
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/filesystem_kind.h"
 #include "base/limits.h"
-#include "base/path.h"
-#include "fsutil/entry.h"
-#include "fsutil/write/content_lock.h"
+#include "base/temporary.h"
 #include "fsutil/write/copy.h"
 #include "fsutil/write/exit_hold.h"
-#include "fsutil/write/stage.h"
+#include "fsutil/write/file_table.h"
+#include "fsutil/write/waiting_content.h"
+#include "fsutil/write/write_target.h"
 
-/* For a file whose handle goes stale. */
 #define MOST_COPIES 8
-
-enum file_writer_method {
-	NEW_FILE,
-	STAGED,
-	IN_PLACE, /* for want of room to stage it */
-	SPECIAL,  /* a device or a control, whose owner and attributes are left alone */
-};
+/* Without O_CREAT, which protected_regular refuses on another user's file in /tmp. */
+#define OPEN_FLAGS (O_WRONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK)
 
 struct file_writer {
 	struct file_writer_options options;
-	struct write_target target;
-	enum file_writer_method method;
-	int fd; /* an existing file is opened only when it is about to change */
-	struct stage stage;
-	/* Until there is too much, content is held in memory, so that a small file is one write. */
-	bool is_flowing;
-	bool was_emptied, has_metadata;
+	struct write_target target; /* not open for as long as the content is to wait */
+	/* What fits is held in memory even for an open file, so that a small one is one write. */
+	struct waiting_content content;
+	struct file_use name, use, disk;
+	bool is_special, is_lost, was_emptied, has_metadata;
+	struct error failure; /* which may yet be got past */
 	char path[];
 };
 
 static int
-cannot_write(const struct file_writer *file, struct error *error)
+fail(struct file_writer *file)
 {
-	if (errno == ECANCELED && exit_hold_check(error) != 0)
+	const char *kind = errno == EISDIR          ? "a directory"
+	    : errno != ENXIO                        ? NULL
+	    : S_ISFIFO(file->target.status.st_mode) ? "a pipe with no reader"
+						    : "a socket or an absent device";
+
+	if (errno == ECANCELED && exit_hold_check(&file->failure) != 0)
 		return -1;
-	return error_sys(error, errno, "cannot write '%s'", file->path);
+	if (kind == NULL)
+		return error_sys(&file->failure, errno, "cannot write '%s'", file->path);
+	return error_set(&file->failure, ERROR_INVALID_ARGUMENT, "cannot write '%s': it is %s",
+	    file->path, kind);
 }
 
+/* Changes all or none. Clients count on a new file's CHMOD event, even if its owner is right. */
 static int
-set_owner(struct file_writer *file, struct error *error)
+set_attributes(struct file_writer *file, bool is_new)
 {
-	if (fchown(file->fd, file->options.uid, file->options.gid) != 0 &&
-	    metadata_owner_has_failed(errno))
-		return error_sys(error, errno, "cannot set the owner of '%s'", file->path);
-	return 0;
-}
-
-static int
-set_mode(struct file_writer *file, struct error *error)
-{
-	if (file->options.has_mode && fchmod(file->fd, file->options.mode) != 0 &&
-	    errno != ENOTSUP && errno != ENOSYS)
-		return error_sys(error, errno, "cannot set the mode of '%s'", file->path);
-	return 0;
-}
-
-static int
-set_metadata(struct file_writer *file, struct error *error)
-{
-	struct metadata stored = {0};
-
-	if (metadata_replace(file->options.metadata, file->fd, file->path, error) != 0)
-		return -1;
-	if (file->options.metadata->count > 0)
-		metadata_read(&stored, file->fd);
-	file->has_metadata = stored.count > 0;
-	metadata_free(&stored);
-	return 0;
-}
-
-/* Clients count on the one CHMOD event that this gives, so the owner is set even if it is right. */
-static int
-set_new_attributes(struct file_writer *file, struct error *error)
-{
-	if (set_owner(file, error) != 0 ||
-	    (file->options.metadata->count > 0 && set_metadata(file, error) != 0))
-		return -1;
-	return set_mode(file, error);
-}
-
-static bool
-changes_hands(const struct file_writer *file)
-{
+	const struct file_writer_options *options = &file->options;
 	const struct stat *old = &file->target.status;
+	/* Setting an owner that is already right would clear the set-id bits. */
+	bool changes_hands = is_new || old->st_uid != options->uid;
+	int fd = file->target.fd;
+	struct stat directory;
 
-	return old->st_uid != file->options.uid || old->st_gid != file->options.gid;
-}
-
-/* Changes all or none. Setting an owner that is already right would clear the set-id bits. */
-static int
-replace_attributes(struct file_writer *file, struct error *error)
-{
-	const struct stat *old = &file->target.status;
-
-	if (changes_hands(file) && set_owner(file, error) != 0)
-		return -1;
-	if (set_mode(file, error) == 0 && set_metadata(file, error) == 0)
+	if (changes_hands &&
+	    (fstat(file->target.directory, &directory) != 0 ||
+		metadata_set_owner(fd, &directory, options->uid, options->gid) != 0))
+		return fail(file);
+	if (options->has_mode && fchmod(fd, options->mode) != 0 && errno != ENOTSUP &&
+	    errno != ENOSYS) {
+		fail(file);
+	} else if ((is_new && options->metadata->count == 0) ||
+	    metadata_replace(options->metadata, fd, file->path, &file->failure) == 0) {
+		file->has_metadata = options->metadata->count > 0 && metadata_is_present(fd);
 		return 0;
-	if (changes_hands(file) ? fchown(file->fd, old->st_uid, old->st_gid) == 0
-				: file->options.has_mode)
-		fchmod(file->fd, old->st_mode & 07777);
+	}
+	if (changes_hands ? fchown(fd, old->st_uid, old->st_gid) == 0 : options->has_mode)
+		fchmod(fd, old->st_mode & 07777);
 	return -1;
 }
 
-/* Without O_CREAT, which protected_regular refuses on another user's file in /tmp. */
-static int
-open_existing(struct file_writer *file, int flags, bool takes_any)
-{
-	/* Without O_NONBLOCK, a pipe put in the file's place would hold the thread for ever. */
-	flags |= O_WRONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK;
-	file->fd = name_open(AT_FDCWD, file->path, flags, &file->target.status, takes_any);
-	if (file->fd >= 0 && fcntl(file->fd, F_SETFL, 0) != 0)
-		fd_close(&file->fd);
-	return file->fd < 0 ? -1 : 0;
-}
-
-/* Where a network filesystem or a bucket says whether the writes worked. */
-static int
-close_written(struct file_writer *file, struct error *error)
-{
-	int fd = file->fd;
-
-	file->fd = -1;
-	return close(fd) != 0 ? cannot_write(file, error) : 0;
-}
-
-static int
-choose_method(struct file_writer *file, struct error *error)
-{
-	const struct stat *old = &file->target.status;
-	uint64_t length = file->options.declared_length, room;
-	struct statfs filesystem;
-
-	if (faccessat(AT_FDCWD, file->path, W_OK, 0) != 0 && errno != ENOENT && errno != ETXTBSY)
-		return cannot_write(file, error);
-	if (!S_ISREG(old->st_mode) ||
-	    (statfs(file->path, &filesystem) == 0 && entry_is_on_pseudo_fs(&filesystem)))
-		file->method = SPECIAL;
-	else if (length > OVERWRITE_HELD_BYTES && length > (room = stage_room(file->path)) &&
-	    length - room <= (uint64_t)old->st_blocks * 512 && !stage_would_fit(file->path, length))
-		file->method = IN_PLACE;
-	else
-		file->method = STAGED;
-	return 0;
-}
-
+/*
+ * The other writer may be waiting for a slow client, so this one does not wait for it. What the
+ * other has written so far is set to wait, as for an overwrite, and the last to finish wins.
+ */
 static void
-unlock(struct file_writer *file)
+set_aside(struct file_writer *other, const struct write_target *target)
 {
-	content_lock_release(file->target.lock);
-	file->target.lock = NULL;
+	uint64_t written = other->content.size - other->content.held.len;
+	char *real = write_target_locate(target);
+	int from = fd_close(&other->target.fd) == 0 ? open(real, FILE_READ_FLAGS) : -1;
+
+	other->content.size -= written;
+	other->is_lost = written > 0 &&
+	    (waiting_content_place(&other->content, real, written, false) != 0 ||
+		copy_bytes(from, other->content.fd, written, false) != (int64_t)written);
+	other->content.size += written;
+	write_target_close(&other->target, false);
+	fd_close(&from);
+	free(real);
 }
 
+/* With the lock, if the use has begun. */
 static void
-end(struct file_writer *file, bool succeeded)
+release(struct file_writer *file)
 {
-	write_target_end(&file->target, succeeded, &file->fd);
-	unlock(file);
-	stage_free(&file->stage);
-	free(file);
+	if (file->use.record != NULL && file->use.record->arriving == file)
+		file->use.record->arriving = NULL;
+	file_use_end(&file->use);
+	file_use_end(&file->disk);
+}
+
+/* Makes or finds the file. Locks it for this writer alone if it is new, or is to change now. */
+static int
+claim(struct file_writer *file, bool changes_now)
+{
+	const struct file_writer_options *options = &file->options;
+	struct write_target *target = &file->target;
+	mode_t mode = options->has_mode ? options->mode | S_IWUSR : 0666;
+
+	file_use_lock(&file->name, true);
+	for (; exit_hold_check(&file->failure) == 0; write_target_close(target, true)) {
+		release(file);
+		if (write_target_find(target, options->uid, options->gid, mode) != 0)
+			return fail(file);
+		if (!target->is_made && !changes_now)
+			return 0;
+		file_use_inode(&file->use, target->status.st_dev, target->status.st_ino, true);
+		struct file_writer *other = file->use.record->arriving;
+		file->use.record->arriving = file;
+		if (other != NULL)
+			set_aside(other, target);
+		/* A writer that came by another path may have filled the new file first. */
+		else if (!target->is_made || lseek(target->fd, 0, SEEK_END) <= 0)
+			return 0;
+	}
+	return -1;
+}
+
+/* Opens a pipe, a device or one of the kernel's files, none of which has content to protect. */
+static int
+open_if_special(struct file_writer *file)
+{
+	struct write_target *target = &file->target;
+	bool may_be_control = target->status.st_blocks == 0;
+	int fd = may_be_control ? openat(target->directory, target->name, O_PATH | O_CLOEXEC) : -1;
+
+	file->is_special =
+	    !S_ISREG(target->status.st_mode) || filesystem_has(fd, FILESYSTEM_OF_CONTROLS);
+	fd_close(&fd);
+	if (!file->is_special)
+		return 0;
+	file_use_end(&file->name);
+	if (S_ISFIFO(target->status.st_mode))
+		file->content.capacity = 0;
+	target->fd = openat(target->directory, target->name, OPEN_FLAGS | O_TRUNC);
+	return target->fd < 0 ? fail(file) : 0;
 }
 
 struct file_writer *
@@ -170,248 +156,237 @@ file_writer_begin(const char *path, const struct file_writer_options *options, s
 	size_t size = strlen(path) + 1;
 	struct file_writer *file = xmalloc(sizeof *file + size);
 
-	*file = (struct file_writer){
-	    .options = *options,
-	    .target = {file->path, options->uid, options->gid,
-		.mode = options->has_mode ? options->mode | S_IWUSR : 0666},
-	    .method = NEW_FILE,
-	    .fd = -1,
-	    .stage = {.path = file->path, .fd = -1},
-	};
-	memcpy(file->path, path, size);
-	int result = exit_hold_check(error);
-	if (result == 0)
-		result = write_target_find(&file->target, false, &file->fd, error);
-	if (result == 0 && file->fd < 0) {
-		result = choose_method(file, error);
-	} else if (result == 0) {
-		result = set_new_attributes(file, error);
-		content_lock_unpin(file->target.lock);
-	}
-	if (result == 0)
+	*file = (struct file_writer){*options, {.directory = -1, .fd = -1},
+	    .content = {.fd = -1, .capacity = OVERWRITE_HELD_BYTES}};
+	write_target_aim(&file->target, xstrdup(memcpy(file->path, path, size)));
+	file_use_name(&file->name, path, true);
+	if (claim(file, false) == 0 &&
+	    (file->target.is_made ? set_attributes(file, true) : open_if_special(file)) == 0)
 		return file;
-	end(file, false);
+	*error = file->failure;
+	file_writer_abandon(file);
 	return NULL;
 }
 
-/* Some content, or with a descriptor other than -1 the rest of that file. */
-struct addition {
-	struct span content;
-	int fd;
-	uint64_t expected_size;
-};
-
-static int
-write_addition(struct file_writer *file, int to, const struct addition *addition)
+void
+file_writer_pause(struct file_writer *file)
 {
-	int64_t written = (int64_t)addition->content.len;
-
-	if (addition->fd >= 0)
-		written = copy_bytes_until_shutdown(addition->fd, to, COPY_TO_END);
-	else if (fd_write_all(to, addition->content.data, addition->content.len) != 0)
-		written = -1;
-	if (written < 0)
-		return -1;
-	file->stage.size += (uint64_t)written;
-	return 0;
+	file_use_unlock(&file->use);
+	file_use_unlock(&file->name);
 }
 
-/* When the stage's place fills up, the stage moves on and the addition is written again. */
+/* Only a writer that has its file open keeps others from it. */
 static int
-add_staged(struct file_writer *file, const struct addition *addition, struct error *error)
+resume(struct file_writer *file)
 {
-	struct stage *stage = &file->stage;
-	off_t start = addition->fd >= 0 ? lseek(addition->fd, 0, SEEK_CUR) : 0;
-	bool is_full = stage->fd < 0 || stage->size + addition->expected_size > stage->capacity;
-
-	for (;; is_full = true) {
-		if (is_full && stage_move(stage, addition->expected_size) != 0)
-			return error_sys(error, errno,
-			    errno == ENOSPC ? "cannot write '%s'"
-					    : "cannot make a temporary file for '%s'",
-			    file->path);
-		if (write_addition(file, stage->fd, addition) == 0)
-			return 0;
-		if ((errno != ENOSPC && errno != EDQUOT) ||
-		    (addition->fd >= 0 && lseek(addition->fd, start, SEEK_SET) < 0))
-			return cannot_write(file, error);
+	if (file->use.record != NULL)
+		file_use_lock(&file->name, true);
+	file_use_lock(&file->use, true);
+	if (file->target.fd < 0) {
+		release(file);
+		file_writer_pause(file);
 	}
+	if (file->is_lost)
+		return error_set(&file->failure, ERROR_ABORTED, "'%s' was overwritten", file->path);
+	return exit_hold_check(&file->failure);
 }
 
-/* Writes to the file itself, beginning with what has been held. */
+/*
+ * Writes the content to the file, which is left open with room for the size. Whatever can fail for
+ * want of space comes before the old content is given up.
+ */
 static int
-add_directly(struct file_writer *file, const struct addition *addition, struct error *error)
+overwrite(struct file_writer *file, uint64_t size)
 {
-	struct buf *held = &file->stage.held;
-	int result = 0;
+	struct waiting_content *content = &file->content;
+	struct write_target *target = &file->target;
 
-	if (file->method == IN_PLACE && file->target.lock == NULL)
-		file->target.lock = content_lock_acquire(&file->target.status, CONTENT_STREAM);
-	if (content_lock_pin(file->target.lock, error) != 0)
+	if (waiting_content_finish(content) != 0)
+		return fail(file);
+	if (claim(file, true) != 0)
 		return -1;
-	if ((file->fd < 0 && open_existing(file, O_TRUNC, true) != 0) ||
-	    fd_write_all(file->fd, held->data, held->len) != 0 ||
-	    write_addition(file, file->fd, addition) != 0)
-		result = cannot_write(file, error);
-	content_lock_unpin(file->target.lock);
-	buf_free(held);
-	return result;
-}
-
-static int
-add(struct file_writer *file, const struct addition *addition, struct error *error)
-{
-	if (exit_hold_check(error) != 0)
+	errno = S_ISDIR(target->status.st_mode) ? EISDIR : EINVAL;
+	if (!target->is_made && S_ISREG(target->status.st_mode))
+		target->fd = openat(target->directory, target->name, OPEN_FLAGS);
+	/* Some buckets open an existing file for writing only with O_TRUNC. */
+	if (target->fd < 0 && (errno == EPERM || errno == ENOTSUP))
+		target->fd = openat(target->directory, target->name, OPEN_FLAGS | O_TRUNC);
+	if (target->fd < 0)
+		return fail(file);
+	if (size > OVERWRITE_HELD_BYTES && !filesystem_has(target->fd, FILESYSTEM_CAN_HANG))
+		file_use_inode(&file->disk, target->status.st_dev, FILE_TABLE_DISK, true);
+	if ((waiting_content_reserve(content, target->fd, size, &target->status) != 0 &&
+		fail(file)) ||
+	    set_attributes(file, target->is_made) != 0) {
+		waiting_content_unreserve(content, target->fd, &target->status);
 		return -1;
-	file->is_flowing = true;
-	return (file->method == STAGED ? add_staged : add_directly)(file, addition, error);
+	}
+	file->use.record->version++;
+	file->was_emptied = true;
+	if (ftruncate(target->fd, 0) != 0)
+		return fail(file);
+	/* Emptying the file gave up its room. Until it has that back, large uploads wait. */
+	if (size > OVERWRITE_HELD_BYTES &&
+	    fallocate(target->fd, FALLOC_FL_KEEP_SIZE, 0, (off_t)size) == 0)
+		file_use_end(&file->disk);
+	return waiting_content_copy(content, target->fd) != 0 ? fail(file) : 0;
 }
 
-int
-file_writer_add(struct file_writer *file, struct span content, struct error *error)
-{
-	if (file->is_flowing || file->stage.size + content.len > OVERWRITE_HELD_BYTES)
-		return add(file, &(struct addition){content, -1, content.len}, error);
-	buf_add(&file->stage.held, content.data, content.len);
-	file->stage.size += content.len;
-	return 0;
-}
-
-int
-file_writer_add_file(struct file_writer *file, int fd, struct error *error)
-{
-	struct stat status = {0};
-
-	fstat(fd, &status);
-	return add(
-	    file, &(struct addition){.fd = fd, .expected_size = (uint64_t)status.st_size}, error);
-}
-
-uint64_t
-file_writer_size(const struct file_writer *file)
-{
-	return file->stage.size;
-}
-
-/* As install does, but the name never leads to less than a whole program. */
+/* Finds a place on a disk for content that is to wait, and is about to grow to a size. */
 static int
-replace_program(struct file_writer *file, struct error *error)
+make_room(struct file_writer *file, uint64_t size)
 {
-	char *real = realpath(file->path, NULL);
+	struct waiting_content *content = &file->content;
+	uint64_t whole = max_size(file->options.declared_length, size);
+	uint64_t growth = whole - min_size(whole, (uint64_t)file->target.status.st_blocks * 512);
+	bool is_known = file->options.declared_length >= size;
+	char *real = write_target_locate(&file->target);
+	int result = waiting_content_place(content, real, whole, is_known), errnum = errno;
 
-	if (real == NULL)
-		return cannot_write(file, error);
-	char *directory = xasprintf("%.*s", SPAN_ARG(path_parent(real)));
-	struct write_target *copy = write_target_new_temporary(directory, &file->fd);
-	int result = 0;
-
-	if (!file->options.has_mode)
-		file->options.mode =
-		    file->target.status.st_mode & (changes_hands(file) ? 0777 : 07777);
-	file->options.has_mode = true;
-	if (copy == NULL || stage_prepare(&file->stage, file->fd, &copy->status) != 0 ||
-	    stage_copy(&file->stage, file->fd) != 0)
-		result = cannot_write(file, error);
-	else if (set_new_attributes(file, error) != 0 || close_written(file, error) != 0)
-		result = -1;
-	else if (name_rename(AT_FDCWD, copy->path, AT_FDCWD, real) != 0)
-		result = error_sys(error, errno, "cannot replace '%s'", file->path);
-	write_target_free_temporary(&copy, &file->fd);
-	free(directory);
+	if (result != 0 && content->fd < 0 &&
+	    (errnum == EACCES ||
+		(errnum == ENOSPC && is_known && growth <= filesystem_room(real)))) {
+		result = overwrite(file, whole);
+		buf_free(&content->held);
+	} else if (result != 0 &&
+	    (result = waiting_content_place(content, real, size, false)) != 0) {
+		/* That second try was in case the declared length is that of many files. */
+		fail(file);
+	}
 	free(real);
 	return result;
 }
 
-/* The path is looked up afresh, since its file may be replaced or removed during any wait. */
+/* Writes what is held, and then the bytes or the rest of a file that is about as long. */
 static int
-open_in_turn(struct file_writer *file, struct error *error)
+write_out(struct file_writer *file, struct span bytes, int from)
 {
-	for (int attempt = 1;; attempt++) {
-		bool is_last = attempt == NAME_MOST_ATTEMPTS;
+	struct waiting_content *content = &file->content;
+	uint64_t size = content->size + bytes.len;
+	int64_t added = (int64_t)bytes.len;
 
-		unlock(file);
-		if (write_target_find(&file->target, true, &file->fd, error) != 0)
+	if (file->target.fd < 0 && (content->fd < 0 || size > content->capacity) &&
+	    make_room(file, size) != 0)
+		return -1;
+	int to = file->target.fd >= 0 ? file->target.fd : content->fd;
+	/* A large write must not take the room that an overwrite has just freed for itself. */
+	if (!file->is_special && size > OVERWRITE_HELD_BYTES)
+		file_use_inode(&file->disk, file->target.status.st_dev, FILE_TABLE_DISK, false);
+	if (fd_write_waiting(to, buf_span(&content->held)) != 0 ||
+	    (from < 0 && fd_write_waiting(to, bytes) != 0) ||
+	    (from >= 0 && (added = copy_bytes(from, to, COPY_TO_END, true)) < 0))
+		added = fail(file);
+	file_use_end(&file->disk);
+	buf_free(&content->held);
+	content->size += (uint64_t)added;
+	return added < 0 ? -1 : 0;
+}
+
+int
+file_writer_add(struct file_writer *file, struct span bytes, int from, struct error *error)
+{
+	struct waiting_content *content = &file->content;
+	int result = resume(file);
+
+	if (result == 0 && from < 0 && content->fd < 0 && content->size == content->held.len &&
+	    content->size + bytes.len <= content->capacity) {
+		buf_add(&content->held, bytes.data, bytes.len);
+		content->size += bytes.len;
+	} else if (result != 0 || (result = write_out(file, bytes, from)) != 0) {
+		*error = file->failure;
+	}
+	return result;
+}
+
+/* Where a network filesystem or a bucket says whether the writes worked. */
+static int
+close_written(struct file_writer *file)
+{
+	return fd_close(&file->target.fd) != 0 ? fail(file) : 0;
+}
+
+/* For a running program, which cannot be written, and for a file that has lost its room. */
+static int
+take_name(struct file_writer *file)
+{
+	struct write_target *target = &file->target;
+	char temporary[TEMPORARY_NAME_BYTES], own[FD_PATH_BYTES];
+
+	if (!file->options.has_mode)
+		file->options.mode = target->status.st_mode &
+		    (target->status.st_uid == file->options.uid ? 07777 : 0777);
+	file->options.has_mode = true;
+	write_target_aim(target, write_target_locate(target));
+	target->directory = directory_open_parent(target->path);
+	fd_close(&target->fd);
+	snprintf(own, sizeof own, FD_PATH, file->content.fd);
+	temporary_choose_name(temporary);
+	bool is_linked = file->was_emptied &&
+	    linkat(AT_FDCWD, own, target->directory, temporary, AT_SYMLINK_FOLLOW) == 0;
+	target->fd = is_linked
+	    ? fcntl(file->content.fd, F_DUPFD_CLOEXEC, 0)
+	    : openat(target->directory, temporary, OPEN_FLAGS | O_CREAT | O_EXCL, 0600);
+	bool is_whole =
+	    target->fd >= 0 && (is_linked || waiting_content_copy(&file->content, target->fd) == 0);
+	int result = is_whole ? set_attributes(file, true) : fail(file);
+	if (result == 0 && (result = close_written(file)) == 0 &&
+	    renameat(target->directory, temporary, target->directory, target->name) != 0)
+		result = fail(file);
+	if (result != 0)
+		unlinkat(target->directory, temporary, 0);
+	return result;
+}
+
+static int
+commit(struct file_writer *file)
+{
+	struct write_target *target = &file->target;
+
+	if (target->fd >= 0) {
+		if (!file->is_special && write_target_is_removed(target))
+			return error_set(&file->failure, ERROR_ABORTED,
+			    "'%s' was removed during its upload", file->path);
+		if (write_out(file, span_of(""), -1) != 0)
 			return -1;
-		if (file->fd >= 0)
-			return 0;
-		file->target.lock = content_lock_acquire(&file->target.status, CONTENT_COPY);
-
-		/* Some buckets open an existing file for writing only with O_TRUNC. */
-		if (open_existing(file, 0, is_last) != 0 && (errno == EPERM || errno == ENOTSUP))
-			file->was_emptied = open_existing(file, O_TRUNC, is_last) == 0;
-		if (file->fd >= 0)
-			return 0;
-		if (is_last || (errno != ENOENT && errno != ESTALE))
-			return cannot_write(file, error);
+		/* A file written in place has had room reserved for the rest of the body. */
+		if (file->was_emptied)
+			ftruncate(target->fd, (off_t)file->content.size);
+		return close_written(file);
 	}
+	/* The file may be removed at any step, and an NFS server may forget its handle. */
+	for (int copies = 0; copies < MOST_COPIES; copies++) {
+		if (overwrite(file, file->content.size) == 0 && close_written(file) == 0)
+			return 0;
+		int errnum = file->content.is_spent ? 0 : file->failure.errnum;
+		if (errnum == ETXTBSY || (errnum == ENOSPC && file->was_emptied))
+			return take_name(file);
+		if (errnum != ESTALE && errnum != ENOENT)
+			break;
+		write_target_close(target, false);
+	}
+	return -1;
 }
 
-/* Whatever can fail for want of space comes before the old content is given up. */
-static int
-replace_content(struct file_writer *file, struct error *error)
+static void
+end(struct file_writer *file, bool has_succeeded)
 {
-	const struct stat *old = &file->target.status;
-
-	if (open_in_turn(file, error) != 0)
-		return error->errnum == ETXTBSY ? replace_program(file, error) : -1;
-	/* The wait for the turn may have used up the time that the copy needs. */
-	if (!file->was_emptied && exit_hold_check(error) != 0)
-		return -1;
-	if ((stage_prepare(&file->stage, file->fd, old) != 0
-		    ? cannot_write(file, error)
-		    : replace_attributes(file, error)) != 0) {
-		stage_unprepare(&file->stage, file->fd, old);
-		return -1;
-	}
-	file->was_emptied = true;
-	if (ftruncate(file->fd, 0) != 0 || stage_copy(&file->stage, file->fd) != 0)
-		return cannot_write(file, error);
-	return close_written(file, error);
-}
-
-static int
-commit_staged(struct file_writer *file, struct error *error)
-{
-	struct error failure;
-
-	for (int copies = 1;; copies++) {
-		if (replace_content(file, &failure) == 0)
-			return 0;
-		if (failure.errnum != ESTALE || file->stage.is_spent || copies == MOST_COPIES) {
-			*error = failure;
-			return -1;
-		}
-		write_target_end(&file->target, false, &file->fd);
-	}
-}
-
-static int
-commit(struct file_writer *file, struct error *error)
-{
-	/* Content that is still in memory needs no room for a second copy. */
-	if (file->method == STAGED || (file->method == IN_PLACE && !file->is_flowing))
-		return commit_staged(file, error);
-	if (add_directly(file, &(struct addition){.fd = -1}, error) != 0 ||
-	    content_lock_pin(file->target.lock, error) != 0 ||
-	    (file->method == IN_PLACE && replace_attributes(file, error) != 0))
-		return -1;
-	if (file->method != NEW_FILE || write_target_keep(&file->target))
-		return close_written(file, error);
-
-	/* Another writer took the name, which has left this file as good as a stage. */
-	file->stage.fd = file->fd;
-	file->fd = -1;
-	write_target_end(&file->target, true, &file->fd);
-	return commit_staged(file, error);
+	write_target_close(&file->target, has_succeeded);
+	(has_succeeded ? parents_keep : parents_undo)(&file->target.parents);
+	release(file);
+	file_use_end(&file->name);
+	waiting_content_free(&file->content);
+	fd_close(&file->target.directory);
+	free(file->target.path);
+	free(file);
 }
 
 int
 file_writer_commit(struct file_writer *file, bool *has_metadata, struct error *error)
 {
-	int result = commit(file, error);
+	int result = resume(file) != 0 ? -1 : commit(file);
 
-	if (result == 0 && file->method != SPECIAL)
-		result = write_target_check(&file->target, error);
+	if (result != 0)
+		*error = file->failure;
 	*has_metadata = file->has_metadata;
 	end(file, result == 0);
 	return result;
@@ -420,6 +395,6 @@ file_writer_commit(struct file_writer *file, bool *has_metadata, struct error *e
 void
 file_writer_abandon(struct file_writer *file)
 {
-	if (file != NULL)
-		end(file, false);
+	resume(file);
+	end(file, false);
 }

@@ -1,18 +1,14 @@
 /*
- * Gives a path new content, so that a failure leaves things as they were. All of it blocks, and
- * successive calls may come from different threads.
+ * Gives a path new content as "cat >" would, but so that a failure leaves things as they were. All
+ * of it blocks, and successive calls may come from different threads.
  *
  * A new file is written where it belongs, with any missing parents, and removed on failure. An
- * existing one keeps its inode, and so its mode and links. Its new content is staged; once that is
- * whole and known to fit, the file is emptied and then written once, in order. Every filesystem can
- * do that much, and an interruption leaves a prefix of the new content, never a mixture.
- *
- * A running program cannot be written, so a new file takes its name. Devices and the kernel's own
- * files are written directly, and so is a file whose declared length can be staged nowhere.
+ * existing one keeps its inode, and so its mode and links: its new content waits until it is whole
+ * and known to fit, and then the file is emptied and written once, in order. So an interruption
+ * leaves a prefix of the new content, never a mixture. Pipes, devices and the kernel's own files
+ * are written directly, and so is a file whose content has nowhere to wait.
  */
 #pragma once
-
-#include <sys/types.h>
 
 #include "fsutil/metadata.h"
 
@@ -25,17 +21,15 @@ struct file_writer_options {
 	mode_t mode;
 };
 
-/* The path is absolute. A directory, pipe or socket is invalid_argument. */
+/* The path is absolute. A directory, a socket or a pipe with no reader is invalid_argument. */
 struct file_writer *file_writer_begin(
     const char *path, const struct file_writer_options *, struct error *);
-int file_writer_add(struct file_writer *, struct span content, struct error *);
-/* Adds the rest of an open file, without bringing it into memory. */
-int file_writer_add_file(struct file_writer *, int fd, struct error *);
+/* With a descriptor other than -1, adds the rest of that file, which is about as long as the span.
+ */
+int file_writer_add(struct file_writer *, struct span bytes, int from, struct error *);
+/* Those calls keep the file locked. Call this before any wait, and before leaving the thread. */
+void file_writer_pause(struct file_writer *);
 
-/* How much has been added. */
-uint64_t file_writer_size(const struct file_writer *);
-
-/* Either ends the overwrite and frees it. has_metadata is false if the file can hold none. */
+/* Both free the writer. has_metadata is false if the file can hold none. */
 int file_writer_commit(struct file_writer *, bool *has_metadata, struct error *);
-/* Ignores NULL. */
 void file_writer_abandon(struct file_writer *);

@@ -11,7 +11,6 @@
 #include "base/log.h"
 #include "base/worker.h"
 #include "fsutil/write/exit_hold.h"
-#include "fsutil/write/write_target.h"
 #include "host/freeze/freeze_state.h"
 #include "host/upgrade/handover.h"
 #include "host/upgrade/new_binary.h"
@@ -43,6 +42,7 @@ static void
 on_thawed(UNUSED void *context, UNUSED const struct error *thaw_error)
 {
 	workers_hold(false);
+	exit_holds_recall(false, &upgrade.error);
 	async_lock_release(&freeze_state_lock);
 	fail(&upgrade.error);
 }
@@ -55,26 +55,18 @@ hand_over(void)
 	freeze_state_thaw(on_thawed, NULL);
 }
 
-static void
-run_withdrawal(UNUSED struct work *work)
-{
-	write_targets_withdraw_unfinished();
-}
-
 /* An exec would wait for ever for a stuck worker, and lose track of a child that is starting. */
 static void
 hand_over_when_idle(struct timer *timer)
 {
-	static struct work withdrawal;
-
 	/* The new image would know nothing of a SIGTERM that is waiting for uploads. */
-	if (exit_hold_check(&upgrade.error) != 0) {
+	if (exit_holds_recall(true, &upgrade.error) != 0) {
 		freeze_state_thaw(on_thawed, NULL);
 		return;
 	}
-	if (workers_pending() == 0 && write_targets_are_unfinished())
-		work_submit_host(&withdrawal, run_withdrawal, NULL);
-	if (workers_pending() == 0 && !process_handover_is_starting()) {
+	/* Uploads need workers to take back their files. */
+	workers_hold(!exit_holds_exist());
+	if (!exit_holds_exist() && workers_pending() == 0 && !process_handover_is_starting()) {
 		hand_over();
 	} else if (clock_ms() < upgrade.idle_deadline_ms) {
 		timer_start(timer, IDLE_POLL_MS, hand_over_when_idle);
@@ -94,7 +86,6 @@ on_frozen(UNUSED void *context, const struct freeze_result *result)
 		freeze_state_thaw(on_thawed, NULL);
 		return;
 	}
-	workers_hold(true);
 	upgrade.idle_deadline_ms = clock_ms() + UPGRADE_IDLE_MS;
 	timer_start(&upgrade.idle_poll, 0, hand_over_when_idle);
 }

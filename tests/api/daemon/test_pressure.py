@@ -35,6 +35,7 @@ ABANDONED = {
     "moves": lambda n: rpc("Move", source=f"/tmp/link/lookup-{n}", destination=f"/tmp/{n}"),
     "downloads": lambda n: ("GET", f"/files?path=/tmp/link/read-{n}", {}, None),
     "closes": lambda n: ("GET", f"/files?path=/tmp/link/flush-{n}", {}, None),
+    "tars that reach it": lambda n: ("GET", "/files?path=/tmp/holds&format=tar", {}, None),
     "uploads": lambda n: ("POST", f"/files?path=/tmp/link/lookup-{n}", RAW, b"x"),
 }
 
@@ -45,6 +46,7 @@ def test_two_thousand_abandoned_calls_on_a_dead_mount_hold_up_nothing_else(clien
     sandbox.sh("mkdir /tmp/reaches; ln -s '../mnt/dead mount' /tmp/link")
     sandbox.sh("ln -s /tmp/link/lookup /tmp/reaches/dead")
     with HangingMount(sandbox, "/mnt/dead mount") as mount:
+        sandbox.sh("mkdir /tmp/holds; cd /tmp/holds; touch f; mount -n --bind ../link/read f")
         for number in range(2000):
             with client.connection() as connection:
                 connection.send_request(*ABANDONED[kind](number))
@@ -106,17 +108,6 @@ def test_an_upgrade_goes_through_beside_busy_transfers(client, sandbox):
             sandbox.sh("truncate -s 0 /home/endless")
         assert [each.result() for each in downloads] == [None, None]
     assert not init_after_upgrade(client)["failed"]
-
-
-def test_downloads_that_wait_for_an_upload_do_not_hold_it_up(client, daemon, sandbox):
-    with begin_upload(client, "/tmp/f", MIB) as upload, contextlib.ExitStack() as stack:
-        upload.send(bytes(MIB - 1))
-        wait_until(sandbox.path("/tmp/f").exists)
-        for _ in range(400):
-            stack.enter_context(client.connection()).send_request("GET", "/files?path=/tmp/f", {})
-        wait_until(lambda: int(daemon.status("Threads")) > 300, "the downloads to wait")
-        upload.send(b"x")
-        assert upload.read_response().status == 200
 
 
 def test_an_upgrade_does_not_swallow_a_sigterm(client, daemon, sandbox):

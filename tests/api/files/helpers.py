@@ -33,10 +33,12 @@ def post_form(client, body, headers=None, path=None):
     return client.post("/files", body, query=query, headers=FORM | (headers or {}))
 
 
-def begin_upload(client, path, length, headers=RAW):
+def begin_upload(client, path, length, headers=RAW, username=None):
     """A connection on which the body is still to be sent."""
     connection = client.connection()
     target = "/files" if path is None else f"/files?path={quote(path)}"
+    if username is not None:
+        target += f"&username={username}"
     connection.send_head("POST", target, {"Content-Length": length, **headers})
     return connection
 

@@ -145,9 +145,11 @@ def test_a_download_beside_overwrites_is_wholly_one_version(client, volume):
         with ThreadPoolExecutor(2) as pool:
             writers = [pool.submit(overwrite, content) for content in versions]
             while not all(each.done() for each in writers):
-                # On a slow machine a download can be broken off, which is its right.
-                with contextlib.suppress(ConnectionError, http.client.IncompleteRead):
+                # An overwrite breaks off the download of a large file.
+                breaks = (ConnectionError, http.client.IncompleteRead) if size > MIB else ()
+                with contextlib.suppress(*breaks):
                     is_whole.append(client.download(FILE).body in versions)
+        is_whole.append(client.download(FILE).body in versions)
         assert set(is_whole) == {True}
         for each in writers:
             each.result()
@@ -160,26 +162,29 @@ def test_a_download_beside_overwrites_is_wholly_one_version(client, volume):
 def test_a_download_beside_uploads_and_removes_is_wholly_one_version(client, volume):
     versions = [b"a" * 300 * KIB, b"b" * (300 * KIB + 1)]
 
+    seen = set()
+
     def upload_and_remove(content):
-        for _ in range(30):
-            client.upload(FILE, content)  # Refused if the other client removes it meanwhile.
+        rounds = 0
+        while (rounds := rounds + 1) <= 30 or (content not in seen and rounds < 1000):
+            # Refused only if the other client removes it meanwhile.
+            response = client.upload(FILE, content)
+            assert response.status == 200 or "was removed" in response.text
             client.call("Remove", {"path": FILE})
 
     def download(writers):
-        bodies = set()
         while not all(each.done() for each in writers):
-            with contextlib.suppress(ConnectionError, http.client.IncompleteRead):
-                response = client.download(FILE)
-                bodies |= {response.body} if response.status == 200 else set()
-        return bodies
+            response = client.download(FILE)
+            assert response.status in (200, 404, 409), response
+            if response.status == 200:
+                seen.add(response.body)
 
     with ThreadPoolExecutor(4) as pool:
         writers = [pool.submit(upload_and_remove, content) for content in versions]
         readers = [pool.submit(download, writers) for _ in range(2)]
-    for each in writers:
+    for each in writers + readers:
         each.result()
-    wrong = [body for each in readers for body in each.result() if body not in versions]
-    assert [(len(body), set(body)) for body in wrong] == []
+    assert sorted((len(body), set(body)) for body in seen) == [(len(v), set(v)) for v in versions]
 
 
 @pytest.mark.parametrize("cached", [b"", b"colo"])
@@ -200,6 +205,5 @@ def test_a_second_upload_overtakes_a_stalled_new_file(client, volume):
         wait_until(lambda: client.run(f"test -s {FILE}").exit_code == 0)
         upload(client, FILE, b"quick")
         slow.send(noise(MIB)[-1:])
-        status = slow.read_response().status
-    assert status == (200 if volume.is_local else 409)
-    assert volume.stored("d/f") == (noise(MIB) if status == 200 else b"quick")
+        assert slow.read_response().status == 200
+    assert volume.stored("d/f") == noise(MIB)

@@ -38,7 +38,7 @@ class Pause:
         self.reached, self.resume = threading.Event(), threading.Event()
 
     def __call__(self, call):
-        if self._matches(call):
+        if not self.reached.is_set() and self._matches(call):
             self.reached.set()
             self.resume.wait(30)
         return 0
@@ -142,10 +142,10 @@ def test_a_directory_that_goes_from_under_a_new_file(client, daemon, sandbox, ch
         sandbox.sh(f"cd /tmp; {change}")
         if not is_cut_off:
             connection.send(b"x")
-            status, message = failure(connection.read_response())
-            assert (status, "moved or removed" in message) == (409, True)
+            assert connection.read_response().status == (409 if "rm" in change else 200)
     wait_for_no_open_files(daemon)
-    assert sandbox.sh("find /tmp -type f -size +0") == ""
+    is_kept = "mv" in change and not is_cut_off
+    assert sandbox.sh("find /tmp -type f -size +0") == "/tmp/e/f\n" * is_kept
 
 
 @pytest.mark.release_only
@@ -181,13 +181,13 @@ def test_stalled_downloads_are_broken_off_by_a_write(client, sandbox):
 
 @pytest.mark.release_only
 def test_a_new_file_is_not_served_until_it_is_whole(client, sandbox):
-    with begin_upload(client, "/tmp/f", MIB) as connection, ThreadPoolExecutor(1) as pool:
+    with begin_upload(client, "/tmp/f", MIB) as connection:
         connection.send(noise(MIB)[:-1])
         wait_until(lambda: sandbox.sh("find /tmp -type f -size +0"))
         assert failure(client.download("/tmp/f")) == (409, "'/tmp/f' is still being uploaded")
-        waiting = pool.submit(client.download, "/tmp/f")
         connection.send(noise(MIB)[-1:])
-        assert waiting.result().body == noise(MIB)
+        assert connection.read_response().status == 200
+    assert client.download("/tmp/f").body == noise(MIB)
 
 
 @pytest.mark.release_only

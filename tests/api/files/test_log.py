@@ -37,6 +37,6 @@ def test_every_transfer_is_logged(client, daemon):
         ("POST /files", "/tmp/x", "stranger", 0, None, found[4][-1]),
         ("GET /files", "/tmp", "root", None, None, None),
         ("POST /files/compose", "/d", "root", 5, None, None),
-        ("POST /files/compose", "/d", "root", 0, None, "source '/tmp/b' does not exist"),
+        ("POST /files/compose", "/d", "root", 0, None, "path '/tmp/b' does not exist"),
     ]
     assert "secret" not in daemon.output

@@ -215,7 +215,7 @@ def test_a_full_disk_without_fallocate_keeps_the_old_file(sandbox, start_daemon,
 
 @pytest.mark.parametrize("errnum", [errno.ENOENT, errno.EIO, errno.EINVAL])
 def test_a_filesystem_that_cannot_keep_an_owner(sandbox, start_daemon, errnum):
-    daemon = supervise(sandbox, start_daemon, ["fchown", "flistxattr"], lambda call: errnum)
+    daemon = supervise(sandbox, start_daemon, ["fchownat", "flistxattr"], lambda call: errnum)
     for content in b"new", b"overwritten":
         assert daemon.client.using(user="user").upload("/tmp/d/f", content).status == 200
         assert sandbox.read("/tmp/d/f") == content

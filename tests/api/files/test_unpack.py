@@ -166,6 +166,35 @@ def test_the_directory_itself_changes_only_if_it_is_new(client, sandbox):
     )
 
 
+def test_a_directory_that_exists_keeps_its_owner_and_mode(client, sandbox):
+    body = archive(directory("tmp/", mode=0o755), member("tmp/a/f"), directory("tmp/a", mode=0o700))
+    assert post_tar(client, body, "/", username="user").status == 200
+    assert sandbox.sh("stat -c '%a %U' /tmp /tmp/a") == "1777 root\n700 user\n"
+
+
+def test_a_set_group_id_directory_gives_its_group(client, sandbox):
+    sandbox.sh(f"install -d -g developers -m 2775 {TOP}")
+    body = archive(directory("d", mode=0o750), member("d/f"), member("e/f"), symlink("l", "d"))
+    assert post_tar(client, body, username="user").status == 200
+    assert set(sandbox.sh(f"find {TOP}/* -printf '%u:%g '").split()) == {"user:developers"}
+    assert sandbox.sh(f"stat -c %a {TOP}/d {TOP}/e") == "2750\n2755\n"
+
+
+def test_an_archive_that_begins_with_a_slash(daemon, sandbox):
+    sandbox.write(f"{SOURCE}/d/f", "x")
+    curl(sandbox, PYTHON.format("", "PAX").replace('"."', f'"{SOURCE}", arcname=""'))
+    assert names(sandbox) == ["d", "d/f"]
+
+
+@pytest.mark.parametrize("size", [0, 10 * KIB])
+@pytest.mark.parametrize("option, name", [("-J", "xz"), ("--zstd", "zstd"), ("-j", "bzip2")])
+def test_another_compression_is_named(client, sandbox, option, name, size):
+    sandbox.write(f"{SOURCE}/f", noise(size))
+    sandbox.sh(f"bsdtar -c {option} -f /tmp/packed -C {SOURCE} .")
+    status, message = failure(post_tar(client, sandbox.read("/tmp/packed")))
+    assert (status, f"compressed with {name}" in message) == (400, True)
+
+
 def test_a_directory_that_the_archive_does_not_name_shows_the_change(client, sandbox):
     sandbox.sh(f"mkdir -p {TOP}/old; touch -d @5 {TOP}/old")
     assert (

@@ -17,7 +17,6 @@ class Volume:
     """stored(name) reads a file from behind the mount. The rest is what the filesystem keeps."""
 
     stored: Callable[[str], bytes]
-    is_local: bool = False
     has_metadata: bool = True
     has_owners_and_modes: bool = True
     has_symbolic_links: bool = True
@@ -27,7 +26,7 @@ class Volume:
 
 def _local(sandbox, command):
     sandbox.sh(command)
-    return Volume(lambda name: sandbox.read(f"{VOLUME}/{name}"), is_local=True)
+    return Volume(lambda name: sandbox.read(f"{VOLUME}/{name}"))
 
 
 def _start_fuse(sandbox, command):
