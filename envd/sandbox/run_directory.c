@@ -38,6 +38,9 @@ keep_copy(const char *path, struct span contents, mode_t mode)
 static int
 make_directory(const char *path, mode_t mode)
 {
+	/* On a frozen filesystem, mkdir waits even if it has nothing to do. */
+	if (access(path, F_OK) == 0)
+		return 0;
 	if (mkdir(path, mode) != 0)
 		return errno == EEXIST ? 0 : -1;
 	/* Whatever the umask. */

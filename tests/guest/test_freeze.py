@@ -131,3 +131,12 @@ def test_a_restarted_daemon_thaws_what_the_last_one_froze(guest):
         guest.client.run("true")
     guest.client.init(accessToken="old")
     assert requested(guest) == set()
+
+
+def test_a_frozen_root_keeps_no_daemon_from_saving_its_state_or_starting(guest):
+    assert guest.client.post("/fsfreeze").status == 204
+    guest.client.init(accessToken="secret")
+    with contextlib.suppress(OSError, http.client.HTTPException):
+        guest.client.start("grep -q tokenHash /run/e2b/envd-49983.json && kill $PPID").close()
+    wait_until(lambda: has_restarted(guest.client), "the next daemon")
+    assert guest.client.post("/fsthaw").status == 204
