@@ -11,14 +11,12 @@ spec:
     - name: sandbox
       image: sandbox:1
       workingDir: /home/user
-      env:
-        - {name: HOME, value: /home/user}  # The runtime would give root's.
       command:
         - /bin/sh
         - -ec
         # Kubernetes lets every user change everything in an empty volume.
         - |
-          chmod 755 /run/e2b /home/user
+          chmod 755 /home/user
           chmod 1777 /tmp /var/tmp
           chown user: /home/user
           exec "$@"

@@ -80,7 +80,6 @@ def start_pod(network, volumes):
             "capabilities": dict.fromkeys(["bounding", "effective", "permitted"], capabilities),
             "noNewPrivileges": not security["allowPrivilegeEscalation"],
         }
-        configuration["process"]["env"] += ["{name}={value}".format(**v) for v in CONTAINER["env"]]
         configuration["mounts"] += [
             {
                 "destination": mount["mountPath"],

@@ -13,7 +13,10 @@ test-dist: dist build/guest/$(CROSS_DEB_ARCH)/initramfs build/rootfs/busybox-$(C
 		scripts/pytest -q tests/guest/test_sdk.py tests/guest/cross_test_unit.py \
 		tests/sdk/slow_test_clone.py $(PYTEST_FLAGS)
 
+# Images with OpenRC, and the tools as a minimal Debian installs them.
 .PHONY: test-tools
-test-tools: guest build/rootfs/openrc-$(DEB_ARCH).tar
+test-tools: guest build/rootfs/openrc-$(DEB_ARCH).tar \
+		$(foreach name,envd envd-tools,build/dist/$(name)_$(VERSION)_$(DEB_ARCH).deb)
+	scripts/setup mmdebstrap
 	scripts/setup-clients python
 	scripts/pytest -q tests/packaging/slow_test_*.py $(PYTEST_FLAGS)

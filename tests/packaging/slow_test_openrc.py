@@ -4,9 +4,9 @@ import subprocess
 import tarfile
 
 import pytest
-from rootfs.qemu import NATIVE
+from rootfs.envd_boot.qemu import NATIVE
 
-from guest.test_boot import booted, run_with_sdk
+from local.server import Server
 from support import paths
 from support.images import write_layout, write_tar
 
@@ -18,7 +18,6 @@ INITTAB = b"""
 ::wait:/sbin/openrc default
 """
 PROGRAM = """
-from e2b import PtySize, Sandbox
 sandbox = Sandbox.create()
 shell, screen = sandbox.pty.create(PtySize(rows=24, cols=200)), []
 sandbox.pty.send_stdin(shell.pid, b'echo $(tty) $(cat /proc/self/cgroup); exit\\n')
@@ -53,8 +52,8 @@ def test_terminals_and_cgroups_work(network, tmp_path, changes):
     bake = [paths.REPOSITORY / "rootfs/bake", "oci", "--ext4", "disk"]
     assert b"OpenRC starts envd" in subprocess.check_output(bake, cwd=tmp_path)
 
-    with booted(tmp_path / "disk") as variables:
-        output = run_with_sdk(PROGRAM, variables)
+    with Server(tmp_path, tmp_path / "disk") as server:
+        output = server.run_python(PROGRAM)
 
     assert "/dev/pts/0 0::/ptys" in output
     assert "0::/user\n50\nsandbox\n" in output

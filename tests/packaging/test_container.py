@@ -88,4 +88,5 @@ def test_a_daemon_that_cannot_start_ends_the_container(
 def test_openrcs_script_reads_a_defaults_file_from_windows(sandbox):
     sandbox.write("/etc/default/envd", '\ufeffENVD_FLAGS="-isnotfc"\r\n')
     sandbox.install(paths.REPOSITORY / "rootfs/envd.openrc", "/tmp/script")
-    assert sandbox.sh(["sh", "-c", '. /tmp/script; echo "$command_args"']) == "-isnotfc\n"
+    script = '. /tmp/script; echo "$command_args"; printenv ENVD_FLAGS'
+    assert sandbox.sh(["sh", "-c", script]) == "-isnotfc\n-isnotfc\n"
