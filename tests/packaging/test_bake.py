@@ -27,6 +27,7 @@ SYSTEMS = {
     ),
     "no init": ({"lib/systemd/systemd": ""}, "sbin/init", "/usr/bin/envd"),
     "openrc with no init": ({"sbin/openrc-run": ""}, "sbin/init", "/usr/bin/envd"),
+    "openrc-init": ({"sbin/openrc-run": ""}, "etc/runlevels/default/envd", "/etc/init.d/envd"),
 }
 
 
