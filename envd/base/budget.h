@@ -24,9 +24,8 @@ size_t budget_excess(void);
 void budget_on_excess(void (*reclaim)(void));
 
 /*
- * On the loop. Counts up or down what is taken, but that its owner would give back rather than see
- * others refused. They may overdraw the budget by that much, up to its total again, until
- * reclaim has run, which it does before that of budget_on_excess.
+ * On the loop. Counts up or down taken memory that its owner offers to give back. Others may then
+ * overdraw the budget by that much, at most doubling it, until this reclaim runs. It runs first.
  */
 void budget_offer(ssize_t change, void (*reclaim)(void));
 /* Whether so much is taken that to drop all retained memory would not be enough. */

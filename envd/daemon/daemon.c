@@ -36,8 +36,7 @@ exit_when_quiet(struct timer *timer)
 		timer_start(timer, EXIT_POLL_MS, exit_when_quiet);
 		return;
 	}
-	if (run_directory_has_losses())
-		run_directory_restore();
+	run_directory_restore();
 	exit(0);
 }
 

@@ -73,7 +73,7 @@ run_directory_start(void)
 	struct stat status;
 
 	make_run_directory();
-	/* Kubernetes makes a volume that every user can write, and so could take the token from. */
+	/* Kubernetes makes a volume that every user can write, and so could replace the state in. */
 	if (stat(RUN_DIRECTORY, &status) == 0 && (status.st_mode & (S_IWGRP | S_IWOTH)) != 0)
 		chmod(RUN_DIRECTORY, 0755);
 	for (size_t i = 0; i < countof(inherited); i++)
