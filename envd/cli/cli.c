@@ -1,14 +1,21 @@
 #include "cli/cli.h"
 
+#include <sys/prctl.h>
+
+#include "base/alias.h"
 #include "base/alloc.h"
 #include "cli/commands.h"
 #include "cli/print.h"
+#include "daemon/flag_files.h"
 
 #define STATUS_FAILURE 1
 #define STATUS_USAGE 2
 /* As ssh has it, since the lower ones are the command's. */
 #define STATUS_EXEC_FAILURE 255
+#define CLIENT_NAME "envd-client"
 #define COMMON_FLAGS " addr token-file help h"
+
+volatile sig_atomic_t cli_interruption;
 
 enum cli_flag_kind {
 	CLI_SWITCH,
@@ -29,6 +36,7 @@ static const struct cli_flag {
     {"h", CLI_SWITCH, AT(wants_help)},
     {"help", CLI_SWITCH, AT(wants_help)},
     {"json", CLI_SWITCH, AT(wants_json)},
+    {"n", CLI_SWITCH, AT(has_no_input)},
     {"s", CLI_VALUE, AT(signal)},
     {"t", CLI_SWITCH, AT(has_terminal)},
     {"token-file", CLI_VALUE, AT(token_file)},
@@ -44,17 +52,17 @@ static const struct cli_command {
 	size_t least_operands, most_operands;
 	const char *synopsis, *help;
 } commands[] = {
-    {"exec", exec_run, "e t u w" COMMON_FLAGS, 1, SIZE_MAX,
-	" [-t] [-u USER] [-w DIRECTORY] [-e NAME=VALUE]... -- COMMAND...",
-	"run a command, with a terminal if -t, and exit as it does"},
+    {"exec", exec_run, "e n t u w" COMMON_FLAGS, 1, SIZE_MAX,
+	" [-n] [-t] [-u USER] [-w DIRECTORY] [-e NAME=VALUE]... -- COMMAND...",
+	"run a command, without stdin if -n, with a terminal if -t, and exit as it does"},
     {"ps", processes_ps, "json" COMMON_FLAGS, 0, 0, " [--json]",
 	"list running and lately ended commands"},
-    {"kill", processes_kill, "s" COMMON_FLAGS, 1, 1, " [-s SIGNAL] PID",
+    {"kill", processes_kill, "s" COMMON_FLAGS, 1, 1, " [-s SIGNAL] PID|TAG",
 	"signal a command and its descendants (default TERM)"},
-    {"logs", processes_logs, "f" COMMON_FLAGS, 1, 1, " [-f] PID",
+    {"logs", processes_logs, "f" COMMON_FLAGS, 1, 1, " [-f] PID|TAG",
 	"print a command's kept output, and with -f what follows"},
     {"cp", cp_run, "u" COMMON_FLAGS, 2, 2, " [-u USER] SOURCE DESTINATION",
-	"copy a file or directory; the path that begins with ':' is the sandbox's"},
+	"copy a file or directory; ':PATH' is the sandbox's, and '-' is stdin or stdout"},
     {"ports", probes_ports, "json wait" COMMON_FLAGS, 0, 0, " [--json] [--wait PORT]",
 	"list the TCP listeners, or wait for one"},
     {"health", probes_health, COMMON_FLAGS, 0, 0, "", "exit with 0 if the daemon answers"},
@@ -206,6 +214,23 @@ open_standard_descriptors(void)
 		close(fd);
 }
 
+/* Not for a subcommand that takes no longer than this would. */
+static void
+hide_from_pidof(const struct cli_command *command, char **argv)
+{
+	static struct words renamed = {0};
+
+	if (strcmp(program_invocation_name, CLIENT_NAME) == 0) {
+		prctl(PR_SET_NAME, CLIENT_NAME);
+	} else if (command->run != probes_health && command->run != processes_ps &&
+	    command->run != processes_kill && remote_is_in_sandbox()) {
+		words_add(&renamed, CLIENT_NAME);
+		while (*argv != NULL)
+			words_add(&renamed, *argv++);
+		alias_exec(renamed.items);
+	}
+}
+
 int
 cli_run(char **argv)
 {
@@ -214,6 +239,7 @@ cli_run(char **argv)
 	struct error error;
 	int status = -1;
 
+	hide_from_pidof(command, argv);
 	open_standard_descriptors();
 	bool is_misused = read_arguments(command, &invocation, argv, &error) != 0;
 	if (is_misused)
@@ -226,8 +252,14 @@ cli_run(char **argv)
 	if (remote_locate(&invocation.remote, invocation.address, &error) == 0 &&
 	    remote_read_token(&invocation.remote, invocation.token_file, &error) == 0)
 		status = command->run(&invocation, &error);
+	if (status < 0)
+		print_notice("%s%s", error.message, remote_advice(&error));
+	/* A shell leaves a loop only if its command has died of the interruption. */
+	if (cli_interruption != 0) {
+		signal(cli_interruption, SIG_DFL);
+		raise(cli_interruption);
+	}
 	if (status >= 0)
 		return status;
-	print_notice("%s%s", error.message, remote_advice(&error));
 	return command->run == exec_run ? STATUS_EXEC_FAILURE : STATUS_FAILURE;
 }

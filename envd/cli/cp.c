@@ -4,7 +4,6 @@
  */
 #include <ctype.h>
 #include <inttypes.h>
-#include <signal.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
@@ -32,12 +31,10 @@ struct cp {
 	uint64_t skipped;
 };
 
-static volatile sig_atomic_t interruption;
-
 static void
 on_signal(int number)
 {
-	interruption = number;
+	cli_interruption = number;
 }
 
 /* Without SA_RESTART, so that a download stops and takes back its unfinished file. */
@@ -51,6 +48,13 @@ catch_interruptions(void)
 			sigaction(numbers[i], &(struct sigaction){.sa_handler = on_signal}, NULL);
 	}
 	signal(SIGXFSZ, SIG_IGN);
+}
+
+/* Stdin or stdout, as a path of the client's side. */
+static bool
+is_standard(const char *path)
+{
+	return strcmp(path, "-") == 0;
 }
 
 static const Filesystem__EntryInfo *
@@ -180,8 +184,8 @@ upload(struct cp *cp, struct body_source *source, struct error *error)
 static int
 upload_file(struct cp *cp, struct error *error)
 {
-	struct file_source file = {
-	    {.fill = fill_from_file}, cp->source, open(cp->source, O_RDONLY | O_NOCTTY)};
+	struct file_source file = {{.fill = fill_from_file}, cp->source,
+	    is_standard(cp->source) ? STDIN_FILENO : open(cp->source, O_RDONLY | O_NOCTTY)};
 
 	if (file.fd < 0)
 		return error_sys(error, errno, "cannot read '%s'", cp->source);
@@ -225,6 +229,10 @@ upload_directory(struct cp *cp, struct error *error)
 static int
 copy_in(struct cp *cp, const char *path, struct error *error)
 {
+	if (is_standard(cp->source)) {
+		cp->destination = xstrdup(path);
+		return upload_file(cp, error);
+	}
 	if (stat(cp->source, &cp->status) != 0)
 		return error_sys(error, errno, "cannot read '%s'", cp->source);
 	const Filesystem__EntryInfo *entry = stat_remote(cp, path, error);
@@ -237,7 +245,7 @@ copy_in(struct cp *cp, const char *path, struct error *error)
 
 /* Coming out. */
 
-/* Gives the body, piece by piece, to one of the two. */
+/* Gives the body, piece by piece, to one of the two, or else to stdout. */
 static int
 receive_body(struct cp *cp, struct file_writer *file, struct unpack *archive, struct error *error)
 {
@@ -246,14 +254,19 @@ receive_body(struct cp *cp, struct file_writer *file, struct unpack *archive, st
 	for (;;) {
 		struct span piece = buf_span(&exchange->response.body);
 
-		if ((file != NULL ? file_writer_add(file, piece, -1, error)
-				  : unpack_add(archive, piece, error)) != 0)
-			return -1;
-		progress_add(&cp->progress, piece.len);
+		if (file == NULL && archive == NULL) {
+			if (fd_write_all(STDOUT_FILENO, piece.data, piece.len) != 0)
+				return error_sys(error, errno, "cannot write the output");
+		} else {
+			if ((file != NULL ? file_writer_add(file, piece, -1, error)
+					  : unpack_add(archive, piece, error)) != 0)
+				return -1;
+			progress_add(&cp->progress, piece.len);
+		}
 		if (exchange->is_whole)
 			return archive != NULL ? unpack_finish(archive, error) : 0;
 		exchange_drop_body(exchange);
-		if (interruption != 0 || exchange_receive(exchange, error) != 0)
+		if (cli_interruption != 0 || exchange_receive(exchange, error) != 0)
 			return error_set(error, ERROR_UNAVAILABLE,
 			    "the download of '%s' broke off; if the daemon could not read all of "
 			    "it, its log says why",
@@ -325,6 +338,8 @@ copy_out(struct cp *cp, const char *path, struct error *error)
 	if (begin_request(cp, "GET", cp->source, "", error) != 0 ||
 	    remote_receive_head(&cp->call.exchange, error) != 0)
 		return -1;
+	if (is_standard(path))
+		return receive_body(cp, NULL, NULL, error);
 	catch_interruptions();
 	return S_ISDIR(cp->status.st_mode) ? download_to_directory(cp, error)
 					   : download_to_file(cp, error);
@@ -346,9 +361,5 @@ cp_run(const struct invocation *invocation, struct error *error)
 		print_notice("devices are not copied: %" PRIu64 " left out", cp.skipped);
 	remote_call_close(&cp.call);
 	free(cp.destination);
-	if (interruption != 0) {
-		signal(interruption, SIG_DFL);
-		raise(interruption);
-	}
 	return result;
 }

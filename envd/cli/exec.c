@@ -19,6 +19,8 @@
 
 /* How long a signal waits for a connection, before the client gives up. */
 #define SIGNAL_WAIT_MS 3000
+/* How long a command with a terminal has after SIGTERM or SIGHUP, before the client hangs up. */
+#define HANG_UP_WAIT_MS 1000
 #define SIGNAL_STATUS(number) (128 + (number))
 
 enum {
@@ -36,6 +38,11 @@ struct exec {
 	bool is_resized;
 	uint8_t held_signal; /* or 0 */
 	uint64_t held_ms;
+	bool has_passed_interrupt;
+	uint8_t parting_signal; /* or 0 */
+	uint64_t parting_ms;
+	bool is_raw;
+	struct termios usual;
 };
 
 static int signal_pipe[2];
@@ -46,6 +53,8 @@ on_signal(int number)
 	int saved = errno;
 	UNUSED ssize_t len = write(signal_pipe[1], &(uint8_t){(uint8_t)number}, 1);
 
+	if (number == SIGINT)
+		cli_interruption = SIGINT;
 	errno = saved;
 }
 
@@ -64,6 +73,7 @@ catch_signals(bool has_terminal, struct error *error)
 			sigaction(passed[i], &old, NULL);
 	}
 	signal(SIGPIPE, SIG_IGN);
+	signal(SIGTTIN, SIG_IGN);
 	return 0;
 }
 
@@ -80,6 +90,18 @@ measure_terminal(struct exec *exec)
 	exec->pty = (Process__PTY)PROCESS__PTY__INIT;
 	exec->pty.size = &exec->size;
 	return &exec->pty;
+}
+
+/* A job in the background leaves the terminal alone until it is brought back. */
+static void
+make_raw(struct exec *exec)
+{
+	if (exec->is_raw || !exec->invocation->has_terminal || input_sender_is_in_background() ||
+	    tcgetattr(STDIN_FILENO, &exec->usual) != 0)
+		return;
+	struct termios raw = exec->usual;
+	cfmakeraw(&raw);
+	exec->is_raw = tcsetattr(STDIN_FILENO, TCSADRAIN, &raw) == 0;
 }
 
 static bool
@@ -139,7 +161,10 @@ start(struct exec *exec, struct error *error)
 	return result;
 }
 
-/* A call that fails for any other reason than a lost connection would fail again. */
+/*
+ * Returns 1 when it is time to hang up, 0 or -1. A call that fails for any other reason than a lost
+ * connection would fail again.
+ */
 static int
 pass_signals(struct exec *exec, bool is_ready, struct error *error)
 {
@@ -150,22 +175,30 @@ pass_signals(struct exec *exec, bool is_ready, struct error *error)
 		exec->is_resized |= number == SIGWINCH;
 		exec->held_signal = number == SIGWINCH ? 0 : number;
 		exec->held_ms = clock_ms();
+		if (exec->invocation->has_terminal && (number == SIGTERM || number == SIGHUP) &&
+		    exec->parting_signal == 0) {
+			exec->parting_signal = number;
+			exec->parting_ms = exec->held_ms + HANG_UP_WAIT_MS;
+		}
 	}
 	if (exec->is_resized && receiver->is_attached)
 		exec->is_resized = remote_process_resize(receiver->remote, receiver->pid,
 				       measure_terminal(exec), error) != 0 &&
 		    remote_is_away(error);
-	if (exec->held_signal != 0 && receiver->is_attached &&
-	    (remote_process_signal(receiver->remote, receiver->pid, exec->held_signal, error) ==
-		    0 ||
-		!remote_is_away(error)))
-		exec->held_signal = 0;
+	if (exec->held_signal != 0 && receiver->is_attached) {
+		bool is_passed = remote_process_signal(receiver->remote, receiver->pid,
+				     exec->held_signal, error) == 0;
+
+		exec->has_passed_interrupt |= is_passed && exec->held_signal == SIGINT;
+		if (is_passed || !remote_is_away(error))
+			exec->held_signal = 0;
+	}
 	if (exec->held_signal != 0 && clock_ms() - exec->held_ms > SIGNAL_WAIT_MS)
 		return error_set(error, ERROR_UNAVAILABLE,
 		    "cannot pass on signal %d, as the daemon does not answer; the command may "
 		    "still run",
 		    exec->held_signal);
-	return 0;
+	return exec->parting_signal != 0 && exec->held_signal == 0 && clock_ms() > exec->parting_ms;
 }
 
 static int
@@ -175,6 +208,7 @@ relay(struct exec *exec, struct error *error)
 	int result = 0;
 
 	while (result == 0) {
+		make_raw(exec);
 		unsigned attachments = receiver->attachments;
 		struct pollfd fds[] = {
 		    [FOR_INPUT] = receiver->is_attached ? input_sender_poll(&exec->sender)
@@ -193,6 +227,8 @@ relay(struct exec *exec, struct error *error)
 		if (result == 0)
 			result = pass_signals(exec, fds[FOR_SIGNALS].revents != 0, error);
 	}
+	if (exec->is_raw)
+		tcsetattr(STDIN_FILENO, TCSADRAIN, &exec->usual);
 	return result < 0 ? -1 : 0;
 }
 
@@ -205,6 +241,8 @@ exit_status(const Process__ProcessEvent__EndEvent *end, struct error *error)
 		bool is_match = strcmp(words, end->status) == 0;
 
 		free(words);
+		if (is_match && number == SIGINT)
+			cli_interruption = SIGINT;
 		if (is_match)
 			return SIGNAL_STATUS(number);
 	}
@@ -219,15 +257,23 @@ conclude(const struct exec *exec, int result, struct error *error)
 	const struct output_receiver *receiver = &exec->receiver;
 	struct error ignored;
 
-	if (result != 0) {
+	if (result != 0 || receiver->end == NULL) {
 		/* The command gets what it would from a local pipe or terminal that has gone. */
-		bool is_unread = error->errnum == EPIPE && error->code != ERROR_UNAVAILABLE;
+		bool is_unread =
+		    result != 0 && error->errnum == EPIPE && error->code != ERROR_UNAVAILABLE;
 
 		if (receiver->is_attached)
 			remote_process_signal(receiver->remote, receiver->pid,
 			    is_unread ? SIGPIPE : SIGHUP, &ignored);
+		if (result == 0)
+			return SIGNAL_STATUS(exec->parting_signal);
 		return is_unread ? SIGNAL_STATUS(SIGPIPE) : -1;
 	}
+	/* An interrupt is spent only on a command that was there to get it, and has outlived it. */
+	if (exec->has_passed_interrupt &&
+	    (receiver->end->details == NULL ||
+		receiver->end->details->cause != PROCESS__END_CAUSE__END_CAUSE_CLIENT))
+		cli_interruption = 0;
 	if (receiver->missing > 0 && !exec->invocation->has_terminal)
 		return error_set(error, ERROR_DATA_LOSS,
 		    "%" PRIu64 " bytes of output were lost while the connection was down; the "
@@ -244,20 +290,14 @@ exec_run(const struct invocation *invocation, struct error *error)
 	    .receiver = {.remote = &invocation->remote},
 	    .sender = {.remote = &invocation->remote, .is_terminal = invocation->has_terminal},
 	};
-	struct termios usual, raw;
-	bool is_raw = invocation->has_terminal && tcgetattr(STDIN_FILENO, &usual) == 0;
-	int result = catch_signals(invocation->has_terminal, error) != 0 ? -1 : start(&exec, error);
 
-	if (result == 0) {
-		if (is_raw) {
-			raw = usual;
-			cfmakeraw(&raw);
-			tcsetattr(STDIN_FILENO, TCSADRAIN, &raw);
-		}
-		result = relay(&exec, error);
-		if (is_raw)
-			tcsetattr(STDIN_FILENO, TCSADRAIN, &usual);
+	if (invocation->has_no_input) {
+		close(STDIN_FILENO);
+		open("/dev/null", O_RDONLY);
 	}
+	int result = catch_signals(invocation->has_terminal, error) != 0 || start(&exec, error) != 0
+	    ? -1
+	    : relay(&exec, error);
 	int status = conclude(&exec, result, error);
 	output_receiver_close(&exec.receiver);
 	input_sender_close(&exec.sender);

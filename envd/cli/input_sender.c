@@ -8,13 +8,21 @@
 #define PIECE_BYTES (RPC_LARGE_BYTES - 64)
 #define END_OF_FILE_KEY "\x04"
 
+bool
+input_sender_is_in_background(void)
+{
+	pid_t foreground = tcgetpgrp(STDIN_FILENO);
+
+	return foreground > 0 && foreground != getpgrp();
+}
+
 struct pollfd
 input_sender_poll(const struct input_sender *sender)
 {
-	int fd = sender->state == INPUT_SENDER_READING ? STDIN_FILENO
-	    : sender->state == INPUT_SENDER_AWAITING   ? sender->call.exchange.fd
-						       : -1;
+	int fd = sender->state == INPUT_SENDER_AWAITING ? sender->call.exchange.fd : -1;
 
+	if (sender->state == INPUT_SENDER_READING && !input_sender_is_in_background())
+		fd = STDIN_FILENO;
 	return (struct pollfd){.fd = fd, .events = POLLIN};
 }
 
@@ -24,7 +32,7 @@ read_piece(struct input_sender *sender, struct error *error)
 	struct buf *piece = &sender->piece;
 	ssize_t len = read(STDIN_FILENO, buf_reserve(piece, PIECE_BYTES), PIECE_BYTES);
 
-	if (len < 0 && (errno == EINTR || errno == EAGAIN))
+	if (len < 0 && (errno == EINTR || errno == EAGAIN || input_sender_is_in_background()))
 		return 0;
 	/* A terminal that has hung up says EIO, and nohup leaves a stdin that says EBADF. */
 	if (len < 0 && errno != EBADF && !(errno == EIO && sender->is_terminal))

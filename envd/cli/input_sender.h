@@ -28,6 +28,8 @@ struct input_sender {
 	uint64_t retry_ms;
 };
 
+/* Whether stdin is a terminal that another job has. It is not read meanwhile. */
+bool input_sender_is_in_background(void);
 /* What to wait for. */
 struct pollfd input_sender_poll(const struct input_sender *);
 /* After each wait. A process that no longer reads its input is no failure. */

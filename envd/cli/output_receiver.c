@@ -8,7 +8,7 @@ int
 output_receiver_start(
     struct output_receiver *receiver, Process__StartRequest *request, struct error *error)
 {
-	request->positions = true;
+	request->positions = request->details = true;
 	receiver->heard_ms = clock_ms();
 	return remote_call_open(
 	    &receiver->call, receiver->remote, "/process.Process/Start", &request->base, error);
@@ -21,6 +21,7 @@ output_receiver_connect(struct output_receiver *receiver, struct error *error)
 	Process__ConnectRequest request = PROCESS__CONNECT_REQUEST__INIT;
 
 	request.process = &process;
+	request.details = true;
 	request.has_resume_from_case = PROCESS__CONNECT_REQUEST__HAS_RESUME_FROM_RESUME_FROM;
 	request.resume_from = receiver->position;
 	receiver->heard_ms = clock_ms();

@@ -8,7 +8,7 @@
 #include "cli/print.h"
 #include "cli/remote_process.h"
 
-#define PS_COLUMNS 6
+#define PS_COLUMNS 7
 
 static Process__ListResponse *
 list_processes(struct remote_call *call, const struct remote *remote, struct error *error)
@@ -53,6 +53,12 @@ add_duration(struct buf *table, const Process__ProcessDetails *details)
 		    (int)(seconds / 60 % 60), (int)(seconds % 60));
 }
 
+static const char *
+tag_of(const Process__ProcessInfo *process)
+{
+	return process->has_tag_case != 0 ? process->tag : "";
+}
+
 static void
 add_row(struct buf *table, const Process__ProcessInfo *process)
 {
@@ -67,6 +73,7 @@ add_row(struct buf *table, const Process__ProcessInfo *process)
 	buf_add_char(table, '\0');
 	print_add_cell(table, "%s%s", details->end != NULL ? details->end->status : "running",
 	    cause_of(details->end));
+	print_add_cell(table, "%s", tag_of(process)[0] != '\0' ? tag_of(process) : "-");
 	/* Where an earlier daemon started it, there is only the config. */
 	print_add_cell(table, "%s",
 	    details->command[0] != '\0'   ? details->command
@@ -77,7 +84,7 @@ add_row(struct buf *table, const Process__ProcessInfo *process)
 int
 processes_ps(const struct invocation *invocation, struct error *error)
 {
-	static const char heading[] = "PID\0USER\0TIME\0OUTPUT\0STATE\0COMMAND";
+	static const char heading[] = "PID\0USER\0TIME\0OUTPUT\0STATE\0TAG\0COMMAND";
 	struct remote_call call = {0};
 	const Process__ListResponse *list = list_processes(&call, &invocation->remote, error);
 	struct buf table = {0};
@@ -95,16 +102,32 @@ processes_ps(const struct invocation *invocation, struct error *error)
 	return result;
 }
 
-/* 0 on failure. */
-static uint32_t
-read_pid(const char *text, struct error *error)
+/* By its pid or its tag. A shared tag means the newest that is running, as it does to the daemon.
+ */
+static const Process__ProcessInfo *
+find_process(struct remote_call *call, const struct invocation *invocation, struct error *error)
 {
+	const Process__ListResponse *list = list_processes(call, &invocation->remote, error);
+	const Process__ProcessInfo *found = NULL;
+	const char *name = invocation->operands[0];
 	uint64_t pid;
+	bool is_pid = span_to_u64(span_of(name), &pid);
 
-	if (span_to_u64(span_of(text), &pid) && pid > 0 && pid <= INT32_MAX)
-		return (uint32_t)pid;
-	error_set(error, ERROR_INVALID_ARGUMENT, "'%s' is not a pid; envd ps lists them", text);
-	return 0;
+	if (list == NULL)
+		return NULL;
+	for (size_t i = 0; i < list->n_processes; i++) {
+		const Process__ProcessInfo *each = list->processes[i];
+
+		if (is_pid && each->pid == pid)
+			return each;
+		if (name[0] != '\0' && strcmp(tag_of(each), name) == 0 &&
+		    (found == NULL || found->config == NULL || each->config != NULL))
+			found = each;
+	}
+	if (found == NULL)
+		error_set(error, ERROR_NOT_FOUND, "no process has the %s '%s'; envd ps lists them",
+		    is_pid ? "pid" : "tag", name);
+	return found;
 }
 
 /* A number, or a name in any case, with or without SIG. */
@@ -132,30 +155,13 @@ int
 processes_kill(const struct invocation *invocation, struct error *error)
 {
 	int number = invocation->signal != NULL ? read_signal(invocation->signal, error) : SIGTERM;
-	uint32_t pid;
-
-	if (number < 0 || (pid = read_pid(invocation->operands[0], error)) == 0)
-		return -1;
-	return remote_process_signal(&invocation->remote, pid, number, error);
-}
-
-/* Sets where to stop. Returns 1 if there is no output at all, 0 or -1. */
-static int
-find_end_of_output(struct output_receiver *receiver, struct error *error)
-{
 	struct remote_call call = {0};
-	const Process__ListResponse *list = list_processes(&call, receiver->remote, error);
-	int result = list != NULL ? 0 : -1;
+	const Process__ProcessInfo *process =
+	    number < 0 ? NULL : find_process(&call, invocation, error);
+	int result = process == NULL
+	    ? -1
+	    : remote_process_signal(&invocation->remote, process->pid, number, error);
 
-	for (size_t i = 0; list != NULL && i < list->n_processes; i++) {
-		const Process__ProcessInfo *process = list->processes[i];
-
-		if (process->pid == receiver->pid && process->details != NULL) {
-			receiver->stop_at = process->details->output_bytes;
-			result = receiver->stop_at == 0;
-			break;
-		}
-	}
 	remote_call_close(&call);
 	return result;
 }
@@ -163,14 +169,20 @@ find_end_of_output(struct output_receiver *receiver, struct error *error)
 int
 processes_logs(const struct invocation *invocation, struct error *error)
 {
-	struct output_receiver receiver = {
-	    .remote = &invocation->remote, .pid = read_pid(invocation->operands[0], error)};
-	int result = receiver.pid == 0 ? -1
-	    : invocation->follows      ? 0
-				       : find_end_of_output(&receiver, error);
+	struct remote_call call = {0};
+	const Process__ProcessInfo *process = find_process(&call, invocation, error);
+	struct output_receiver receiver = {.remote = &invocation->remote};
+	int result = -1;
 
-	if (result == 0)
-		result = output_receiver_connect(&receiver, error);
+	if (process != NULL) {
+		bool stops = !invocation->follows && process->details != NULL;
+
+		receiver.pid = process->pid;
+		receiver.stop_at = stops ? process->details->output_bytes : 0;
+		result =
+		    stops && receiver.stop_at == 0 ? 1 : output_receiver_connect(&receiver, error);
+	}
+	remote_call_close(&call);
 	while (result == 0) {
 		result = output_receiver_advance(&receiver, &(struct pollfd){0}, 1, error);
 		if (receiver.missing > 0)

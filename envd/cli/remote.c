@@ -8,12 +8,20 @@
 #include "base/utf8.h"
 #include "sandbox/run_directory.h"
 
+bool
+remote_is_in_sandbox(void)
+{
+	return access(RUN_DIRECTORY, F_OK) == 0;
+}
+
 int
 remote_locate(struct remote *remote, const char *address, struct error *error)
 {
-	if (address == NULL && span_of(address = getenv("ENVD_ADDR")).len == 0)
+	if (address == NULL && span_of(address = getenv("ENVD_ADDR")).len == 0) {
+		remote->is_own = remote_is_in_sandbox();
 		address = access(RUN_SOCKET_PATH, W_OK) == 0 ? "unix:" RUN_SOCKET_PATH
 							     : REMOTE_DEFAULT_ADDRESS;
+	}
 	return address_parse(&remote->address, address, ADDRESS_TO_CONNECT, error);
 }
 

@@ -9,9 +9,12 @@
 struct remote {
 	struct address address;
 	char *token;      /* or NULL */
+	bool is_own;      /* no address was given, and the client is in a sandbox */
 	const char *user; /* NULL for the daemon's default */
 };
 
+/* Whether a daemon runs, or has run, on this machine. */
+bool remote_is_in_sandbox(void);
 /* Each takes its flag's value, or NULL. */
 int remote_locate(struct remote *, const char *address, struct error *);
 int remote_read_token(struct remote *, const char *path, struct error *);

@@ -6,7 +6,27 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/table.h"
+#include "base/utf8.h"
 #include "ports/ports.h"
+
+void
+open_port_describe(const struct open_port *port, struct port_message *message)
+{
+	*message = (struct port_message){.port = PORTS__PORT__INIT, .owner = PORTS__OWNER__INIT};
+	listener_format_address(&port->listener, message->address);
+	message->port.port = port->listener.port;
+	message->port.address = message->address;
+	message->port.forwarded = port->is_forwarded;
+	if (port->pid == 0)
+		return;
+	struct buf name = {0};
+	utf8_add_repaired(&name, span_of(port->name));
+	snprintf(message->name, sizeof message->name, "%s", buf_text(&name));
+	buf_free(&name);
+	message->owner.pid = (uint32_t)port->pid;
+	message->owner.name = message->name;
+	message->port.process = &message->owner;
+}
 
 int
 open_port_compare(const struct open_port *port, const struct open_port *other)

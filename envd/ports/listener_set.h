@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include "ports/listener.h"
+#include "ports/ports.pb-c.h"
 
 #define PROCESS_NAME_BYTES 16
 
@@ -13,6 +14,13 @@ struct open_port {
 	bool is_shared; /* by several sockets, through SO_REUSEPORT */
 	pid_t pid;      /* 0 if unknown */
 	char name[PROCESS_NAME_BYTES];
+};
+
+struct port_message {
+	Ports__Port port;
+	Ports__Owner owner;
+	char address[INET6_ADDRSTRLEN];
+	char name[3 * PROCESS_NAME_BYTES]; /* as UTF-8, in which U+FFFD takes three bytes */
 };
 
 struct listener_set {
@@ -32,6 +40,7 @@ struct listener_set *listener_set_hold(struct listener_set *);
 /* Ignores NULL. */
 void listener_set_release(struct listener_set *);
 
+void open_port_describe(const struct open_port *, struct port_message *);
 /* By port and then address. */
 int open_port_compare(const struct open_port *, const struct open_port *other);
 /* For two that compare equal: whether the later one is a new server's. */

@@ -9,10 +9,8 @@
 #include "base/alloc.h"
 #include "base/limits.h"
 #include "base/loop.h"
-#include "base/utf8.h"
 #include "base/worker.h"
 #include "ports/listener_set.h"
-#include "ports/ports.pb-c.h"
 #include "ports/scanner.h"
 
 /* A call to List or Watch. */
@@ -27,13 +25,6 @@ struct asker {
 	uint16_t only_port;
 };
 
-struct port_message {
-	Ports__Port port;
-	Ports__Owner owner;
-	char address[INET6_ADDRSTRLEN];
-	struct buf name;
-};
-
 static void on_scan(struct listeners);
 static void on_scan_failure(const struct error *);
 
@@ -44,23 +35,6 @@ static struct list new_lists = LIST_INIT(new_lists), scanned_lists = LIST_INIT(s
 static struct listener_set *published, *unfinished;
 static struct work owner_search;
 static bool has_newcomers;
-
-/* The caller frees the name. */
-static void
-describe(const struct open_port *port, struct port_message *message)
-{
-	*message = (struct port_message){.port = PORTS__PORT__INIT, .owner = PORTS__OWNER__INIT};
-	listener_format_address(&port->listener, message->address);
-	message->port.port = port->listener.port;
-	message->port.address = message->address;
-	message->port.forwarded = port->is_forwarded;
-	if (port->pid == 0)
-		return;
-	utf8_add_repaired(&message->name, span_of(port->name));
-	message->owner.pid = (uint32_t)port->pid;
-	message->owner.name = (char *)buf_text(&message->name);
-	message->port.process = &message->owner;
-}
 
 static void
 rest_if_unasked(void)
@@ -111,12 +85,9 @@ answer_list(struct rpc_call *call)
 
 	for (size_t i = 0; i < published->count; i++) {
 		struct port_message message;
-		int status;
 
-		describe(&published->ports[i], &message);
-		status = rpc_list_add(call, &message.port.base, &error);
-		buf_free(&message.name);
-		if (status != 0) {
+		open_port_describe(&published->ports[i], &message);
+		if (rpc_list_add(call, &message.port.base, &error) != 0) {
 			rpc_fail(call, &error);
 			return;
 		}
@@ -132,7 +103,7 @@ send_change(struct asker *watcher, const struct open_port *port, bool has_opened
 
 	if (watcher->only_port != 0 && watcher->only_port != port->listener.port)
 		return;
-	describe(port, &message);
+	open_port_describe(port, &message);
 	if (has_opened) {
 		response.event_case = PORTS__WATCH_RESPONSE__EVENT_OPENED;
 		response.opened = &message.port;
@@ -141,7 +112,6 @@ send_change(struct asker *watcher, const struct open_port *port, bool has_opened
 		response.closed = &message.port;
 	}
 	rpc_send(watcher->call, &response.base);
-	buf_free(&message.name);
 }
 
 static const struct open_port *

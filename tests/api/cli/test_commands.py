@@ -9,6 +9,7 @@ import socket
 import pytest
 
 from api.cli.helpers import run, spawn
+from api.ports.helpers import WITHOUT_NETLINK, python_server, wait_for_forward
 from api.upgrade.helpers import init_after_upgrade, upgrade
 from support.connect import RpcError
 from support.waiting import wait_until
@@ -29,18 +30,18 @@ def test_ps_says_why_each_command_ended(client, sandbox):
     late = client.start(["sleep", "97"], headers={"Connect-Timeout-Ms": "200"})
     with pytest.raises(RpcError, match=r"^deadline_exceeded"):
         late.wait()
-    alive = client.using(user="user").start(["sh", "-c", "sleep 99\n#\x1b[2J"])
+    alive = client.using(user="user").start(["sh", "-c", "sleep 99\n#\x1b[2J"], tag="web")
     wait_until(lambda: len(client.call("List")["processes"]) == 1)
 
     heading, *rows = table(run(sandbox, "ps")[1])
-    assert heading == ["PID", "USER", "TIME", "OUTPUT", "STATE", "COMMAND"]
+    assert heading == ["PID", "USER", "TIME", "OUTPUT", "STATE", "TAG", "COMMAND"]
     assert all(re.fullmatch(r"0:00:\d\d", row.pop(2)) for row in rows)
     assert {int(pid): rest for pid, *rest in rows} == {
-        alive.pid: ["user", "0 B", "running", "sh -c sleep 99 #?[2J"],
-        failed.pid: ["root", "6 B", "exit status 3", "/bin/bash -c echo 12345; exit 3"],
-        long.pid: ["root", "0 B", "exit status 0", "true " + "é" * 97 + "..."],
-        killed.pid: ["root", "0 B", "signal: terminated (by a client)", "sleep 98"],
-        late.pid: ["root", "0 B", "signal: killed (timed out)", "sleep 97"],
+        alive.pid: ["user", "0 B", "running", "web", "sh -c sleep 99 #?[2J"],
+        failed.pid: ["root", "6 B", "exit status 3", "-", "/bin/bash -c echo 12345; exit 3"],
+        long.pid: ["root", "0 B", "exit status 0", "-", "true " + "é" * 97 + "..."],
+        killed.pid: ["root", "0 B", "signal: terminated (by a client)", "-", "sleep 98"],
+        late.pid: ["root", "0 B", "signal: killed (timed out)", "-", "sleep 97"],
     }
     assert json.loads(run(sandbox, "ps", "--json")[1]) == client.call("List", {"details": True})
 
@@ -65,6 +66,17 @@ def test_logs_gives_what_a_client_was_already_sent(client, sandbox):
     assert run(sandbox, "logs", job.pid) == (0, b"one\n", "")
     client.call("SendInput", line)
     assert (following.communicate(), following.returncode) == ((b"two\n", b""), 0)
+
+
+def test_a_shared_tag_means_the_newest_that_runs_or_else_the_ending(client, sandbox):
+    older, newer = (client.start(f"echo {word}; exec sleep 99", tag="web") for word in "ab")
+    for process, output in (newer, b"b\n"), (older, b"a\n"):
+        process.read_until(output)
+        assert run(sandbox, "logs", "web") == (0, output, "")
+        assert run(sandbox, "kill", "web") == (0, b"", "")
+        assert process.wait().end["status"] == "signal: terminated"
+    assert run(sandbox, "logs", "-f", "web") == (0, b"a\n", "")
+    assert run(sandbox, "kill", "")[0] == 1
 
 
 def test_logs_says_how_much_is_gone(client, sandbox):
@@ -95,6 +107,21 @@ def test_ports_lists_and_waits_across_an_upgrade(client, daemon, sandbox):
             assert json.loads(waiting.communicate()[0]) == {
                 "ports": [{"port": 4000, "address": "0.0.0.0"}]
             }
+
+
+@pytest.mark.parametrize("wrapper", [[], WITHOUT_NETLINK], ids=["sock_diag", "proc"])
+def test_ports_without_the_token_are_those_of_the_sandbox_alone(peer, client, sandbox, wrapper):
+    client.init(accessToken="key")
+    server = client.using(user="user").start(python_server("127.0.0.1", 3000))
+    wait_for_forward(3000)
+    as_user = ["/usr/bin/setpriv", "--reuid=user", "--regid=user", "--clear-groups"]
+    command = [*wrapper, *as_user, "envd", "ports"]
+    assert table(sandbox.sh(command).encode())[1:] == [
+        ["3000", "127.0.0.1", "-", str(server.pid), "python3"]
+    ]
+    # Another address may lead to another machine.
+    status, _, errors = run(sandbox, "ports", "-addr", "tcp::49983", user="user")
+    assert (status, "put the token in ENVD_TOKEN" in errors) == (1, True)
 
 
 def test_health(client, daemon, sandbox):
@@ -166,8 +193,8 @@ def test_mistakes_are_named(daemon, sandbox):
         (["logs", "-t", "1"], 2, "logs has no flag -t"),
         (["kill", "1", "-s"], 2, "-s needs a value"),
         (["kill", "-s", "0", "1"], 1, "there is no signal '0'"),
-        (["kill", "one"], 1, "'one' is not a pid"),
-        (["logs", "1"], 1, "no process has the pid 1"),
+        (["kill", "one"], 1, "no process has the tag 'one'"),
+        (["logs", "1"], 1, "no process has the pid '1'"),
         (["ports", "--wait", "0"], 1, "a port from 1 to 65535"),
         (["ps", "-addr", "localhost"], 1, "is not tcp:HOST:PORT"),
         (["cp", "a", "b"], 1, "must begin with ':'"),

@@ -60,6 +60,18 @@ def test_a_home_directory_comes_out_under_its_name(daemon, sandbox):
     assert sandbox.sh("envd cp -u user :'~' /tmp; cat /tmp/user/f") == "x"
 
 
+def test_a_dash_is_stdin_or_stdout(daemon, sandbox):
+    content = os.urandom(3 * MIB)
+    assert run(sandbox, "cp", "-", ":/tmp/s/f", input=content) == DONE
+    assert run(sandbox, "cp", ":/tmp/s/f", "-", cwd="/home") == (0, content, "")
+    assert sandbox.sh("stat -c %a /tmp/s/f; envd cp :/tmp/s - | tar t") == "644\nf\n"
+    assert sandbox.sh("envd cp :/tmp/s/f - | :; echo ${PIPESTATUS[0]}") == "141\n"
+    for directory in ":/tmp/s", ":/tmp/new/":
+        status, _, errors = run(sandbox, "cp", "-", directory, input=b"x")
+        assert (status, "directory" in errors) == (1, True), errors
+    assert sandbox.sh("cd /home; test ! -e ./- && envd cp :/tmp/s/f ./- && cmp ./- /tmp/s/f") == ""
+
+
 def test_failures_and_devices_are_named(daemon, sandbox):
     small_disk(sandbox, "1m")
     sandbox.write("/tmp/s/big", bytes(20 * MIB))

@@ -76,6 +76,32 @@ def test_a_signal_passes_input_and_output_that_nobody_reads(client, sandbox):
     assert child.returncode == 143
 
 
+def test_a_command_that_handles_an_interrupt_keeps_its_status(daemon, sandbox):
+    script = "trap 'exit 0' INT; echo ready; while :; do sleep 0.01; done"
+    child = spawn(sandbox, "exec", "sh", "-c", script)
+    child.stdout.readline()
+    child.send_signal(signal.SIGINT)
+    assert (child.communicate(), child.returncode) == ((b"", b""), 0)
+
+
+def test_an_interrupt_that_comes_too_late_for_the_command_ends_the_client(client, sandbox):
+    script = "echo ready; until [ -e /tmp/go ]; do sleep 0.01; done"
+    child = spawn(sandbox, "exec", "sh", "-c", script)
+    child.stdout.readline()
+    child.send_signal(signal.SIGSTOP)
+    sandbox.write("/tmp/go", "")
+    wait_until(lambda: not running(client), "the command to end")
+    child.send_signal(signal.SIGINT)
+    child.send_signal(signal.SIGCONT)
+    assert (child.communicate(), child.returncode) == ((b"", b""), -signal.SIGINT)
+
+
+@pytest.mark.release_only  # LeakSanitizer cannot work under strace.
+def test_the_client_runs_where_memory_cannot_be_executed(daemon, sandbox):
+    refusal = "strace -o /dev/null -e inject=execveat:error=EACCES"
+    assert sandbox.sh(f"{refusal} envd exec pgrep -c envd-client") == "1\n"
+
+
 def test_a_closed_pipe_ends_the_command(client, sandbox):
     assert sandbox.sh("envd exec yes 2>&1 | head -1; echo ${PIPESTATUS[0]}") == "y\n141\n"
     wait_until(lambda: not running(client), "the command to end")
