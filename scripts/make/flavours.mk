@@ -58,6 +58,8 @@ $$(eval $$(call flavour,$1))
 $(foreach folder,$(SMALL_FOLDERS),build/$1/obj/envd/$(folder)/%.o): private $1.flags += -Os
 build/$1/envd: build/gen/hot.ld build/gen/cold.ld
 build/$1/envd: private LDFLAGS += -Wl,-T,build/gen/hot.ld,-T,build/gen/cold.ld
+# Debian 12's linker packs relocations only for x86-64.
+$(if $(filter x86_64,$2),build/$1/envd: private LDFLAGS += -z pack-relative-relocs)
 endef
 
 # Puts the code that a resumed sandbox runs first on few pages. A stale name is harmless.
