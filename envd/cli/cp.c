@@ -27,9 +27,26 @@ struct cp {
 	const char *source;
 	struct stat status; /* of the source */
 	char *destination;
+	bool is_to_stdout;
 	struct progress progress;
 	uint64_t skipped;
 };
+
+/* Whether something in a directory could not be read. */
+static bool has_gaps;
+
+static void
+report_gap(struct span message)
+{
+	print_notice("%.*s", SPAN_ARG(message));
+	has_gaps = true;
+}
+
+static void
+report_own_gap(UNUSED struct buf *archive, const char *message)
+{
+	report_gap(span_of(message));
+}
 
 static void
 on_signal(int number)
@@ -105,6 +122,9 @@ begin_request(
 		add_escaped(&target, "&username=", cp->remote->user);
 	if (S_ISDIR(cp->status.st_mode))
 		buf_add_text(&target, "&format=tar");
+	/* On stdout nobody would read the comments that name what was skipped. */
+	if (S_ISDIR(cp->status.st_mode) && strcmp(method, "GET") == 0 && !cp->is_to_stdout)
+		buf_add_text(&target, "&unreadable=skip");
 	remote_add_head(cp->remote, &head, method, buf_text(&target));
 	buf_printf(&head, "%s\r\n", headers);
 	int result =
@@ -200,7 +220,7 @@ upload_directory(struct cp *cp, struct error *error)
 {
 	/* The daemon takes no owners from an archive, so their names are not looked up. */
 	struct accounts *nobody = accounts_parse(span_of(""), span_of(""));
-	struct body_source *archive = download_tar_open(cp->source, nobody, error);
+	struct body_source *archive = download_tar_open(cp->source, nobody, report_own_gap, error);
 	struct buf *reply = &cp->call.exchange.response.body;
 	struct json_reader json;
 
@@ -298,7 +318,7 @@ download_to_file(struct cp *cp, struct error *error)
 static int
 download_to_directory(struct cp *cp, struct error *error)
 {
-	struct unpack_totals totals = {0};
+	struct unpack_totals totals = {.on_comment = report_gap};
 	struct unpack *archive = unpack_new(cp->destination, geteuid(), getegid(), &totals);
 	struct buf top = {0};
 
@@ -338,7 +358,7 @@ copy_out(struct cp *cp, const char *path, struct error *error)
 	if (begin_request(cp, "GET", cp->source, "", error) != 0 ||
 	    remote_receive_head(&cp->call.exchange, error) != 0)
 		return -1;
-	if (is_standard(path))
+	if (cp->is_to_stdout)
 		return receive_body(cp, NULL, NULL, error);
 	catch_interruptions();
 	return S_ISDIR(cp->status.st_mode) ? download_to_directory(cp, error)
@@ -350,7 +370,9 @@ cp_run(const struct invocation *invocation, struct error *error)
 {
 	const char *from = invocation->operands[0], *to = invocation->operands[1];
 	bool is_inward = to[0] == ':';
-	struct cp cp = {.remote = &invocation->remote, .source = from + !is_inward};
+	struct cp cp = {.remote = &invocation->remote,
+	    .source = from + !is_inward,
+	    .is_to_stdout = is_standard(to)};
 
 	if (is_inward == (from[0] == ':'))
 		return error_set(error, ERROR_INVALID_ARGUMENT,
@@ -361,5 +383,5 @@ cp_run(const struct invocation *invocation, struct error *error)
 		print_notice("devices are not copied: %" PRIu64 " left out", cp.skipped);
 	remote_call_close(&cp.call);
 	free(cp.destination);
-	return result;
+	return result != 0 ? -1 : has_gaps;
 }

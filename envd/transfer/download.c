@@ -13,6 +13,7 @@
 #include "base/alloc.h"
 #include "base/path.h"
 #include "base/worker.h"
+#include "fsutil/tar/tar.h"
 #include "sandbox/caller.h"
 #include "transfer/conditions.h"
 #include "transfer/download_file.h"
@@ -28,7 +29,7 @@ struct download {
 	struct caller *caller;
 	unsigned codings;             /* those that may be used; a worker narrows them to one */
 	struct download_file content; /* for an archive, only the path */
-	bool wants_content;
+	bool wants_content, skips_unreadable;
 	struct body_source *archive;
 	struct error error;
 };
@@ -160,8 +161,8 @@ open_archive(struct work *work)
 {
 	struct download *download = container_of(work, struct download, work);
 
-	download->archive =
-	    download_tar_open(download->content.path, download->caller->accounts, &download->error);
+	download->archive = download_tar_open(download->content.path, download->caller->accounts,
+	    download->skips_unreadable ? tar_add_comment : NULL, &download->error);
 	if (download->codings & HTTP_CODING_GZIP)
 		download->codings = HTTP_CODING_GZIP;
 }
@@ -250,6 +251,7 @@ transfer_serve_download(struct http_request *request)
 
 	*download = (struct download){.request = request,
 	    .wants_content = strcmp(http_method(request), "HEAD") != 0,
+	    .skips_unreadable = span_is(span_of(http_query(request, "unreadable")), "skip"),
 	    .content = {.fd = -1, .size = DOWNLOAD_SIZE_UNKNOWN}};
 	work_fn *open = prepare(download, &download->error);
 	if (open != NULL)

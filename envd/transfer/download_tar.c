@@ -17,6 +17,7 @@
 struct archive {
 	struct body_source source;
 	struct accounts *accounts;
+	download_tar_gap_fn *on_gap;
 	struct walk *walk; /* NULL once it has ended */
 	struct metadata metadata;
 	struct table first_names; /* of files with several, by device and inode */
@@ -194,9 +195,14 @@ add_next(struct archive *archive, struct buf *block, struct error *error)
 		if ((found->type == DT_DIR ? add_directory : add_leaf)(
 			archive, found, block, error) == 0)
 			break;
-		if (!walk_refresh(archive->walk, error->errnum))
+		bool tries_again = walk_refresh(archive->walk, error->errnum);
+		if (!tries_again && archive->on_gap == NULL)
 			return -1;
 		error->code = ERROR_NONE;
+		if (!tries_again) {
+			archive->on_gap(block, error->message);
+			break;
+		}
 	}
 	return 0;
 }
@@ -234,7 +240,8 @@ close_archive(struct body_source *source)
 }
 
 struct body_source *
-download_tar_open(const char *path, struct accounts *accounts, struct error *error)
+download_tar_open(
+    const char *path, struct accounts *accounts, download_tar_gap_fn *on_gap, struct error *error)
 {
 	struct stat status;
 
@@ -255,6 +262,7 @@ download_tar_open(const char *path, struct accounts *accounts, struct error *err
 	*archive = (struct archive){
 	    .source = {fill, close_archive, .path = xstrdup(path)},
 	    .accounts = accounts_hold(accounts),
+	    .on_gap = on_gap,
 	    .walk = walk,
 	    .fd = -1,
 	};

@@ -54,10 +54,15 @@ on_end(void *context, UNUSED struct error *error)
 	return 0;
 }
 
+static void
+on_global(UNUSED void *context, UNUSED struct span records)
+{
+}
+
 static int
 parse(struct span input, size_t piece_size, struct seen *seen)
 {
-	static const struct tar_handler handler = {on_begin, on_content, on_end};
+	static const struct tar_handler handler = {on_begin, on_content, on_end, on_global};
 	struct tar_reader *reader = tar_reader_new(&handler, seen);
 	struct error error;
 	int result = 0;

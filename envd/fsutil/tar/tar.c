@@ -129,14 +129,24 @@ add_sealed(struct buf *out, struct tar_header *header)
 }
 
 static void
-add_extended(struct buf *out, const struct buf *records)
+add_extended(struct buf *out, char type, const struct buf *records)
 {
-	struct tar_header header = {.name = "PaxHeader", .mode = "0000644", .type = TAR_EXTENDED};
+	struct tar_header header = {.name = "PaxHeader", .mode = "0000644", .type = type};
 
 	put_octal(header.size, sizeof header.size, records->len);
 	add_sealed(out, &header);
 	buf_add(out, records->data, records->len);
 	tar_add_zeros(out, tar_padding(records->len));
+}
+
+void
+tar_add_comment(struct buf *out, const char *text)
+{
+	struct buf records = {0};
+
+	add_record(&records, "comment", span_of(text));
+	add_extended(out, TAR_GLOBAL, &records);
+	buf_free(&records);
 }
 
 uint64_t
@@ -162,7 +172,7 @@ tar_add_header(struct buf *out, const struct tar_entry *entry)
 	put_metadata(entry->metadata, &records);
 
 	if (records.len > 0)
-		add_extended(out, &records);
+		add_extended(out, TAR_EXTENDED, &records);
 	add_sealed(out, &header);
 	buf_free(&records);
 	free(name);

@@ -16,6 +16,8 @@ struct tar_entry {
 
 /* Returns how many bytes of content must follow. The entry is not a socket. */
 uint64_t tar_add_header(struct buf *, const struct tar_entry *);
+/* A global header with a comment, which tar passes over. */
+void tar_add_comment(struct buf *, const char *text);
 /* The zeros that follow content of a size. */
 size_t tar_padding(uint64_t size);
 void tar_add_zeros(struct buf *, size_t count);

@@ -274,7 +274,7 @@ read_header(struct tar_reader *reader, struct error *error)
 
 	if (!tar_fields_size(header->size, &reader->left))
 		return fail(reader, "the size of its header is not valid", error);
-	if (is_ignored)
+	if (is_ignored && (reader->handler->global == NULL || header->type != TAR_GLOBAL))
 		reader->skip = reader->left + tar_padding(reader->left);
 	else if (reader->left > ARCHIVE_HEADER_BYTES)
 		return fail_over_limit(reader, "bytes in a header", ARCHIVE_HEADER_BYTES, error);
@@ -300,6 +300,8 @@ read_description(struct tar_reader *reader, struct span *input, struct error *er
 	struct span text = buf_span(&reader->text);
 	if (reader->header.type == TAR_EXTENDED) {
 		problem = tar_fields_add_records(fields, text);
+	} else if (reader->header.type == TAR_GLOBAL) {
+		reader->handler->global(reader->context, text);
 	} else {
 		struct buf *name =
 		    reader->header.type == TAR_GNU_LONG_NAME ? &fields->name : &fields->link;

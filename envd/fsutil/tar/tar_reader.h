@@ -25,6 +25,8 @@ struct tar_handler {
 	int (*begin)(void *context, const struct tar_member *, struct error *);
 	int (*content)(void *context, uint64_t offset, struct span, struct error *);
 	int (*end)(void *context, struct error *);
+	/* The records of a global header. May be NULL. */
+	void (*global)(void *context, struct span);
 };
 
 struct tar_reader *tar_reader_new(const struct tar_handler *, void *context);

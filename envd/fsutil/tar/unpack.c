@@ -336,14 +336,23 @@ on_end(void *context, struct error *error)
 	return 0;
 }
 
+static void
+on_global(void *context, struct span record)
+{
+	span_cut(&record, ' ');
+	if (span_skip_prefix(&record, "comment="))
+		((struct unpack *)context)->totals->on_comment(span_trim(record));
+}
+
 struct unpack *
 unpack_new(const char *path, uid_t uid, gid_t gid, struct unpack_totals *totals)
 {
-	static const struct tar_handler handler = {on_begin, on_content, on_end};
+	static const struct tar_handler plain = {on_begin, on_content, on_end, NULL};
+	static const struct tar_handler commented = {on_begin, on_content, on_end, on_global};
 	struct unpack *unpack = xcalloc(1, sizeof *unpack);
 
 	unpack->tree.path = xstrdup(path);
-	unpack->reader = tar_reader_new(&handler, unpack);
+	unpack->reader = tar_reader_new(totals->on_comment != NULL ? &commented : &plain, unpack);
 	unpack->totals = totals;
 	unpack->tree.uid = uid;
 	unpack->tree.gid = gid;

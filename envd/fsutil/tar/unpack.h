@@ -17,6 +17,8 @@ struct unpack_totals {
 	uint64_t entries; /* that were made */
 	uint64_t bytes;   /* in their files */
 	uint64_t skipped; /* devices */
+	/* Set by a caller who wants to hear of each tar_add_comment. */
+	void (*on_comment)(struct span);
 };
 
 /* Touches no file. The path is absolute, and is made if it is missing. The totals must last. */

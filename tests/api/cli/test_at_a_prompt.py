@@ -113,6 +113,11 @@ def test_cp_takes_a_dash(prompt, sandbox):
     prompt.wait_for(r"^cba\nf\n\[0]")
 
 
+def test_cp_goes_on_past_a_directory_that_it_cannot_read(prompt):
+    prompt.type("mkdir -p s/closed s/open; chmod 0 s/closed; envd cp s :d; echo $? d/*")
+    prompt.wait_for(r"cannot read 's/closed': permission denied\n(.*\n)?1 d/open$")
+
+
 def test_ports_waits_without_the_token(prompt):
     prompt.type("ENVD_TOKEN= envd ports --wait 3000")
     with socket.create_server(("127.0.0.1", 2999)):

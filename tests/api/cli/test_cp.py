@@ -72,6 +72,23 @@ def test_a_dash_is_stdin_or_stdout(daemon, sandbox):
     assert sandbox.sh("cd /home; test ! -e ./- && envd cp :/tmp/s/f ./- && cmp ./- /tmp/s/f") == ""
 
 
+@pytest.mark.parametrize("paths", [("/tmp/s", ":/tmp/d"), (":/tmp/s", "/tmp/d")], ids=["in", "out"])
+def test_what_cannot_be_read_is_named_and_the_rest_is_copied(start_daemon, sandbox, paths):
+    start_daemon(user="user")
+    sandbox.sh("mkdir -p /tmp/s/{a,closed,z}; cd /tmp/s; touch {a,closed,z}/f secret")
+    sandbox.sh("cd /tmp/s; chmod 700 closed secret")
+    assert run(sandbox, "cp", "-u", "user", *paths, user="user") == (
+        1,
+        b"",
+        "envd: cannot read '/tmp/s/closed': permission denied\n"
+        "envd: cannot read '/tmp/s/secret': permission denied\n",
+    )
+    assert sandbox.sh("cd /tmp/d; find . -type f | sort") == "./a/f\n./z/f\n"
+    assert run(sandbox, "cp", "-u", "user", ":/tmp/s", "-", user="user")[0] == 1
+    by_hand = "curl -s 'localhost:49983/files?path=/tmp/s&username=user&format=tar&unreadable=skip'"
+    assert sandbox.sh(f"{by_hand} | tar t") == "a/\na/f\nz/\nz/f\n"
+
+
 def test_failures_and_devices_are_named(daemon, sandbox):
     small_disk(sandbox, "1m")
     sandbox.write("/tmp/s/big", bytes(20 * MIB))
