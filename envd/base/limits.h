@@ -163,10 +163,14 @@
 #define PORTS_SCAN_PROC_MS 1000
 #define PORTS_ACTIVITY_LASTS_MS 10000
 #define PORTS_SCAN_BYTES (4 * MIB)
-/* How long an IPv6-only listener is given to bring its IPv4 twin. */
+/* How long a listener on all of one family's addresses is given to bring its twin. */
 #define PORTS_TWIN_WAIT_MS 50
+/* Further ports are bound instead. The map takes 16 bytes of the kernel's memory for each. */
+#define PORTS_STEERED 4096
 #define PORTS_BACKLOG 4096
 #define PORTS_DIAL_TIMEOUT_MS 120000
+/* How long clients wait for a server that has gone. It outlasts the longest pause between scans. */
+#define PORTS_REFUSED_WAIT_MS 1500
 #define PORTS_KEEPALIVE_SECONDS 60
 #define PORTS_PIPE_BYTES (256 * KIB)
 /* How long what arrived before a reset is still delivered. */

@@ -25,8 +25,6 @@
 
 #define ACCEPT_PAUSE_MS 100
 #define LONGEST_DIAL_PAUSE_MS 250
-/* How long clients wait for a server that has gone. It outlasts the longest pause between scans. */
-#define REFUSED_WAIT_MS (PORTS_SCAN_PROC_MS + 500)
 
 struct forward {
 	struct listener entrance, server;
@@ -63,7 +61,7 @@ may_outlast_refusal(struct forward *forward)
 	if (forward->refused_ms == 0)
 		forward->refused_ms = clock_ms();
 	scanner_hurry();
-	return clock_ms() - forward->refused_ms < REFUSED_WAIT_MS;
+	return clock_ms() - forward->refused_ms < PORTS_REFUSED_WAIT_MS;
 }
 
 /* Relays or drops the client if the attempt has had a final answer. */

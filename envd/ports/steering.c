@@ -9,10 +9,8 @@
 #include <sys/syscall.h>
 
 #include "base/file.h"
+#include "base/limits.h"
 #include "spawn/spawner.h"
-
-/* Further ports are bound instead. The map takes 16 bytes of the kernel's memory for each. */
-#define MOST_PORTS 4096
 
 /* As these lie in struct bpf_sk_lookup, where the other family's address is zero. */
 struct key {
@@ -102,7 +100,8 @@ steering_prepare(const struct listener *outside)
 	if ((errnum = listener_try_bind(outside)) != 0)
 		return true;
 	map = BPF(BPF_MAP_CREATE, max_entries, .map_type = BPF_MAP_TYPE_SOCKHASH,
-	    .key_size = sizeof(struct key), .value_size = sizeof(int), .max_entries = MOST_PORTS);
+	    .key_size = sizeof(struct key), .value_size = sizeof(int),
+	    .max_entries = PORTS_STEERED);
 	if (map < 0) {
 		errnum = errno;
 		return true;
