@@ -8,20 +8,21 @@ from .table import markdown, quantity
 
 PEERS = {"E2B's envd 0.6.13": "#2a7f62", "cube-envd 0.1.0": "#7a9cc6"}
 
-# For each peer, ours and theirs from the same run at 827c280. cube-envd has no figure for some.
+# For each peer, ours and theirs from the same run at 96683da. cube-envd has no figure for some.
 FIGURES = [
-    ("Binary", "bytes", (867 * KIB, 12.4 * MIB), (867 * KIB, 2.34 * MIB)),
-    ("Resident memory, idle", "bytes", (788 * KIB, 17.1 * MIB), (820 * KIB, 3.9 * MIB)),
-    ("Exec to first /health", "seconds", (1.52e-3, 11.8e-3), (1.16e-3, 2.05e-3)),
-    ("Start of /bin/true", "seconds", (1.43e-3, 4.32e-3), (0.99e-3, 44e-3)),
-    ("Stat, CPU for each", "seconds", (31e-6, 169e-6), (28e-6, 89e-6)),
-    ("ListDir, 100,000 entries", "seconds", (0.86, 4.12), (0.69, 3.24)),
-    ("1,000 small files in one upload", "seconds", (67e-3, 166e-3), (58e-3, 443e-3)),
-    ("Standard output", "bytes/s", (786e6, 99e6), None),
-    ("Terminal echo", "seconds", (94e-6, 230e-6), None),
-    ("Raw upload", "bytes/s", (910e6, 590e6), None),
-    ("Download", "bytes/s", (4814e6, 4640e6), None),
-    ("Forwarded bytes", "bytes/s", (1393e6, 297e6), None),
+    ("Binary", "bytes", (969 * KIB, 12.4 * MIB), (969 * KIB, 2.34 * MIB)),
+    ("Resident memory, idle", "bytes", (832 * KIB, 17.1 * MIB), (832 * KIB, 4.1 * MIB)),
+    ("Exec to first /health", "seconds", (0.91e-3, 6.33e-3), (1.02e-3, 1.47e-3)),
+    ("Start of /bin/true", "seconds", (0.64e-3, 2.18e-3), (0.78e-3, 44e-3)),
+    ("Stat, CPU for each", "seconds", (24.8e-6, 164e-6), (27.2e-6, 73.8e-6)),
+    ("ListDir, 100,000 entries", "seconds", (0.45, 2.32), (0.47, 1.85)),
+    ("1,000 small files in one upload", "seconds", (36.5e-3, 78.7e-3), (47.5e-3, 659e-3)),
+    ("Standard output", "bytes/s", (877e6, 139e6), None),
+    ("Terminal echo", "seconds", (67e-6, 204e-6), None),
+    ("Raw upload", "bytes/s", (1342e6, 859e6), None),
+    ("Overwrite", "bytes/s", (522e6, 466e6), None),
+    ("Download", "bytes/s", (6496e6, 4996e6), None),
+    ("Forwarded bytes", "bytes/s", (2382e6, 611e6), None),
 ]
 DECADE_WIDTH = 260
 

@@ -63,7 +63,6 @@ class Runner:
         self.rows = []
         self.quick = quick
         self.rounds = 2 if quick else 11
-        # In a virtual machine, what a page of cache costs can double from one round to the next.
         self.disk_rounds = 2 if quick else 21
         self.transfer_size = 16 * MIB if quick else GIB
         self._scale = scale
@@ -122,11 +121,11 @@ class Runner:
             self.compare(row, work, baseline, rounds=rounds)
 
     @contextlib.contextmanager
-    def peak_memory(self, title):
+    def peak_memory(self, title, most=8 * MIB):
         for rig in self.rigs:
             rig.daemon.reset_peak_memory()
         yield
-        peak = Row(title, "bytes", at_most=8 * MIB, section=PEAK)
+        peak = Row(title, "bytes", at_most=most, section=PEAK)
         for rig in self.rigs:
             peak.add(rig.column, rig.daemon.memory("VmHWM"))
         self.rows.append(peak)

@@ -64,6 +64,7 @@ size_t reader_response(struct reader *reader, const char *expected);
 
 /* requests.c */
 void run_transfer(char **argv);
+void run_warm(char **argv);
 void run_repeat(char **argv);
 void run_reconnect(char **argv);
 void run_probe(char **argv);
@@ -80,4 +81,5 @@ void run_listen(char **argv);
 /* servers.c */
 void run_relay(char **argv);
 void run_sink(char **argv);
+void run_file(char **argv);
 void run_source(char **argv);

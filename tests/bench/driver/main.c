@@ -12,6 +12,7 @@ static const struct command {
 	const char *usage;
 } commands[] = {
     {"transfer", run_transfer, 3, "ADDRESS PORT REQUEST_PART..."},
+    {"warm", run_warm, 1, "BYTES"},
     {"repeat", run_repeat, 5, "PORT REQUEST EXPECTED COUNT CONNECTIONS"},
     {"reconnect", run_reconnect, 5, "ADDRESS PORT REQUEST EXPECTED COUNT"},
     {"probe", run_probe, 3, "PORT OTHER_PORT REQUEST"},
@@ -24,6 +25,7 @@ static const struct command {
     {"listen", run_listen, 3, "COUNT ADDRESS FIRST_PORT"},
     {"relay", run_relay, 2, "PORT PROGRAM..."},
     {"sink", run_sink, 2, "PORT FILE"},
+    {"file", run_file, 2, "PORT FILE"},
     {"source", run_source, 1, "PORT"},
 };
 

@@ -2,7 +2,9 @@
 
 #include <err.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "driver.h"
@@ -47,12 +49,11 @@ relay(struct reader *client, struct head head, char **argv)
 	await_success(pid);
 }
 
-/* Writes the request's body to a new file. */
+/* Writes the request's body to a file, which it makes or empties. */
 static void
-sink(struct reader *client, struct head head, char **argv)
+store(struct reader *client, struct head head, const char *path)
 {
-	int file =
-	    (int)check(open(argv[0], O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644), argv[0]);
+	int file = (int)check(open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644), path);
 
 	for (size_t left = (size_t)head.length; left > 0;) {
 		struct bytes piece = reader_take(client, left);
@@ -63,7 +64,38 @@ sink(struct reader *client, struct head head, char **argv)
 		left -= piece.length;
 	}
 	close(file);
+}
+
+static void
+sink(struct reader *client, struct head head, char **argv)
+{
+	store(client, head, argv[0]);
 	write_all(client->fd, success, strlen(success));
+}
+
+/* On a kept connection, stores each body in a small file, or without a body sends that file. */
+static void
+small_file(struct reader *client, struct head head, char **argv)
+{
+	for (;; head = reader_head(client)) {
+		struct stat status = {0};
+		int file = head.length > 0 ? -1 : (int)check(open(argv[0], O_RDONLY), argv[0]);
+
+		if (file < 0)
+			store(client, head, argv[0]);
+		else
+			check(fstat(file, &status), argv[0]);
+		size_t size = (size_t)status.st_size;
+		size_t length = (size_t)snprintf(
+		    buffer, sizeof buffer, "HTTP/1.1 200 OK\r\nContent-Length: %zu\r\n\r\n", size);
+		if (file >= 0) {
+			length += (size_t)check(read(file, buffer + length, size), argv[0]);
+			close(file);
+		}
+		write_all(client->fd, buffer, length);
+		if (reader_take(client, 1).length == 0)
+			return;
+	}
 }
 
 /* Answers a request for /N with N bytes. */
@@ -90,6 +122,12 @@ void
 run_sink(char **argv)
 {
 	serve(EVERY_ADDRESS, argv, sink);
+}
+
+void
+run_file(char **argv)
+{
+	serve(EVERY_ADDRESS, argv, small_file);
 }
 
 void

@@ -18,6 +18,7 @@ GROUPS = {
     "list": filesystem.list_dir,
     "watch": filesystem.watch,
     "upload": uploads.large_file,
+    "small-file": uploads.one_small_file,
     "small-files": uploads.small_files,
     "tar": uploads.tar,
     "download": downloads.large_file,

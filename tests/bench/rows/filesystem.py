@@ -24,7 +24,7 @@ def stat(runner):
         return (cpu_seconds(pid) - before) / (batches * STAT_CONNECTIONS)
 
     runner.compare(
-        Row("Stat on kept connections, CPU for each", "seconds", at_most=2.5, baseline="nginx"),
+        Row("Stat on kept connections, CPU for each", "seconds", at_most=2, baseline="nginx"),
         lambda rig: cpu_for_each(rig, PORT, rig.daemon.pid),
         lambda rig: cpu_for_each(rig, NGINX_PORT, rig.start_nginx()),
         operations=None,

@@ -28,7 +28,7 @@ with socket.create_server(("", 0)) as server:
 
 
 def size(runner):
-    row = Row("Stripped static binary", "bytes", at_most=MIB)
+    row = Row("Stripped static binary", "bytes", at_most=896 * KIB)
     runner.measure(row, lambda rig: rig.binary.stat().st_size, rounds=1)
 
 
@@ -48,7 +48,7 @@ def idle(runner):
         return [daemon.memory(), daemon.memory("RssAnon"), *rates]
 
     rows = [
-        Row("Resident memory, idle", "bytes", at_most=900 * KIB),
+        Row("Resident memory, idle", "bytes", at_most=800 * KIB),
         Row("Anonymous memory, idle", "bytes", at_most=512 * KIB),
         Row(f"Wake-ups, idle among {SOCKET_HOLDERS} processes", "per second", at_most=5),
         Row(f"CPU, idle among {SOCKET_HOLDERS} processes", "cores", at_most=0.001),
@@ -81,7 +81,7 @@ def pages(runner):
             touched = re.search(r"Referenced:\s*(\d+)", (proc / "smaps_rollup").read_text())
             return int(touched[1]) * KIB / mmap.PAGESIZE
 
-    runner.measure(Row("Pages touched by /init and one command", "pages", at_most=125), sample)
+    runner.measure(Row("Pages touched by /init and one command", "pages", at_most=115), sample)
 
 
 def startup(runner):

@@ -38,18 +38,18 @@ def hosted(runner):
     with Rig("envd", ours.rigs[0].binary, is_hosted=True) as host, host.fresh() as plain:
         ours.rigs = [host]
 
-        def compare_cpu(name, work, calls):
+        def compare_cpu(name, work, calls, most):
             def exported(rig):
                 _with_its_records(rig, work, calls)
 
             ours.measure(
-                Row(f"{name} as hosted, CPU for each", "seconds", at_most=1.5, baseline=BASELINE),
+                Row(f"{name} as hosted, CPU for each", "seconds", at_most=most, baseline=BASELINE),
                 lambda rig: _cpu_for_each(rig, exported, calls),
                 lambda _: _cpu_for_each(plain, work, calls),
             )
 
-        compare_cpu("Stat", lambda rig: stat_home(rig, batches), batches * STAT_CONNECTIONS)
-        compare_cpu("Start", lambda rig: start_true(rig, starts), starts)
+        compare_cpu("Stat", lambda rig: stat_home(rig, batches), batches * STAT_CONNECTIONS, 1.5)
+        compare_cpu("Start", lambda rig: start_true(rig, starts), starts, 1.3)
         ours.measure(
             Row("Terminal echo as hosted", "seconds", at_most=1.3, baseline=BASELINE),
             lambda rig: _with_its_records(rig, lambda rig: type_keys(rig, keys), keys),

@@ -28,7 +28,7 @@ def start_true(rig, count):
 def start(runner):
     count = runner.repeats(300)
 
-    row = Row("Start of /bin/true to its end", "seconds", at_most=1.3, baseline="spawn /bin/true")
+    row = Row("Start of /bin/true to its end", "seconds", at_most=1.25, baseline="spawn /bin/true")
     runner.compare(
         row,
         lambda rig: start_true(rig, count),
@@ -103,7 +103,7 @@ def output(runner):
         row = Row(title, "bytes/s", at_least=0.9, baseline="plain relay")
         runner.compare(row, sample, lambda rig: rate(rig, RELAY_PORT, rig.request("GET", "/")))
     # Each earlier round has left its last 1 MiB, for a client that resumes.
-    with runner.with_fresh_rigs() as fresh, fresh.peak_memory(title):
+    with runner.with_fresh_rigs() as fresh, fresh.peak_memory(title, 6 * MIB):
         for rig in fresh.rigs:
             attempt([row], rig, sample)
 
@@ -122,7 +122,7 @@ def type_keys(rig, count):
 def echo(runner):
     count = runner.repeats(2000)
     runner.compare(
-        Row("Terminal echo", "seconds", at_most=3, baseline="TCP and local echo"),
+        Row("Terminal echo", "seconds", at_most=1.8, baseline="TCP and local echo"),
         lambda rig: type_keys(rig, count),
         lambda rig: rig.drive("local-echo", count)[0],
         operations=count,

@@ -20,6 +20,7 @@ def large_file(runner):
         headers = headers | {"Content-Length": len(before) + size + len(after)}
         head = rig.request("POST", f"/files?username=root&path={DESTINATION}", headers, before)
         parts = head, inputs.random_file(rig, size), rig.file(after)
+        rig.drive("warm", 3 * size)
         seconds, _ = rig.drive("transfer", LOOPBACK, port, *parts)
         written = rig.sandbox.path(DESTINATION)
         assert written.stat().st_size == size
@@ -30,9 +31,9 @@ def large_file(runner):
     def raw(rig, port=PORT):
         return rate(rig, port, RAW)
 
-    def overwrite(rig):
-        rate(rig, PORT, RAW, keep=True)
-        return raw(rig)
+    def overwrite(rig, port=PORT):
+        rate(rig, port, RAW, keep=True)
+        return raw(rig, port)
 
     def multipart(rig):
         tail = b"\r\n" + inputs.LAST_BOUNDARY
@@ -43,10 +44,34 @@ def large_file(runner):
     with runner.rigs[0].server(SINK_PORT, DRIVER, "sink", SINK_PORT, DESTINATION):
         row = Row(f"Raw upload, {amount}", "bytes/s", at_least=0.85, baseline="plain loop")
         runner.compare_transfer(row, raw, lambda rig: raw(rig, SINK_PORT), rounds)
+        row = Row(f"Overwrite, {amount}", "bytes/s", at_least=0.7, baseline="plain loop")
+        runner.compare_transfer(row, overwrite, lambda rig: overwrite(rig, SINK_PORT))
     row = Row(f"Multipart upload, {amount}", "bytes/s", at_least=0.9, baseline="raw upload")
     runner.compare_transfer(row, multipart, raw, rounds)
-    row = Row(f"Overwrite, {amount}", "bytes/s", at_least=0.7, baseline="raw upload")
-    runner.compare_transfer(row, overwrite, raw)
+
+
+def one_small_file(runner):
+    """What an agent does all day, on a kept connection."""
+    count, content = runner.repeats(1000), b"x" * 4096
+    target = f"/files?username=root&path={DESTINATION}"
+
+    def median(rig, port, method):
+        rig.sandbox.write(DESTINATION, content)
+        body, expected = (content, "") if method == "POST" else (b"", "xxxx")
+        request = rig.request(method, target, RAW, body)
+        seconds, _ = rig.drive("repeat", port, request, expected, count, 1)
+        assert rig.sandbox.read(DESTINATION) == content
+        rig.sandbox.path(DESTINATION).unlink()
+        return seconds
+
+    with runner.rigs[0].server(SINK_PORT, DRIVER, "file", SINK_PORT, DESTINATION):
+        for verb, method in ("Overwriting", "POST"), ("Reading", "GET"):
+            runner.compare(
+                Row(f"{verb} 4 KiB", "seconds", at_most=2, baseline="TCP and the file calls"),
+                lambda rig, method=method: median(rig, PORT, method),
+                lambda rig, method=method: median(rig, SINK_PORT, method),
+                operations=count,
+            )
 
 
 def upload_small_files(rig, count, parent):
