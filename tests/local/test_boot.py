@@ -33,7 +33,9 @@ def bake(tmp_path):
     layer = write_tar(
         tmp_path / "layer.tar",
         {"name": "opt/venv/bin/tool", "content": tool, "mode": 0o755},
-        {"name": "etc/profile", "content": b"export PATH=/usr/bin\n"},
+        {"name": "etc/default/envd", "content": b'ENVD_FLAGS="-token-file /etc/own"\n'},
+        {"name": "etc/own", "content": b"a token that the image came with"},
+        {"name": "etc/profile", "content": b"export PATH=/usr/bin\n. /etc/profile.d/*.sh\n"},
     )
     image = os.environ.get("ENVD_TEST_IMAGE", "busybox")
     base = paths.REPOSITORY / f"build/rootfs/{image}-{qemu.NATIVE}.tar"

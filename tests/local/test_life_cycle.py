@@ -164,7 +164,7 @@ def test_forks_draw_different_random_numbers(sbx, e2b):
     process = sbx.commands.run(
         f"{{ {draw}; }} >/tmp/part; mv /tmp/part /tmp/drawn", background=True
     )
-    reseeds = "dmesg | grep -c 'crng reseeded'"
+    reseeds = "dmesg | grep 'crng reseeded' | wc -l"
     before = int(output(sbx, reseeds))
     snapshot = sbx.create_snapshot()
     process.wait()

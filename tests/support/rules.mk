@@ -5,7 +5,7 @@ run:
 	@scripts/setup --build
 	@scripts/setup e2fsprogs fakeroot python3 python3-venv
 	@$(MAKE) build/rootfs/busybox.ext4
-	@scripts/run $(BOOT_FLAGS)
+	@MAKEFLAGS= scripts/run $(BOOT_FLAGS)
 
 # PYTEST_FLAGS picks tests, as in PYTEST_FLAGS='--build=asan -k watch'.
 test-clients: build/envd build/asan/envd
