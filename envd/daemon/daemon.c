@@ -21,18 +21,27 @@
 #include "sandbox/run_directory.h"
 #include "spawn/cgroup.h"
 #include "spawn/own_cgroup.h"
+#include "spawn/spawn.h"
 
 #define RUN_CHECK_MS 1000
 #define EXIT_POLL_MS 5
+#define HANG_UP_INTERVAL_MS 1000
 
 /* At a shutdown the daemon reads its processes' output to the end. Process 1 sets the limit. */
 static void
 exit_when_quiet(struct timer *timer)
 {
-	static unsigned log_wait_ms;
+	static unsigned waited_ms, quiet_ms = EXIT_POLL_MS;
+	bool is_busy = process_is_shutdown() &&
+	    (spawns_pending() > 0 || !list_is_empty(registry_list(REGISTRY_RUNNING)));
 
-	if ((process_is_shutdown() && !list_is_empty(registry_list(REGISTRY_RUNNING))) ||
-	    (log_writes_pending() > 0 && (log_wait_ms += EXIT_POLL_MS) < SHUTDOWN_LOG_MS)) {
+	/* Bash can miss a SIGHUP that comes just after a SIGTERM, so it is repeated. */
+	if (is_busy && waited_ms % HANG_UP_INTERVAL_MS == 0)
+		process_hang_up_terminals();
+	waited_ms += EXIT_POLL_MS;
+	quiet_ms = is_busy ? 0 : quiet_ms + EXIT_POLL_MS;
+	/* The last ending needs one more turn of the loop to reach its client. */
+	if (quiet_ms <= EXIT_POLL_MS || (log_writes_pending() > 0 && quiet_ms < SHUTDOWN_LOG_MS)) {
 		timer_start(timer, EXIT_POLL_MS, exit_when_quiet);
 		return;
 	}
@@ -52,8 +61,6 @@ static void
 on_terminate(struct poller *poller, UNUSED int events)
 {
 	poller_close(poller);
-	if (process_is_shutdown())
-		process_hang_up_terminals();
 	exit_holds_await(on_files_settled);
 }
 

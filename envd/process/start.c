@@ -8,6 +8,8 @@
  */
 #include "process/start.h"
 
+#include <signal.h>
+
 #include "base/file.h"
 #include "base/limits.h"
 #include "base/log.h"
@@ -110,6 +112,9 @@ on_spawned(void *context, struct child *child, const struct error *failure)
 		return;
 	}
 
+	/* It may have been born too late for the SIGTERM to all. */
+	if (process_is_shutdown())
+		child_signal_group(child, SIGTERM);
 	struct process *process = process_new(child_pid(child), start->tag, has_terminal(start));
 	process->user = xstrdup(start->caller->user.name);
 	process->command = messages_command_line(start->request->process);

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from api.process.helpers import TERMINAL, is_alive
+from api.process.helpers import TERMINAL, close_stdin, is_alive
 from api.upgrade.helpers import init_after_upgrade, upgrade
 from support.waiting import wait_until
 
@@ -165,6 +165,18 @@ def test_a_shutdown_waits_only_for_those_that_are_finishing(start_first_process)
     client.start(["bash", "-i"], pty=TERMINAL).read_until(b"# ", "pty")
     shut_down(daemon)
     assert (command.wait().stdout, command.exit_code) == (b"up\nbye\n", 3)
+
+
+@pytest.mark.release_only
+def test_a_process_that_starts_during_a_shutdown_gets_sigterm_too(start_first_process):
+    daemon = start_first_process("-stop-timeout=600")
+    script = "trap 'echo finishing; read; exit' TERM; echo up; while :; do read -t .05; done"
+    slow = daemon.client.start(script).read_until(b"up")
+    os.kill(daemon.children()[0], signal.SIGTERM)
+    slow.read_until(b"finishing")
+    assert daemon.client.run(["sleep", "99"]).end["status"] == "signal: terminated"
+    close_stdin(daemon.client, slow)
+    assert daemon.wait() == 0
 
 
 @pytest.mark.release_only
