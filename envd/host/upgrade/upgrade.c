@@ -66,13 +66,16 @@ hand_over_when_idle(struct timer *timer)
 	}
 	/* Uploads need workers to take back their files. */
 	workers_hold(!exit_holds_exist());
-	if (!exit_holds_exist() && workers_pending() == 0 && !process_handover_is_starting()) {
+	/* A write to a log that nobody reads would never come back. */
+	if (!exit_holds_exist() && workers_pending() == log_writes_pending() &&
+	    !process_handover_is_starting()) {
 		hand_over();
 	} else if (clock_ms() < upgrade.idle_deadline_ms) {
 		timer_start(timer, IDLE_POLL_MS, hand_over_when_idle);
 	} else {
 		error_set(&upgrade.error, ERROR_DEADLINE_EXCEEDED, "%s is still busy after %d ms",
-		    workers_pending() > 0 ? "a filesystem call" : "a process start",
+		    workers_pending() > log_writes_pending() ? "a filesystem call"
+							     : "a process start",
 		    UPGRADE_IDLE_MS);
 		freeze_state_thaw(on_thawed, NULL);
 	}

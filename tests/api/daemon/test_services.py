@@ -72,6 +72,7 @@ def test_a_log_that_nobody_reads_holds_up_nothing(start_daemon, sandbox):
     daemon = start_daemon("-start", f"seq 2000000; {SERVER}", wrapper=unread)
     wait_for_start(sandbox, daemon.client, 1)
     assert daemon.memory() < 16 << 20
+    replace_by_upgrade(daemon)
 
 
 @pytest.mark.parametrize(
