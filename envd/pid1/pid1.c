@@ -18,6 +18,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "base/alias.h"
 #include "base/file.h"
 #include "base/limits.h"
 #include "base/loop.h"
@@ -74,20 +75,17 @@ find_own_program(struct pid1 *init)
 		init->program[0] = '\0';
 }
 
-/*
- * E2B restarts the daemon by signalling `pidof envd`, which must therefore not find init. pidof
- * looks at the name, at argument 0 and at the executable's path, and only an exec changes the last.
- */
+/* For the reason in base/alias.h. A machine can use a mount, which saves the copy's memory. */
 static void
 change_name(struct pid1 *init)
 {
 	if (getenv(PROGRAM_VARIABLE) == NULL && init->program[0] != '\0') {
-		bool has_alias = init->is_machine && mknod(ALIAS, S_IFREG, 0) == 0 &&
-		    mount(init->program, ALIAS, NULL, MS_BIND, NULL) == 0;
-
 		init->argv[0] = "init";
 		setenv(PROGRAM_VARIABLE, init->program, 1);
-		execv(has_alias ? ALIAS : init->program, init->argv);
+		if (init->is_machine && mknod(ALIAS, S_IFREG, 0) == 0 &&
+		    mount(init->program, ALIAS, NULL, MS_BIND, NULL) == 0)
+			execv(ALIAS, init->argv);
+		alias_exec(init->argv);
 	}
 	unsetenv(PROGRAM_VARIABLE);
 	prctl(PR_SET_NAME, "init");

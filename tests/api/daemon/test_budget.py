@@ -29,16 +29,17 @@ def fill(sandbox, reader):
 
 
 @pytest.mark.parametrize("kind", ["polling", "streaming"])
-def test_neglected_watches_give_way_to_a_large_request(client, sandbox, kind):
+def test_neglected_watches_give_way_to_a_large_request(client, daemon, sandbox, kind):
     sandbox.sh("mkdir /tmp/w")
     reader = Watcher(client, "/tmp/w")
     with contextlib.ExitStack() as stack:
         if kind == "polling":
-            neglected = [Watcher(client, "/tmp/w").poll for _ in range(6)]
+            neglected = [Watcher(client, "/tmp/w").poll for _ in range(20)]
         else:
             streams = [stack.enter_context(open_stream(client, "/tmp/w")) for _ in range(6)]
             neglected = [lambda each=each: [next(each) for _ in range(64000)] for each in streams]
         fill(sandbox, reader)
+        assert daemon.memory("VmHWM") < 160 * MIB
 
         count = client.start(["wc", "-c"])
         send(client.using(codec="proto"), count, bytes(40 * MIB))
@@ -50,13 +51,3 @@ def test_neglected_watches_give_way_to_a_large_request(client, sandbox, kind):
                 collect()
     sandbox.sh("mkdir /tmp/w/later")
     assert reader.poll() == ["CREATE later"]
-
-
-def test_many_neglected_watchers_stay_near_the_budget_and_break_no_other(client, daemon, sandbox):
-    sandbox.sh("mkdir /tmp/w")
-    neglected = [Watcher(client, "/tmp/w") for _ in range(20)]
-    fill(sandbox, Watcher(client, "/tmp/w"))
-    assert daemon.memory("VmHWM") < 160 * MIB
-    with fails("resource_exhausted", LOST):
-        for watcher in neglected:
-            assert len(watcher.poll()) == 64000

@@ -47,6 +47,14 @@ def test_killing_a_service_by_its_command_line_ends_nothing_else(start_container
     assert not has_restarted(client)
 
 
+def test_no_pidof_takes_process_1_for_the_daemon(start_container):
+    """Those of busybox and procps also go by the executable's name."""
+    names = "cat /proc/1/comm /proc/1/cmdline; readlink /proc/1/exe"
+    output = start_container().client.run(names).stdout
+    assert output.startswith(b"init\n")
+    assert b"envd" not in output
+
+
 @pytest.mark.parametrize(
     ("before", "accident"),
     [
