@@ -59,6 +59,12 @@ budget_give(size_t bytes)
 	taken -= bytes;
 }
 
+bool
+budget_is_ample(void)
+{
+	return taken + retained < budget_total() / 2;
+}
+
 void
 budget_retain(ssize_t change)
 {

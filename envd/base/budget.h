@@ -15,6 +15,8 @@ size_t budget_total(void);
 /* From any thread. False if the bytes are not to be had. */
 bool budget_take(size_t bytes);
 void budget_give(size_t bytes);
+/* Whether less than half is in use, so that what is optional may take some. */
+bool budget_is_ample(void);
 
 /* On the loop. Counts retained memory up or down. */
 void budget_retain(ssize_t change);
