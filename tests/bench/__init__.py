@@ -1,1 +1,1 @@
-"""The benchmark behind `make bench`. docs/performance.md describes its method."""
+"""The benchmark behind `make bench`. README.md describes its method."""

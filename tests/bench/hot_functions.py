@@ -19,7 +19,7 @@ from .rows.footprint import serve_a_resume
 
 BINARY = paths.REPOSITORY / "build/release/envd"
 LIST = paths.REPOSITORY / "scripts/make/hot-functions"
-HEADER = "# Written by make hot-functions. docs/performance.md says what it is for.\n"
+HEADER = "# Written by make hot-functions. tests/bench/README.md says why.\n"
 PATIENCE = 60
 
 PTRACE_SINGLESTEP, PTRACE_DETACH, PTRACE_SEIZE, PTRACE_INTERRUPT = 9, 17, 0x4206, 0x4207

@@ -1,4 +1,4 @@
-"""Puts the last run's tables and chart into docs/: `make bench-docs`."""
+"""Puts the last run's tables into README.md, and its chart into docs/: `make bench-docs`."""
 
 import sys
 
@@ -7,6 +7,7 @@ from support import paths
 from . import chart, peers, results, table
 
 PAGE = paths.REPOSITORY / "docs/performance.md"
+TABLES = paths.TESTS / "bench/README.md"
 
 
 def replace(page, name, text):
@@ -18,10 +19,9 @@ def replace(page, name, text):
 def main():
     if not results.FILE.exists() or not (last := results.Results.load()).is_complete:
         return "the docs take a whole run: run make bench without ROWS, SCALE or QUICK"
-    image = "![Each result as a share of its target](performance.svg)"
-    page = replace(PAGE.read_text(), "results", f"{image}\n\n{table.render(last)}")
+    TABLES.write_text(replace(TABLES.read_text(), "results", table.render(last)))
     image = "![How many times smaller or faster envd is than each](peers.svg)"
-    PAGE.write_text(replace(page, "peers", f"{peers.table()}\n\n{image}\n"))
+    PAGE.write_text(replace(PAGE.read_text(), "peers", f"{peers.table()}\n\n{image}\n"))
     PAGE.with_name("peers.svg").write_text(peers.picture())
     PAGE.with_suffix(".svg").write_text(chart.render(last))
     return 0

@@ -7,7 +7,7 @@ build/bench/driver: $(BENCH_DRIVER_SOURCES) tests/bench/driver/driver.h
 	$(call say,CC)
 	gcc -std=gnu17 -D_GNU_SOURCE -O2 $(WARNINGS) -o $@ $(BENCH_DRIVER_SOURCES)
 
-# docs/performance.md explains the variables.
+# README.md explains the variables.
 bench: build/envd build/bench/driver guest
 	@scripts/setup nginx-light socat inotify-tools
 	@scripts/setup-clients pytest

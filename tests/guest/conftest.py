@@ -1,4 +1,4 @@
-"""Fixtures for tests in a real guest. docs/guest-tests.md is the manual."""
+"""Fixtures for tests in a real guest. tests/README.md lists them."""
 
 import contextlib
 import os
