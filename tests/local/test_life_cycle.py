@@ -159,7 +159,7 @@ def test_forks_are_independent(sbx, e2b, server):
 def test_forks_draw_different_random_numbers(sbx, e2b):
     """Even a process that was in the snapshot, and from its first draw after it."""
     draw = "until [ $(($(date +%s))) -gt 1000000900 ]; do sleep 0.1; done; "
-    draw += "for i in 1 2 3 4 5 6 7 8; do head -c 16 /dev/urandom | xxd -p; done"
+    draw += "for i in 1 2 3 4 5 6 7 8; do head -c 16 /dev/urandom | busybox xxd -p; done"
     sbx.commands.run("date -s @1000000000")  # So that it draws as soon as the clock is set.
     process = sbx.commands.run(
         f"{{ {draw}; }} >/tmp/part; mv /tmp/part /tmp/drawn", background=True
