@@ -120,8 +120,13 @@ class Machine:
                 *("-object", f"memory-backend-ram,id=spare,size={self.pluggable_mib}M"),
                 *("-device", "virtio-mem-pci,id=plug,memdev=spare"),
             ]
+        accelerator = self.accelerator
+        if accelerator == "tcg" and self.cpus > 1:
+            # With a thread for each CPU, QEMU 7.2 can miss the kernel's changes to its own code,
+            # and the guest then spins on a breakpoint that has gone.
+            accelerator += ",thread=single"
         return [
-            *bare_command(self.arch, self.accelerator, arguments, bus == "pci"),
+            *bare_command(self.arch, accelerator, arguments, bus == "pci"),
             *("-smp", str(self.cpus), "-m", *memory),
             *("-drive", drive, "-device", f"virtio-blk-{bus},drive=root"),
             *("-netdev", network, "-device", f"virtio-net-{bus},netdev=net"),

@@ -56,6 +56,7 @@ class Server:
             assert self._file.stat().st_mode & 0o777 == 0o600
         except BaseException:
             self.process.kill()
+            print(self.log)
             raise
         self.port = int(self.environment["E2B_API_URL"].rpartition(":")[2])
         self.first_id = self.environment["ENVD_SANDBOX_ID"]
