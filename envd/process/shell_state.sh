@@ -5,7 +5,7 @@
 # which earlier releases kept a session.
 #
 # shell_state.c sets envd_state, envd_count, envd_bytes, envd_path and envd_requested. In these
-# functions, $1 is v or f and $2 is a name.
+# functions, $1 is v or f and $2 is a name. "command" passes over the user's functions.
 
 # part SH_STATE_LOAD
 envd_is_carried() {
@@ -25,7 +25,7 @@ if [ -n "${BASH_VERSION-}" ]; then
 else
 	envd_names() {
 		export -p | while IFS='= ' read -r envd_word envd_name _; do
-			[ "$1 $envd_word" != 'v export' ] || echo "$envd_name"
+			[ "$1 $envd_word" != 'v export' ] || command echo "$envd_name"
 		done
 	}
 	envd_declare() { eval "[ -z \"\${$2+set}\" ] || echo export $2"; }
@@ -38,16 +38,16 @@ envd_snapshot() {
 	set -f
 	for envd_name in $(envd_names "$1"); do
 		envd_is_carried "$1" "$envd_name" || continue
-		printf '\036envd %s ' "$envd_name"
+		command printf '\036envd %s ' "$envd_name"
 		envd_declare "$1" "$envd_name"
-		[ "$1" = f ] || eval "printf %s \"\${$envd_name-}\""
+		[ "$1" = f ] || eval "command printf %s \"\${$envd_name-}\""
 	done
-	printf '\036'
+	command printf '\036'
 } 2>/dev/null
 
 # Prints the name of each entry that is in only one of two snapshots.
 envd_compare() (
-	IFS=$(printf '\036') LC_ALL=C envd_seen=' '
+	IFS=$(command printf '\036') LC_ALL=C envd_seen=' '
 	set -f
 	for envd_entry in $1$2; do
 		case $envd_entry in
@@ -57,7 +57,7 @@ envd_compare() (
 		case $1 in *"$IFS$envd_entry$IFS"*) case $2 in *"$IFS$envd_entry$IFS"*) continue; esac; esac
 		case $envd_seen in *" $envd_name "*) continue; esac
 		envd_seen="$envd_seen$envd_name "
-		printf '%s\n' "$envd_name"
+		command printf '%s\n' "$envd_name"
 	done
 )
 
@@ -77,15 +77,15 @@ envd_store() (
 	umask 077
 	[ -d "$envd_state.d" ] || envd_create
 	{
-		echo "unset -$1 $2"
+		command echo "unset -$1 $2"
 		if [ "$1" = f ]; then
-			! shopt -q extglob || echo 'shopt -s extglob'
+			! shopt -q extglob || command echo 'shopt -s extglob'
 		elif eval "[ -n \"\${$2+set}\" ]"; then
 			# alias quotes the value in a way that every shell can read.
 			envd_quoted=$(eval "alias value=\"\$$2\""; alias value)
-			printf '%s=%s\n' "$2" "${envd_quoted#*=}"
+			command printf '%s=%s\n' "$2" "${envd_quoted#*=}"
 		fi
-		printf '%s\n' "$envd_text"
+		command printf '%s\n' "$envd_text"
 	} >|"$envd_state.d/.$$" && command -p mv -f "$envd_state.d/.$$" "$envd_state.d/$1.$2"
 ) 2>/dev/null
 
@@ -94,7 +94,7 @@ envd_update() {
 	envd_now=$(envd_snapshot "$1")
 	[ "$envd_now" = "$2" ] || envd_compare "$2" "$envd_now" | while IFS= read -r envd_name; do
 		! envd_is_carried "$1" "$envd_name" || envd_store "$1" "$envd_name" ||
-			echo "envd: the session has not saved $envd_name: a value is over" \
+			command echo "envd: the session has not saved $envd_name: a value is over" \
 				"$envd_bytes bytes, or '${envd_state%/*}' cannot be written" >&2
 	done
 }
@@ -108,12 +108,16 @@ envd_finish() {
 }
 
 # The request's variables are set aside while the state is loaded, so that they count as changes.
+envd_set_aside() {
+	for envd_name; do eval "envd_was_$envd_name=\${$envd_name-}; command unset $envd_name"; done
+}
+envd_put_back() {
+	for envd_name; do eval "command export $envd_name=\"\$envd_was_$envd_name\""; done
+}
+
 envd_here=$PWD envd_is_saved=
-for envd_name in $envd_requested; do
-	eval "envd_was_$envd_name=\${$envd_name-}"
-	command unset "$envd_name"
-done 2>/dev/null
 {
+	eval "envd_set_aside $envd_requested"
 	command -p touch -c "$envd_state" "$envd_state.d"
 	[ ! -f "$envd_state" ] || command . "$envd_state"
 	[ ! -d "$envd_state.d" ] || for envd_file in "$envd_state.d"/*; do command . "$envd_file"; done
@@ -124,13 +128,11 @@ envd_variables=$(envd_snapshot v) envd_functions=$(envd_snapshot f)
 # A PATH that comes with every command must not undo a virtual environment.
 # shellcheck disable=SC2034
 case :${PATH-}: in *:"$envd_path":*) envd_was_PATH=$PATH; esac
-for envd_name in $envd_requested; do
-	eval "command export $envd_name=\"\$envd_was_$envd_name\""
-done 2>/dev/null
+eval "envd_put_back $envd_requested" 2>/dev/null
 if [ "$PWD" != "$envd_here" ]; then
 	envd_before=${OLDPWD-}
 	command cd "$PWD" 2>/dev/null || {
-		printf "envd: cannot enter the session's directory '%s'; running in '%s'\n" \
+		command printf "envd: cannot enter the session's directory '%s'; running in '%s'\n" \
 			"$PWD" "$envd_here" >&2
 		command cd "$envd_here" || :
 	}

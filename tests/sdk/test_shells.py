@@ -3,7 +3,7 @@
 import pytest
 
 from api.process.helpers import is_alive
-from plain.shells import install_micromamba
+from plain.shells import install_micromamba, install_path_profile
 from support import throwaway_root
 from support.waiting import wait_until
 
@@ -58,3 +58,29 @@ def test_what_a_deadline_ends_and_what_a_kill_ends_later(sbx, e2b, sandbox):
     assert is_alive(sandbox, runner)
     assert pipeline.kill()
     wait_until(lambda: not is_alive(sandbox, runner))
+
+
+def test_a_terminal_keeps_its_path_when_it_leaves_a_direnv_project(sbx, e2b, sandbox, sdk):
+    install_path_profile(sandbox)
+    sbx.files.write("project/.envrc", "PATH_add bin")
+    sbx.commands.run("direnv allow project")
+    sbx.files.write(".profile", 'eval "$(direnv hook bash)"; cd project')
+    options = {"on_data": lambda _: None} if sdk.is_async else {}
+    terminal = sbx.pty.create(e2b.PtySize(24, 80), envs={"PATH": "/opt/bin:/usr/bin"}, **options)
+    sbx.pty.send_stdin(
+        terminal.pid, b"echo $PATH >~/seen; cd\r(echo $PATH; env | grep ENVD) >>seen\r"
+    )
+    sbx.pty.send_stdin(terminal.pid, b"exit 0\r")
+    terminal.wait()
+    assert sbx.files.read("seen") == "/home/user/project/bin:/opt/bin:/usr/bin\n/opt/bin:/usr/bin\n"
+
+
+def test_a_profile_that_exports_and_traces_everything(sbx):
+    sbx.files.write(".profile", "set -ax")
+    envs = {"PATH": "/opt/bin:/usr/bin"}
+    assert sbx.commands.run("true", envs=envs).stderr == "+ true\n"
+    for number in range(8):
+        result = sbx.commands.run(f"N={number}; env", envs=SESSION | envs)
+        assert "envd" not in result.stdout
+    assert sbx.commands.run("echo $N", envs=SESSION).stdout == "7\n"
+    assert sbx.commands.run(f"# {'x' * 200_000}\nls /dev/null").stdout == "/dev/null\n"

@@ -38,7 +38,8 @@ def test_no_ending_wedges_a_session(client):
     assert run("echo $N") == "3"
 
 
-def test_a_request_and_init_still_count_in_a_session(client):
+def test_a_request_and_init_still_count_in_a_session(client, sandbox):
+    sandbox.write("/root/.profile", "IFS=,")
     client.init(envVars={"KEY": "old", "MINE": "default"})
     run = session(client)
     run("cd /etc; export A=session MINE=mine PATH=/venv:$PATH", envs={"PATH": CHOSEN})
@@ -83,6 +84,13 @@ def test_under_bash_functions_and_what_they_need_are_carried(client):
     assert run("type -t gone || echo none") == "none"
 
 
+def test_a_function_that_has_a_commands_name_does_not_disturb_the_saving(client):
+    run = session(client)
+    run('for name in echo printf cd mv ls; do eval "$name() { command echo wrapped; }"; done')
+    run("builtin cd /etc; A=1")
+    assert run("echo; command echo $PWD $A") == "wrapped\n/etc 1"
+
+
 @pytest.mark.parametrize("shells", [("bash", "sh"), ("sh", "bash"), ("sh", "sh")])
 def test_any_value_is_carried_as_text(client, sandbox, shells):
     writer, reader = shells
@@ -97,8 +105,9 @@ def test_any_value_is_carried_as_text(client, sandbox, shells):
 
 @pytest.mark.release_only
 def test_many_new_sessions_at_once_are_silent(client, sandbox):
+    sandbox.sh("mkdir /run/e2b/sessions-0; touch /run/e2b/sessions-0/old{1..128}")
     with ThreadPoolExecutor(16) as pool:
-        list(pool.map(lambda name: session(client, str(name))("cd /etc"), range(250)))
+        list(pool.map(lambda name: session(client, str(name))("cd /etc"), range(64)))
     assert len(list(sandbox.path("/run/e2b/sessions-0").iterdir())) < 128 + 16
 
 
