@@ -192,7 +192,7 @@
 
 #define PID1_RESTART_INTERVAL_MS 1000
 /* How long a shutdown waits after its SIGKILL. */
-#define PID1_SHUTDOWN_GRACE_MS 3000
+#define PID1_KILL_WAIT_MS 3000
 /* How long the daemon, at its exit, waits for the log to be read. */
 #define SHUTDOWN_LOG_MS 250
 /* How long SIGTERM waits for uploads and moves to finish or be taken back. */

@@ -200,7 +200,7 @@ shut_down(const struct pid1 *init, int request, pid_t daemon)
 	wait_for_children((int64_t)options.stop_timeout * 1000);
 	if (init->is_machine) {
 		kill(-1, SIGKILL);
-		wait_for_children(PID1_SHUTDOWN_GRACE_MS);
+		wait_for_children(PID1_KILL_WAIT_MS);
 		pid1_system_flush();
 		reboot(request == SIGTERM || request == SIGINT ? RB_AUTOBOOT : RB_POWER_OFF);
 	}
