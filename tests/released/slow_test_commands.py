@@ -1,13 +1,14 @@
-"""Commands across an upgrade from the last release, where each led its group, and back to it."""
+"""Commands across an upgrade from a release, and back. In the first, each led its group."""
+
+import pytest
 
 from api.process.helpers import is_alive, kill, login, send, session
 from api.process.test_descendants import JOB, REACHED, start_job
 from api.process.test_details import details_by_pid
 from api.upgrade.helpers import init_after_upgrade, upgrade
+from released.releases import FIRST, LAST
 from support import paths
 from support.waiting import wait_until
-
-RELEASED = paths.REPOSITORY / "build/released/envd"
 
 
 def change_to(client, binary):
@@ -16,7 +17,7 @@ def change_to(client, binary):
 
 
 def test_a_signal_reaches_the_descendants_of_the_releases_commands(start_daemon, sandbox, build):
-    client = start_daemon(binary=RELEASED).client
+    client = start_daemon(binary=FIRST).client
     client.init()
     scripts = [REACHED["another group"], f"({JOB} &); sleep 99", f"{JOB} &"]
     started = [start_job(client, script) for script in scripts]
@@ -33,13 +34,14 @@ def test_a_signal_reaches_the_descendants_of_the_releases_commands(start_daemon,
     assert is_alive(sandbox, spared)
 
 
-def test_commands_and_sessions_outlast_a_visit_to_the_release(daemon, client, sandbox, build):
+@pytest.mark.parametrize("release", [FIRST, LAST], ids=["first", "last"])
+def test_commands_and_sessions_outlast_a_visit_to(daemon, client, sandbox, build, release):
     client.init()
     envs = {"ENVD_SESSION": "work"}
     moving = client.start(login("echo ready; read; cd /etc"), envs=envs).read_until(b"ready")
     sleeper = client.start(["sleep", "99"])
     process, job = start_job(client, REACHED["an orphan in another group"])
-    change_to(client, RELEASED)
+    change_to(client, release)
     send(client, moving, b"\n")
     kill(client, sleeper)
     assert client.attach(pid=moving.pid).wait().exit_code == 0
