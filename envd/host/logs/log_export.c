@@ -281,6 +281,7 @@ log_export_direct(const char *url, const char *sandbox_id, const char *template_
 	struct error error;
 
 	exporter.has_collector = url_parse(&exporter.collector, url, &error) == 0;
+	log_set_collector(exporter.has_collector);
 	if (!exporter.has_collector)
 		complain(TROUBLE_ADDRESS, error.message);
 	if (!exporter.has_collector || strcmp(earlier.authority, exporter.collector.authority) != 0)

@@ -65,6 +65,15 @@ def test_a_refused_record_is_dropped_with_one_complaint(daemon, client, collecto
     assert complaints == ["envd: cannot export logs: the collector answered 400"]
 
 
+def test_a_warning_that_the_collector_gets_is_not_repeated_on_stderr(daemon, client, collector):
+    collector.status = 400
+    assert client.post("/init", json={"caBundle": "rubbish"}).status == 400
+    collector.wait_for("/init failed")
+    # The complaint about that 400 reaches stderr after any line for the warning itself.
+    wait_until(lambda: "cannot export" in daemon.output)
+    assert "/init failed" not in daemon.output
+
+
 def test_records_share_a_connection_and_none_is_lost(client, collector):
     for number in range(300):
         log(client, f"mark{number}")
