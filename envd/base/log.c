@@ -11,9 +11,7 @@
 
 static const char levels[][6] = {"debug", "info", "warn", "error", "off"};
 
-static bool is_verbose, has_collector, is_stderr_level_chosen;
-static enum log_level stderr_level = LOG_LEVEL_WARN;
-static void (*record_sink)(struct span);
+struct log_settings log_settings = {.stderr_level = LOG_LEVEL_WARN};
 
 /* There is nowhere to report a failure of either. */
 static int
@@ -44,39 +42,14 @@ print_line(struct background_job *console, struct span text)
 	free(line);
 }
 
-void
-log_set_verbose(bool verbose)
-{
-	is_verbose = verbose;
-}
-
-void
-log_set_sink(void (*sink)(struct span))
-{
-	record_sink = sink;
-}
-
-void
-log_set_collector(bool is_present)
-{
-	has_collector = is_present;
-}
-
 bool
 log_parse_level(const char *name, enum log_level *level)
 {
-	for (*level = LOG_LEVEL_DEBUG; *level < LOG_LEVEL_OFF; ++*level) {
+	for (*level = LOG_LEVEL_DEBUG; *level <= LOG_LEVEL_OFF; ++*level) {
 		if (strcmp(name, levels[*level]) == 0)
-			break;
+			return true;
 	}
-	return strcmp(name, levels[*level]) == 0;
-}
-
-void
-log_set_stderr_level(enum log_level level)
-{
-	stderr_level = level;
-	is_stderr_level_chosen = true;
+	return false;
 }
 
 bool
@@ -85,7 +58,8 @@ log_begin(struct log_record *record, enum log_level level, const char *logger)
 	struct timespec now;
 
 	require_loop();
-	if (!is_verbose && record_sink == NULL && stderr_level != LOG_LEVEL_DEBUG)
+	if (!log_settings.is_verbose && log_settings.sink == NULL &&
+	    log_settings.stderr_level != LOG_LEVEL_DEBUG)
 		return false;
 	record->text = (struct buf){.max = LOG_RECORD_BYTES};
 	record->json = (struct json_writer){.out = &record->text};
@@ -105,12 +79,12 @@ log_end(struct log_record *record, const char *message)
 {
 	json_put_string(&record->json, "message", message);
 	json_end_object(&record->json);
-	if (!record->text.failed && is_verbose)
+	if (!record->text.failed && log_settings.is_verbose)
 		print_line(&standard_output, buf_span(&record->text));
-	if (!record->text.failed && stderr_level == LOG_LEVEL_DEBUG)
+	if (!record->text.failed && log_settings.stderr_level == LOG_LEVEL_DEBUG)
 		print_line(&standard_error, buf_span(&record->text));
-	if (!record->text.failed && record_sink != NULL)
-		record_sink(buf_span(&record->text));
+	if (!record->text.failed && log_settings.sink != NULL)
+		log_settings.sink(buf_span(&record->text));
 	buf_free(&record->text);
 }
 
@@ -118,9 +92,10 @@ log_end(struct log_record *record, const char *message)
 static bool
 has_plain_line(enum log_level level)
 {
-	if (!is_stderr_level_chosen && (has_collector || is_verbose))
+	if (!log_settings.is_stderr_level_chosen &&
+	    (log_settings.has_collector || log_settings.is_verbose))
 		return false;
-	return level >= stderr_level && stderr_level != LOG_LEVEL_DEBUG;
+	return level >= log_settings.stderr_level && log_settings.stderr_level != LOG_LEVEL_DEBUG;
 }
 
 void
@@ -166,7 +141,7 @@ log_stderr(const char *format, ...)
 void
 log_line(const char *source, bool is_stderr, struct span text)
 {
-	if (stderr_level == LOG_LEVEL_OFF)
+	if (log_settings.stderr_level == LOG_LEVEL_OFF)
 		return;
 	struct buf line = {0};
 	buf_printf(&line, "%s: ", source);

@@ -20,16 +20,19 @@ struct log_record {
 	struct json_writer json; /* for the fields between log_begin and log_end */
 };
 
-void log_set_verbose(bool);
-/* The sink gets each whole record, ending in its closing brace, and must copy it. */
-void log_set_sink(void (*sink)(struct span record));
-void log_set_collector(bool is_present);
-/*
- * log_message and log_failure also write a plain line on stderr from this level up, and at the
- * debug level every record goes there. Unless set, it is warn while there is no collector and no
- * stdout.
- */
-void log_set_stderr_level(enum log_level);
+extern struct log_settings {
+	bool is_verbose, has_collector;
+	/* Gets each whole record, ending in its closing brace, and must copy it. */
+	void (*sink)(struct span record);
+	/*
+	 * log_message and log_failure also write a plain line on stderr from this level up, and at
+	 * the debug level every record goes there. Unless chosen, it is warn while there is no
+	 * collector and no stdout.
+	 */
+	enum log_level stderr_level;
+	bool is_stderr_level_chosen;
+} log_settings;
+
 bool log_parse_level(const char *name, enum log_level *);
 
 /* The logger is "envd", "process", "filesystem" or "port-forwarder". */

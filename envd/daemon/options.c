@@ -311,9 +311,10 @@ apply_environment(const struct options *options)
 void
 options_apply(const struct options *options)
 {
-	log_set_verbose(options->verbose);
+	log_settings.is_verbose = options->verbose;
+	log_settings.is_stderr_level_chosen = options->has_log_level;
 	if (options->has_log_level)
-		log_set_stderr_level(options->log_level);
+		log_settings.stderr_level = options->log_level;
 	for (size_t i = 0; i < options->strays.count; i++)
 		log_message(
 		    LOG_LEVEL_WARN, "envd", "ignoring the argument '%s'", options->strays.items[i]);

@@ -42,7 +42,6 @@ struct records {
 static struct {
 	struct records waiting, unanswered;
 	struct list flushes;
-	bool has_collector;
 	bool expects_snapshot; /* from a flush until the next resume */
 	struct url collector;
 	struct buf ending; /* the ids, and the closing brace */
@@ -111,7 +110,7 @@ enqueue(struct span text)
 		free(take_oldest(&exporter.waiting));
 		complain(TROUBLE_OVERFLOW, "the queue is full, so the oldest records are dropped");
 	}
-	if (exporter.has_collector)
+	if (log_settings.has_collector)
 		schedule_step();
 }
 
@@ -188,7 +187,7 @@ may_send(void)
 {
 	size_t room = exporter.pipeline.answered > 0 ? UNANSWERED_BYTES : 1;
 
-	return exporter.has_collector && exporter.waiting.bytes > 0 &&
+	return log_settings.has_collector && exporter.waiting.bytes > 0 &&
 	    exporter.unanswered.bytes < room;
 }
 
@@ -270,7 +269,7 @@ step(struct timer *timer)
 void
 log_export_start(void)
 {
-	log_set_sink(enqueue);
+	log_settings.sink = enqueue;
 }
 
 void
@@ -280,11 +279,11 @@ log_export_direct(const char *url, const char *sandbox_id, const char *template_
 	const struct url earlier = exporter.collector;
 	struct error error;
 
-	exporter.has_collector = url_parse(&exporter.collector, url, &error) == 0;
-	log_set_collector(exporter.has_collector);
-	if (!exporter.has_collector)
+	log_settings.has_collector = url_parse(&exporter.collector, url, &error) == 0;
+	if (!log_settings.has_collector)
 		complain(TROUBLE_ADDRESS, error.message);
-	if (!exporter.has_collector || strcmp(earlier.authority, exporter.collector.authority) != 0)
+	if (!log_settings.has_collector ||
+	    strcmp(earlier.authority, exporter.collector.authority) != 0)
 		disconnect();
 
 	buf_free(&exporter.ending);
