@@ -56,12 +56,7 @@ xstrndup(const char *text, size_t len)
 char *
 xasprintf(const char *format, ...)
 {
-	va_list args;
-
-	va_start(args, format);
-	char *text = xvasprintf(format, args);
-	va_end(args);
-	return text;
+	return FORMATTED(format);
 }
 
 char *

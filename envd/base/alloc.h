@@ -20,3 +20,13 @@ char *xstrdup(const char *text) NEVER_NULL;
 char *xstrndup(const char *text, size_t len) NEVER_NULL;
 char *xasprintf(const char *format, ...) PRINTF_LIKE(1, 2) NEVER_NULL;
 char *xvasprintf(const char *format, va_list args) PRINTF_LIKE(1, 0) NEVER_NULL;
+
+/* In a function whose last parameters are this format and "...": their text, which it frees. */
+#define FORMATTED(format) \
+	({ \
+		va_list args; \
+		va_start(args, format); \
+		char *formatted = xvasprintf(format, args); \
+		va_end(args); \
+		formatted; \
+	})

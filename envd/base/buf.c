@@ -100,11 +100,8 @@ buf_add_u64(struct buf *buf, uint64_t value)
 void
 buf_printf(struct buf *buf, const char *format, ...)
 {
-	va_list args;
+	char *text = FORMATTED(format);
 
-	va_start(args, format);
-	char *text = xvasprintf(format, args);
-	va_end(args);
 	buf_add_text(buf, text);
 	free(text);
 }

@@ -68,13 +68,9 @@ int
 error_set(struct error *error, enum error_code code, const char *format, ...)
 {
 	const int half = (int)(sizeof error->message - sizeof "...") / 2;
-	va_list args;
-
-	va_start(args, format);
-	char *text = xvasprintf(format, args);
-	va_end(args);
-
+	char *text = FORMATTED(format);
 	size_t len = strlen(text);
+
 	if (len < sizeof error->message)
 		memcpy(error->message, text, len + 1);
 	else
@@ -93,11 +89,7 @@ error_sys(struct error *error, int errnum, const char *format, ...)
 	/* "No such file" continues the sentence in lower case; "I/O error" stays as it is. */
 	int initial =
 	    islower((unsigned char)cause[1]) ? tolower((unsigned char)cause[0]) : cause[0];
-	va_list args;
-
-	va_start(args, format);
-	char *subject = xvasprintf(format, args);
-	va_end(args);
+	char *subject = FORMATTED(format);
 
 	error_set(error, code_of_errno(errnum), "%s: %c%s", subject, initial, cause + 1);
 	free(subject);

@@ -101,11 +101,8 @@ has_plain_line(enum log_level level)
 void
 log_message(enum log_level level, const char *logger, const char *format, ...)
 {
-	va_list args;
+	char *message = FORMATTED(format);
 
-	va_start(args, format);
-	char *message = xvasprintf(format, args);
-	va_end(args);
 	log_failure(level, logger, message, NULL);
 	free(message);
 }
@@ -129,11 +126,8 @@ log_failure(
 void
 log_stderr(const char *format, ...)
 {
-	va_list args;
+	char *line = FORMATTED(format);
 
-	va_start(args, format);
-	char *line = xvasprintf(format, args);
-	va_end(args);
 	log_line("envd", true, span_of(line));
 	free(line);
 }

@@ -51,11 +51,8 @@ http_add_header(struct http_request *request, const char *name, const char *valu
 void
 http_add_headerf(struct http_request *request, const char *name, const char *format, ...)
 {
-	va_list args;
+	char *value = FORMATTED(format);
 
-	va_start(args, format);
-	char *value = xvasprintf(format, args);
-	va_end(args);
 	http_add_header(request, name, value);
 	free(value);
 }
@@ -297,11 +294,8 @@ void
 http_reply_text(struct http_request *request, int status, const char *format, ...)
 {
 	struct buf line = {0};
-	va_list args;
+	char *text = FORMATTED(format);
 
-	va_start(args, format);
-	char *text = xvasprintf(format, args);
-	va_end(args);
 	buf_add_text(&line, text);
 	free(text);
 	reply_line(request, status, HTTP_TEXT, &line);
@@ -312,11 +306,8 @@ http_reply_error(struct http_request *request, int status, const char *format, .
 {
 	struct buf line = {0};
 	struct json_writer json = {.out = &line};
-	va_list args;
+	char *message = FORMATTED(format);
 
-	va_start(args, format);
-	char *message = xvasprintf(format, args);
-	va_end(args);
 	json_begin_object(&json, NULL);
 	json_put_int(&json, "code", status);
 	json_put_string(&json, "message", message);

@@ -135,11 +135,8 @@ void
 rpc_failf(struct rpc_call *call, enum error_code code, const char *format, ...)
 {
 	struct error error;
-	va_list args;
+	char *message = FORMATTED(format);
 
-	va_start(args, format);
-	char *message = xvasprintf(format, args);
-	va_end(args);
 	error_set(&error, code, "%s", message);
 	free(message);
 	rpc_fail(call, &error);
