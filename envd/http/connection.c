@@ -3,7 +3,6 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/limits.h"
-#include "http/h2o_private.h"
 
 static struct {
 	struct list oldest_first;
@@ -55,7 +54,8 @@ connection_new(int fd)
 		return NULL;
 	}
 	connection->socket = h2o_uv_socket_create((uv_stream_t *)&connection->tcp, free_connection);
-	h2o_private_set_owner(connection->socket, connection);
+	/* h2o's HTTP/1.1 takes the socket's data pointer, and leaves this one unused. */
+	connection->socket->on_close.data = connection;
 
 	list_append(&strangers.oldest_first, &connection->stranger);
 	strangers.count++;
@@ -67,7 +67,7 @@ connection_new(int fd)
 struct connection *
 connection_of(const h2o_socket_t *socket)
 {
-	return h2o_private_owner(socket);
+	return socket->on_close.data;
 }
 
 int
@@ -175,7 +175,7 @@ on_lingering_read(h2o_socket_t *socket, const char *failure)
 {
 	struct connection *connection = connection_of(socket);
 
-	h2o_private_consume(socket, h2o_private_input(socket).len);
+	h2o_buffer_consume(&socket->input, socket->input->size);
 	/* MSG_TRUNC discards without copying. */
 	recv(connection_fd(connection), NULL, HTTP_WIDE_WINDOW_BYTES, MSG_TRUNC | MSG_DONTWAIT);
 	if (failure != NULL || clock_ms() > connection->linger_until)

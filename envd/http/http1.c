@@ -14,7 +14,6 @@
 #include "base/limits.h"
 #include "http/chunked.h"
 #include "http/connection.h"
-#include "http/h2o_private.h"
 #include "http/request.h"
 #include "http/router.h"
 
@@ -23,6 +22,9 @@ _Static_assert(H2O_MAX_HEADERS == HTTP_MAX_HEADERS && H2O_MAX_REQLEN == HTTP_HEA
 
 /* h2o reads at least this much when it can. A read that large means that more is waiting. */
 #define FULL_READ_BYTES (4 * KIB)
+
+/* h2o's own is in a file that needs OpenSSL. */
+uint64_t h2o_connection_id;
 
 struct http1_exchange {
 	h2o_generator_t generator;
@@ -86,15 +88,14 @@ take_buffered_input(struct http1_exchange *exchange)
 {
 	h2o_socket_t *socket = exchange->connection->socket;
 
-	for (size_t len;
-	     (len = min_size(h2o_private_input(socket).len, body_room(exchange))) > 0;) {
-		char *input = (char *)h2o_private_input(socket).data;
+	for (size_t len; (len = min_size(socket->input->size, body_room(exchange))) > 0;) {
+		char *input = socket->input->bytes;
 		char *space = memcpy(body_reserve(exchange->request, len), input, len);
 		size_t used = accept_bytes(exchange, space, len);
 
 		if (exchange->request->body.is_secret)
 			explicit_bzero(input, used);
-		h2o_private_consume(socket, used);
+		h2o_buffer_consume(&socket->input, used);
 	}
 }
 
@@ -112,8 +113,14 @@ read_directly(struct http1_exchange *exchange)
 		return;
 
 	size_t used = accept_bytes(exchange, space, (size_t)got);
-	h2o_private_add_input(
-	    exchange->connection->socket, (struct span){space + used, (size_t)got - used});
+	size_t surplus = (size_t)got - used;
+	h2o_buffer_t **input = &exchange->connection->socket->input;
+
+	/* It is the start of the next request, which is h2o's to parse. */
+	if (surplus > 0) {
+		memcpy(h2o_buffer_reserve(input, surplus).base, space + used, surplus);
+		(*input)->size += surplus;
+	}
 }
 
 static void on_read(h2o_socket_t *, const char *failure);
@@ -131,10 +138,10 @@ receive(struct http_request *request)
 	h2o_socket_t *socket = exchange->connection->socket;
 
 	take_buffered_input(exchange);
-	if (exchange->is_at_eof && h2o_private_input(socket).len == 0)
+	if (exchange->is_at_eof && socket->input->size == 0)
 		body_fail(
 		    request, ERROR_CANCELED, "the connection closed before the end of the body");
-	if (!exchange->is_at_eof && h2o_private_input(socket).len < FULL_READ_BYTES) {
+	if (!exchange->is_at_eof && socket->input->size < FULL_READ_BYTES) {
 		h2o_socket_read_start(socket, on_read);
 		return;
 	}
@@ -158,7 +165,7 @@ on_read(h2o_socket_t *socket, const char *failure)
 	if (failure != NULL) {
 		exchange->is_at_eof = true;
 		request_note_leaving(exchange->request);
-	} else if (h2o_private_last_read_size(socket) >= FULL_READ_BYTES) {
+	} else if (socket->bytes_read >= FULL_READ_BYTES) {
 		take_buffered_input(exchange);
 		read_directly(exchange);
 	}
@@ -195,11 +202,11 @@ settle_unread_body(struct http1_exchange *exchange)
 
 	if (exchange->request->body.is_complete)
 		return;
-	if (exchange->body_left <= h2o_private_input(socket).len) {
-		h2o_private_consume(socket, exchange->body_left);
+	if (exchange->body_left <= socket->input->size) {
+		h2o_buffer_consume(&socket->input, exchange->body_left);
 		exchange->body_left = 0;
 	} else {
-		h2o_private_end_keep_alive(exchange->h2o);
+		exchange->h2o->http1_is_persistent = 0;
 		exchange->connection->has_unread_body = true;
 	}
 }
@@ -229,10 +236,10 @@ start_response(struct http1_exchange *exchange)
 		if (exchange->sends_chunks)
 			add_header(h2o, "Transfer-Encoding", "chunked");
 		else
-			h2o_private_end_keep_alive(h2o);
+			h2o->http1_is_persistent = 0;
 	}
 	if (response->closes_connection)
-		h2o_private_end_keep_alive(h2o);
+		h2o->http1_is_persistent = 0;
 	h2o_start_response(h2o, &exchange->generator);
 	response_set_state(response, RESPONSE_IDLE);
 }
@@ -326,7 +333,7 @@ progress(const struct http_request *request)
 	int unacknowledged = 0;
 
 	ioctl(connection_fd(connection), SIOCOUTQ, &unacknowledged);
-	return h2o_private_bytes_written(connection->socket) - connection->tcp.write_queue_size -
+	return connection->socket->bytes_written - connection->tcp.write_queue_size -
 	    (uint64_t)unacknowledged;
 }
 
@@ -358,6 +365,7 @@ span_of_iovec(h2o_iovec_t iovec)
 void
 h2o_http1_on_request(h2o_socket_t *socket, h2o_req_t *h2o, const h2o_http1_head_t *head)
 {
+	static h2o_pathconf_t no_filters;
 	struct connection *connection = connection_of(socket);
 	struct http1_exchange *exchange =
 	    h2o_mem_alloc_shared(&h2o->pool, sizeof *exchange, on_exchange_over);
@@ -369,10 +377,10 @@ h2o_http1_on_request(h2o_socket_t *socket, h2o_req_t *h2o, const h2o_http1_head_
 	    .connection = connection,
 	    .request = request,
 	    .body_left = head->refusal != 0 ? UINT64_MAX : head->content_length,
-	    .held = h2o_private_input(socket).len,
+	    .held = socket->input->size,
 	    .owes_continue = head->expects_continue != 0,
 	};
-	h2o_private_skip_filters(h2o);
+	h2o->pathconf = &no_filters;
 	connection->protocol = exchange;
 	connection_set_deadline(connection, 0);
 	connection_hold(connection, exchange->held);
@@ -398,7 +406,7 @@ h2o_http1_on_partial_head(h2o_socket_t *socket)
 {
 	struct connection *connection = connection_of(socket);
 
-	connection_hold(connection, h2o_private_input(socket).len);
+	connection_hold(connection, socket->input->size);
 	if (!timer_is_running(&connection->deadline))
 		connection_set_deadline(connection, HTTP_HEAD_TIMEOUT_MS);
 }
@@ -418,11 +426,20 @@ drop(struct connection *connection)
 void
 http1_serve(int fd, bool is_root_socket)
 {
+	static h2o_globalconf_t configuration = {.http1.upgrade_to_http2 = 1};
+	static h2o_context_t context = {.globalconf = &configuration};
 	struct connection *connection = connection_new(fd);
 
 	if (connection == NULL)
 		return;
+	/* All that HTTP/1.1 needs. h2o_context_init would add a file cache and a MIME table. */
+	if (context.loop == NULL) {
+		context.loop = uv_default_loop();
+		h2o_timeout_init(context.loop, &context.http1.req_timeout, HTTP_IDLE_TIMEOUT_MS);
+		h2o_linklist_init_anchor(&context.http1._conns);
+	}
 	connection->drop = drop;
 	connection->is_root_socket = is_root_socket;
-	h2o_private_accept(connection->socket);
+	h2o_http1_accept(
+	    &(h2o_accept_ctx_t){.ctx = &context}, connection->socket, (struct timeval){0});
 }

@@ -13,7 +13,6 @@
 #include "base/budget.h"
 #include "base/limits.h"
 #include "http/connection.h"
-#include "http/h2o_private.h"
 #include "http/request.h"
 #include "http/router.h"
 
@@ -433,20 +432,25 @@ static void
 on_read(h2o_socket_t *socket, const char *failure)
 {
 	struct http2 *http2 = connection_of(socket)->protocol;
-	struct span input = h2o_private_input(socket);
+	h2o_buffer_t *input = socket->input;
+	size_t len = input->size;
 
 	if (failure != NULL ||
-	    (input.len > 0 &&
-		nghttp2_session_mem_recv(http2->nghttp2, (const uint8_t *)input.data, input.len) <
-		    0)) {
+	    (len > 0 &&
+		nghttp2_session_mem_recv(http2->nghttp2, (uint8_t *)input->bytes, len) < 0)) {
 		session_close(http2->connection);
 		return;
 	}
-	/* An idle connection gives its buffer back. */
+	/* An idle connection gives its buffer back. A busy one keeps it, larger if it was well
+	 * used. */
 	if (list_is_empty(&http2->streams))
-		h2o_private_consume(socket, input.len);
+		h2o_buffer_consume(&socket->input, len);
 	else
-		h2o_private_consume_keeping_buffer(socket, READ_BYTES);
+		input->size = 0;
+	if (!list_is_empty(&http2->streams) && len > 0 && len >= input->capacity / 2) {
+		input->bytes = input->_buf;
+		h2o_buffer_reserve(&socket->input, READ_BYTES);
+	}
 	if (nghttp2_session_get_outbound_queue_size(http2->nghttp2) > MOST_QUEUED_FRAMES)
 		h2o_socket_read_stop(socket);
 	schedule_flush(http2);
