@@ -27,6 +27,9 @@ struct connection {
 	void (*on_hangup)(struct connection *);
 };
 
+/* Serves a connected socket until it closes: as HTTP/1.1, unless it opens with HTTP/2's preface. */
+void http1_serve(int fd, bool is_root_socket);
+
 /* Takes the descriptor. */
 struct connection *connection_new(int fd);
 struct connection *connection_of(const h2o_socket_t *);

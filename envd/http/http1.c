@@ -3,8 +3,6 @@
  * file reads the socket: for the body, and to see the client leave. h2o ends the exchange by
  * clearing the request's pool, whether the response went out or the connection broke.
  */
-#include "http/http1.h"
-
 #include <h2o.h>
 #include <h2o/http1.h>
 #include <linux/sockios.h>
@@ -15,7 +13,6 @@
 #include "http/chunked.h"
 #include "http/connection.h"
 #include "http/request.h"
-#include "http/router.h"
 
 _Static_assert(H2O_MAX_HEADERS == HTTP_MAX_HEADERS && H2O_MAX_REQLEN == HTTP_HEAD_BYTES,
     "the patch to h2o has other limits");
@@ -427,7 +424,7 @@ void
 http1_serve(int fd, bool is_root_socket)
 {
 	static h2o_globalconf_t configuration = {.http1.upgrade_to_http2 = 1};
-	static h2o_context_t context = {.globalconf = &configuration};
+	static h2o_context_t context;
 	struct connection *connection = connection_new(fd);
 
 	if (connection == NULL)
@@ -435,6 +432,7 @@ http1_serve(int fd, bool is_root_socket)
 	/* All that HTTP/1.1 needs. h2o_context_init would add a file cache and a MIME table. */
 	if (context.loop == NULL) {
 		context.loop = uv_default_loop();
+		context.globalconf = &configuration;
 		h2o_timeout_init(context.loop, &context.http1.req_timeout, HTTP_IDLE_TIMEOUT_MS);
 		h2o_linklist_init_anchor(&context.http1._conns);
 	}

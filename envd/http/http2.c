@@ -14,7 +14,6 @@
 #include "base/limits.h"
 #include "http/connection.h"
 #include "http/request.h"
-#include "http/router.h"
 
 #define READ_BYTES (256 * KIB)
 #define WRITE_BYTES (256 * KIB)

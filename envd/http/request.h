@@ -121,6 +121,8 @@ struct http_request *request_new(const struct http_transport *, void *stream, st
 void request_set_method(struct http_request *, struct span);
 void request_set_target(struct http_request *, struct span);
 void request_add_header(struct http_request *, struct span name, struct span value);
+/* Takes a whole head to its handler. */
+void router_dispatch(struct http_request *);
 /* Answers a head that cannot be used. The reason may be NULL for 431. */
 void request_refuse(struct http_request *, int status, const char *reason);
 void request_schedule(struct http_request *);

@@ -1,5 +1,4 @@
-#include "http/router.h"
-
+/* From a request's head to its handler. The order of checks is CORS, credential, user, route. */
 #include "base/base64.h"
 #include "base/file.h"
 #include "base/limits.h"
@@ -8,6 +7,7 @@
 #include "http/connection.h"
 #include "http/query.h"
 #include "http/request.h"
+#include "http/server.h"
 #include "sandbox/caller.h"
 #include "sandbox/token.h"
 

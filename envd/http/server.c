@@ -8,7 +8,7 @@
 #include "base/file.h"
 #include "base/limits.h"
 #include "base/loop.h"
-#include "http/http1.h"
+#include "http/connection.h"
 
 /* Few enough that those accepted are read before a flood can push them out as strangers. */
 #define ACCEPTS_AT_ONCE 32

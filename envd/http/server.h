@@ -1,5 +1,4 @@
-/* The listeners, and the way from a request to its handler: CORS, the credential, then the route.
- */
+/* The listeners, and the table of routes that leads a request to its handler. */
 #pragma once
 
 #include "base/address.h"
