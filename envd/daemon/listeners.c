@@ -6,26 +6,24 @@
 #include "ports/ports.h"
 #include "sandbox/run_directory.h"
 
-typedef int listen_fn(const struct address *, struct error *);
-
 static struct unix_socket {
 	struct address address;
-	listen_fn *listen;
+	bool is_for_root;
 } * sockets;
 static size_t socket_count;
 
 /* The text of a unix address must last. */
 static int
-listen_on(const char *text, listen_fn *listen, struct error *error)
+listen_on(const char *text, bool is_for_root, struct error *error)
 {
 	struct address address;
 
 	if (address_parse(&address, text, ADDRESS_TO_LISTEN, error) != 0 ||
-	    listen(&address, error) != 0)
+	    http_listen(&address, is_for_root, error) != 0)
 		return -1;
 	if (address.name.any.sa_family == AF_UNIX) {
 		sockets = xgrowarray(sockets, socket_count, sizeof *sockets);
-		sockets[socket_count++] = (struct unix_socket){address, listen};
+		sockets[socket_count++] = (struct unix_socket){address, is_for_root};
 	} else {
 		ports_add_own(address_tcp_port(&address));
 	}
@@ -37,7 +35,7 @@ listen_or_exit(const char *text)
 {
 	struct error error;
 
-	if (listen_on(text, http_listen, &error) != 0)
+	if (listen_on(text, false, &error) != 0)
 		fatal("%s", error.message);
 	log_message(LOG_LEVEL_INFO, "envd", "envd %s is listening on %s", ENVD_VERSION, text);
 }
@@ -60,7 +58,7 @@ listeners_add_root_socket(void)
 {
 	struct error error;
 
-	if (geteuid() == 0 && listen_on("unix:" RUN_SOCKET_PATH, http_listen_for_root, &error) != 0)
+	if (geteuid() == 0 && listen_on("unix:" RUN_SOCKET_PATH, true, &error) != 0)
 		log_message(LOG_LEVEL_INFO, "envd", "%s", error.message);
 }
 
@@ -71,6 +69,6 @@ listeners_restore(void)
 
 	for (const struct unix_socket *each = sockets; each < sockets + socket_count; each++) {
 		if (access(each->address.name.local.sun_path, F_OK) != 0 && errno == ENOENT)
-			each->listen(&each->address, &ignored);
+			http_listen(&each->address, each->is_for_root, &ignored);
 	}
 }

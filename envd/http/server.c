@@ -150,8 +150,8 @@ close_predecessor(const struct address *address)
 	}
 }
 
-static int
-add_listener(const struct address *address, bool is_for_root, struct error *error)
+int
+http_listen(const struct address *address, bool is_for_root, struct error *error)
 {
 	int fd = open_socket(address, is_for_root);
 
@@ -175,16 +175,4 @@ add_listener(const struct address *address, bool is_for_root, struct error *erro
 	poller_set(&listener->poller, UV_READABLE);
 	take_spares();
 	return 0;
-}
-
-int
-http_listen(const struct address *address, struct error *error)
-{
-	return add_listener(address, false, error);
-}
-
-int
-http_listen_for_root(const struct address *address, struct error *error)
-{
-	return add_listener(address, true, error);
 }

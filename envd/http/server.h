@@ -36,7 +36,8 @@ struct http_settings {
 
 /* Before the loop runs. What the settings point to must last. */
 void http_configure(const struct http_settings *);
-/* Adds a listener. A unix socket that nobody listens on is replaced. */
-int http_listen(const struct address *, struct error *);
-/* The same for a unix socket that only root may use, and that has only some of the routes. */
-int http_listen_for_root(const struct address *, struct error *);
+/*
+ * Adds a listener. A unix socket that nobody listens on is replaced. One for root is closed to
+ * other users, and has only some of the routes.
+ */
+int http_listen(const struct address *, bool is_for_root, struct error *);

@@ -36,7 +36,7 @@ listen_on_free_port(void)
 	for (uint16_t port = FIRST_PORT; port <= LAST_PORT; port++) {
 		snprintf(text, sizeof text, "tcp:" ADDRESS ":%u", port);
 		if (address_parse(&address, text, ADDRESS_TO_LISTEN, &error) == 0 &&
-		    http_listen(&address, &error) == 0)
+		    http_listen(&address, false, &error) == 0)
 			return port;
 	}
 	fatal("%s", error.message);
