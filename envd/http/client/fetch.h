@@ -10,7 +10,7 @@ typedef void fetch_fn(struct fetch *, struct fetch_response *, const struct erro
 
 /* Goes inside its owner, and is ready when zeroed. The callback may start it again. */
 struct fetch {
-	fetch_fn *done; /* NULL while idle */
+	fetch_fn *done;
 	int errnum;
 	struct pipeline pipeline;
 	struct timer deadline;
@@ -20,9 +20,3 @@ struct fetch {
 void fetch_start(struct fetch *, const struct fetch_request *, fetch_fn *done);
 /* Done is not called. Does nothing to an idle fetch. */
 void fetch_cancel(struct fetch *);
-
-static inline bool
-fetch_is_running(const struct fetch *fetch)
-{
-	return fetch->done != NULL;
-}

@@ -1,5 +1,7 @@
 #include "http/client/fetch_response.h"
 
+#include <h2o/string_.h>
+
 #include "base/limits.h"
 
 #define PICO_INCOMPLETE (-2)
@@ -10,42 +12,27 @@ malformed(struct error *error, const char *part)
 	return error_set(error, ERROR_UNAVAILABLE, "the response has a malformed %s", part);
 }
 
+/* False if the body's framing cannot be told. */
 static bool
-find_framing(struct fetch_response *response, const struct phr_header *headers, size_t count)
+read_header(struct fetch_response *response, const struct phr_header *header)
 {
-	for (size_t i = 0; i < count; i++) {
-		struct span name = {headers[i].name, headers[i].name_len};
-		struct span value =
-		    span_trim((struct span){headers[i].value, headers[i].value_len});
+	struct span name = {header->name, header->name_len};
+	struct span value = span_trim((struct span){header->value, header->value_len});
 
-		if (span_is_nocase(name, "transfer-encoding")) {
-			response->framing = FRAMED_BY_CHUNKS;
-			return span_is_nocase(value, "chunked");
-		}
-		if (span_is_nocase(name, "content-length")) {
-			response->framing = FRAMED_BY_LENGTH;
-			if (!span_to_u64(value, &response->length))
-				return false;
-		}
+	if (span_is_nocase(name, "connection"))
+		response->is_last |=
+		    h2o_contains_token(value.data, value.len, H2O_STRLIT("close"), ',');
+	if (response->status == 204 || response->status == 304 ||
+	    response->framing == FRAMED_BY_CHUNKS)
+		return true;
+	if (span_is_nocase(name, "transfer-encoding")) {
+		response->framing = FRAMED_BY_CHUNKS;
+		return span_is_nocase(value, "chunked");
 	}
-	return true;
-}
-
-static bool
-says_close(const struct phr_header *headers, size_t count)
-{
-	for (size_t i = 0; i < count; i++) {
-		struct span options = {headers[i].value, headers[i].value_len};
-
-		if (!span_is_nocase(
-			(struct span){headers[i].name, headers[i].name_len}, "connection"))
-			continue;
-		while (options.len > 0) {
-			if (span_is_nocase(span_trim(span_cut(&options, ',')), "close"))
-				return true;
-		}
-	}
-	return false;
+	if (!span_is_nocase(name, "content-length"))
+		return true;
+	response->framing = FRAMED_BY_LENGTH;
+	return span_to_u64(value, &response->length);
 }
 
 /* Takes the head off the front of the body, if it is all there, and any interim ones before it. */
@@ -65,13 +52,15 @@ take_head(struct fetch_response *response, struct error *error)
 			break;
 		if (len < 0)
 			return malformed(error, "head");
+		response->status = status >= 200 ? status : 0;
 		if (status == 204 || status == 304)
 			response->framing = FRAMED_BY_LENGTH;
-		else if (status >= 200 && !find_framing(response, headers, count))
-			return malformed(error, "length or transfer coding");
-		response->status = status >= 200 ? status : 0;
-		response->is_last = version == 0 || response->framing == FRAMED_BY_CLOSE ||
-		    says_close(headers, count);
+		for (size_t i = 0; i < count && status >= 200; i++) {
+			if (!read_header(response, &headers[i]))
+				return malformed(error, "length or transfer coding");
+		}
+		response->is_last |=
+		    status >= 200 && (version == 0 || response->framing == FRAMED_BY_CLOSE);
 		buf_consume(&response->body, (size_t)len);
 	}
 	return 0;

@@ -15,7 +15,7 @@ pipeline_open(struct pipeline *pipeline, const struct url *url, void (*ready)(st
 	int fd = socket(url->address.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
 	if (fd < 0 ||
-	    (connect(fd, &url->address.any, url->address_len) != 0 && errno != EINPROGRESS) ||
+	    (connect(fd, &url->address.any, sizeof url->address) != 0 && errno != EINPROGRESS) ||
 	    poller_open(&pipeline->poller, fd, ready) != 0) {
 		error_sys(error, errno, "cannot connect");
 		fd_close(&fd);

@@ -11,7 +11,7 @@ url_is_printable(struct span text)
 }
 
 static bool
-set_address(struct url *url, struct span host, int family)
+set_address(struct url *url, struct span host, sa_family_t family)
 {
 	if (span_is_nocase(host, "localhost"))
 		host = span_of("127.0.0.1");
@@ -19,15 +19,11 @@ set_address(struct url *url, struct span host, int family)
 		return false;
 	memcpy(url->ip, host.data, host.len);
 
-	url->address.any.sa_family = (sa_family_t)family;
-	if (family == AF_INET6) {
-		url->address_len = sizeof url->address.v6;
-		url->address.v6.sin6_port = htons(url->port);
-		return inet_pton(family, url->ip, &url->address.v6.sin6_addr) == 1;
-	}
-	url->address_len = sizeof url->address.v4;
-	url->address.v4.sin_port = htons(url->port);
-	return inet_pton(family, url->ip, &url->address.v4.sin_addr) == 1;
+	/* Both families keep the port in the same place. */
+	url->address.v4 = (struct sockaddr_in){.sin_family = family, .sin_port = htons(url->port)};
+	void *ip =
+	    family == AF_INET ? (void *)&url->address.v4.sin_addr : &url->address.v6.sin6_addr;
+	return inet_pton(family, url->ip, ip) == 1;
 }
 
 int

@@ -12,7 +12,6 @@ struct url {
 		struct sockaddr_in v4;
 		struct sockaddr_in6 v6;
 	} address;
-	socklen_t address_len;
 	char ip[INET6_ADDRSTRLEN];
 	uint16_t port;
 	char authority[INET6_ADDRSTRLEN + sizeof "[]:65535"]; /* for the Host header */
