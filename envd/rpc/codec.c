@@ -129,25 +129,19 @@ codec_decode(enum codec codec, const ProtobufCMessageDescriptor *type, struct bu
     struct arena *arena, struct error *error)
 {
 	struct decoding decoding = {.arena = arena, .paid = BUDGET_EXEMPT_BYTES, .error = error};
-	struct json_decoder decoder = {.decoding = &decoding};
 
 	if (codec == CODEC_PROTO)
 		return decode_binary(&decoding, type, buf_span(input));
-	json_reader_init(&decoder.json, input->data, input->len, error);
-	ProtobufCMessage *message = json_decode_message(&decoder, type);
-	return json_finish(&decoder.json) == 0 ? message : NULL;
-}
-
-static void *
-allocate_uncounted(void *arena, size_t size)
-{
-	return arena_alloc(arena, size);
+	json_reader_init(&decoding.json, input->data, input->len, error);
+	ProtobufCMessage *message = json_decode_message(&decoding, type);
+	return json_finish(&decoding.json) == 0 ? message : NULL;
 }
 
 void *
 codec_unpack_own(const ProtobufCMessageDescriptor *type, struct span bytes, struct arena *arena)
 {
-	ProtobufCAllocator allocator = {allocate_uncounted, keep, arena};
+	struct decoding uncounted = {.arena = arena, .paid = SIZE_MAX};
+	ProtobufCAllocator allocator = {allocate, keep, &uncounted};
 
 	return protobuf_c_message_unpack(type, &allocator, bytes.len, (const uint8_t *)bytes.data);
 }

@@ -4,6 +4,7 @@
 #include <protobuf-c/protobuf-c.h>
 
 #include "base/arena.h"
+#include "base/json_reader.h"
 #include "base/json_writer.h"
 
 enum codec {
@@ -32,6 +33,7 @@ struct decoding {
 	size_t elements;
 	size_t paid; /* bytes that may be allocated before the budget is charged again */
 	struct error *error;
+	struct json_reader json; /* for that codec */
 };
 
 /* Both fail with resource_exhausted. */

@@ -4,6 +4,8 @@
 #include "rpc/field.h"
 #include "rpc/json_codec.h"
 
+bool (*json_encode_special)(struct json_encoder *, const ProtobufCMessage *);
+
 /* A 64-bit number is a string, because JavaScript would round it. */
 static void
 put_wide_number(struct json_writer *json, bool is_negative, uint64_t bits)
@@ -34,6 +36,17 @@ put_bytes(struct json_encoder *encoder, const ProtobufCBinaryData *bytes)
 	buf_add_char(out, '"');
 	if (!encoder->hides_contents)
 		base64_add(out, bytes->data, bytes->len);
+	buf_add_char(out, '"');
+}
+
+static void
+put_timestamp(struct json_writer *json, const Google__Protobuf__Timestamp *time)
+{
+	bool has_valid_nanos = time->nanos >= 0 && time->nanos < 1000000000;
+	struct buf *out = json_put_raw(json, NULL);
+
+	buf_add_char(out, '"');
+	timestamp_add(out, (struct timespec){time->seconds, has_valid_nanos ? time->nanos : 0});
 	buf_add_char(out, '"');
 }
 
@@ -131,57 +144,11 @@ json_encode_members(struct json_encoder *encoder, const ProtobufCMessage *messag
 void
 json_encode_message(struct json_encoder *encoder, const ProtobufCMessage *message)
 {
-	const struct json_form *form = json_form_of(message->descriptor);
-
-	if (form != NULL) {
-		form->encode(encoder, message);
-		return;
+	if (message->descriptor == &google__protobuf__timestamp__descriptor) {
+		put_timestamp(encoder->json, (const void *)message);
+	} else if (json_encode_special == NULL || !json_encode_special(encoder, message)) {
+		json_begin_object(encoder->json, NULL);
+		json_encode_members(encoder, message);
+		json_end_object(encoder->json);
 	}
-	json_begin_object(encoder->json, NULL);
-	json_encode_members(encoder, message);
-	json_end_object(encoder->json);
-}
-
-static const struct json_form *added_form;
-
-static void
-encode_timestamp(struct json_encoder *encoder, const ProtobufCMessage *message)
-{
-	const Google__Protobuf__Timestamp *time = (const void *)message;
-	bool has_valid_nanos = time->nanos >= 0 && time->nanos < 1000000000;
-	struct buf *out = json_put_raw(encoder->json, NULL);
-
-	buf_add_char(out, '"');
-	timestamp_add(out, (struct timespec){time->seconds, has_valid_nanos ? time->nanos : 0});
-	buf_add_char(out, '"');
-}
-
-static bool
-decode_timestamp(struct json_decoder *decoder, ProtobufCMessage *message)
-{
-	Google__Protobuf__Timestamp *time = (void *)message;
-	struct timespec parsed;
-
-	if (!timestamp_parse(span_of(json_read_string(&decoder->json)), &parsed))
-		return json_fail(&decoder->json, "expected an RFC 3339 time");
-	time->seconds = parsed.tv_sec;
-	time->nanos = (int32_t)parsed.tv_nsec;
-	return true;
-}
-
-void
-json_form_add(const struct json_form *form)
-{
-	added_form = form;
-}
-
-const struct json_form *
-json_form_of(const ProtobufCMessageDescriptor *descriptor)
-{
-	static const struct json_form timestamp = {
-	    &google__protobuf__timestamp__descriptor, encode_timestamp, decode_timestamp};
-
-	if (descriptor == timestamp.descriptor)
-		return &timestamp;
-	return added_form != NULL && added_form->descriptor == descriptor ? added_form : NULL;
 }

@@ -44,31 +44,24 @@ pack_any(struct arena *arena, const ProtobufCMessage *message)
 	return any;
 }
 
-static void
+static bool
 encode_any(struct json_encoder *encoder, const ProtobufCMessage *any)
 {
 	const struct request *request = container_of(any, struct request, packed.base);
 
+	if (any->descriptor != &google__protobuf__any__descriptor)
+		return false;
 	json_begin_object(encoder->json, NULL);
 	json_put_string(encoder->json, "@type", request->packed.type_url);
 	json_encode_members(encoder, request->message);
 	json_end_object(encoder->json);
-}
-
-static bool
-refuse_any(struct json_decoder *decoder, ProtobufCMessage *any)
-{
-	(void)any;
-	return json_fail(&decoder->json, "no test of a server is known to send an Any");
+	return true;
 }
 
 void
 echo_set_up(void)
 {
-	static const struct json_form form = {
-	    &google__protobuf__any__descriptor, encode_any, refuse_any};
-
-	json_form_add(&form);
+	json_encode_special = encode_any;
 }
 
 static void
