@@ -24,15 +24,6 @@ begin_record(struct log_record *record, const struct rpc_call *call, enum log_le
 }
 
 static void
-log_call_start(const struct rpc_call *call)
-{
-	struct log_record record;
-
-	if (begin_record(&record, call, LOG_LEVEL_DEBUG))
-		log_end(&record, "stream started");
-}
-
-static void
 log_call_end(const struct rpc_call *call, const ProtobufCMessage *reply, const struct error *error)
 {
 	bool has_failed = error != NULL && error->code != ERROR_CANCELED;
@@ -123,8 +114,10 @@ call_cancel(struct rpc_call *call, const struct error *error)
 void
 call_serve(struct rpc_call *call)
 {
-	if (call->method->kind != RPC_UNARY)
-		log_call_start(call);
+	struct log_record record;
+
+	if (call->method->kind != RPC_UNARY && begin_record(&record, call, LOG_LEVEL_DEBUG))
+		log_end(&record, "stream started");
 	call_set_state(call, CALL_WITH_SERVICE);
 	call->method->serve(call, call->inbox.message);
 }

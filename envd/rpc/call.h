@@ -57,7 +57,8 @@ struct rpc_call {
 
 	struct arena attachments;
 	struct call_outcome outcome;
-	struct buf list, compressed_list;
+	struct buf list;
+	bool is_list_compressed;
 	const ProtobufCMessage *keepalive;
 	struct timer silence;
 };

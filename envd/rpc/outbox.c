@@ -15,7 +15,7 @@ static void
 start_response(struct rpc_call *call)
 {
 	if (uses_envelopes(call) && !call->outcome.is_started)
-		protocol_start(call->dialect, call->http);
+		protocol_start(call->dialect, call->http, HTTP_LENGTH_UNKNOWN);
 	call->outcome.is_started = true;
 }
 
@@ -28,28 +28,26 @@ rpc_add_header(struct rpc_call *call, const char *name, const char *value)
 	call->outcome.has_headers = true;
 }
 
-static void
-attach(struct rpc_call *call, struct attachment **list, const char *name, struct span value)
-{
-	require(call->state == CALL_WITH_SERVICE);
-	while (*list != NULL)
-		list = &(*list)->next;
-	*list = arena_alloc(&call->attachments, sizeof **list);
-	(*list)->name = arena_strdup(&call->attachments, name);
-	(*list)->value =
-	    (struct span){arena_copy(&call->attachments, value.data, value.len), value.len};
-}
-
 void
 rpc_add_trailer(struct rpc_call *call, const char *name, const char *value)
 {
-	attach(call, &call->outcome.trailers, name, span_of(value));
+	struct arena *arena = &call->attachments;
+	struct trailer **end = &call->outcome.trailers;
+
+	require(call->state == CALL_WITH_SERVICE);
+	while (*end != NULL)
+		end = &(*end)->next;
+	*end = arena_alloc(arena, sizeof **end);
+	**end = (struct trailer){NULL, arena_strdup(arena, name), arena_strdup(arena, value)};
 }
 
 void
-rpc_add_error_detail(struct rpc_call *call, const char *type_name, struct span encoded)
+rpc_set_error_detail(struct rpc_call *call, const char *type_name, struct span encoded)
 {
-	attach(call, &call->outcome.details, type_name, encoded);
+	require(call->state == CALL_WITH_SERVICE);
+	call->outcome.detail_type = arena_strdup(&call->attachments, type_name);
+	encoded.data = arena_copy(&call->attachments, encoded.data, encoded.len);
+	call->outcome.detail = encoded;
 }
 
 static void
@@ -165,39 +163,33 @@ rpc_list_add(struct rpc_call *call, const ProtobufCMessage *item, struct error *
 	return buf_check(list, "the reply", error);
 }
 
-static void
-send_list(struct rpc_call *call)
-{
-	if (call->http != NULL) {
-		start_response(call);
-		http_output_buf(call->http, &call->list);
-	}
-	call_answer(call, NULL, NULL);
-	call_release(call);
-}
-
 /* Without memory for the compressed copy, the plain one goes out. */
 static void
 compress_list(struct work *work)
 {
 	struct rpc_call *call = container_of(work, struct rpc_call, work);
+	struct buf compressed = {.max = call->list.len};
 
-	call->compressed_list.max = call->list.len;
-	gzip_compress(buf_span(&call->list), &call->compressed_list);
+	gzip_compress(buf_span(&call->list), &compressed);
+	call->is_list_compressed = !compressed.failed;
+	buf_free(compressed.failed ? &compressed : &call->list);
+	if (call->is_list_compressed)
+		call->list = compressed;
 }
 
 static void
-on_list_compressed(struct work *work)
+send_list(struct work *work)
 {
 	struct rpc_call *call = container_of(work, struct rpc_call, work);
 
-	if (call->http != NULL && !call->compressed_list.failed) {
-		http_add_header(call->http, "Content-Encoding", "gzip");
-		buf_free(&call->list);
-		call->list = buf_take(&call->compressed_list);
+	if (call->http != NULL) {
+		if (call->is_list_compressed)
+			http_add_header(call->http, "Content-Encoding", "gzip");
+		start_response(call);
+		http_output_buf(call->http, &call->list);
 	}
-	buf_free(&call->compressed_list);
-	send_list(call);
+	call_answer(call, NULL, NULL);
+	call_release(call);
 }
 
 static bool
@@ -228,7 +220,7 @@ rpc_reply_list(struct rpc_call *call)
 	}
 	call_set_state(call, CALL_ENDED);
 	if (is_worth_compressing(call))
-		work_submit_in(WORK_LANE_CPU, &call->work, compress_list, on_list_compressed);
+		work_submit_in(WORK_LANE_CPU, &call->work, compress_list, send_list);
 	else
-		send_list(call);
+		send_list(&call->work);
 }

@@ -12,19 +12,13 @@
 
 typedef void field_adder(struct http_request *, const char *name, const char *value);
 
-static void
-start(const struct dialect *dialect, struct http_request *request, int64_t length)
+void
+protocol_start(const struct dialect *dialect, struct http_request *request, int64_t length)
 {
 	http_add_header(request, "Content-Type", dialect->content_type);
 	http_add_header(request,
 	    dialect_is_grpc(dialect) ? "Grpc-Accept-Encoding" : "Connect-Accept-Encoding", "gzip");
 	http_start(request, 200, length);
-}
-
-void
-protocol_start(const struct dialect *dialect, struct http_request *request)
-{
-	start(dialect, request, HTTP_LENGTH_UNKNOWN);
 }
 
 static void
@@ -40,17 +34,14 @@ put_connect_error(struct json_writer *json, const char *key, const struct call_o
 	json_begin_object(json, key);
 	json_put_string(json, "code", error_code_name(outcome->error->code));
 	json_put_string(json, "message", outcome->error->message);
-	if (outcome->details != NULL) {
+	if (outcome->detail_type != NULL) {
 		json_begin_array(json, "details");
-		for (const struct attachment *detail = outcome->details; detail;
-		     detail = detail->next) {
-			json_begin_object(json, NULL);
-			json_put_string(json, "type", detail->name);
-			buf_add_char(json_put_raw(json, "value"), '"');
-			add_unpadded_base64(json->out, detail->value);
-			buf_add_char(json->out, '"');
-			json_end_object(json);
-		}
+		json_begin_object(json, NULL);
+		json_put_string(json, "type", outcome->detail_type);
+		buf_add_char(json_put_raw(json, "value"), '"');
+		add_unpadded_base64(json->out, outcome->detail);
+		buf_add_char(json->out, '"');
+		json_end_object(json);
 		json_end_array(json);
 	}
 	json_end_object(json);
@@ -62,11 +53,10 @@ end_connect_unary(
 {
 	struct buf *body = http_output(request);
 
-	for (const struct attachment *trailer = outcome->trailers; trailer;
-	     trailer = trailer->next) {
+	for (const struct trailer *trailer = outcome->trailers; trailer; trailer = trailer->next) {
 		char *name = xasprintf("Trailer-%s", trailer->name);
 
-		http_add_header(request, name, trailer->value.data);
+		http_add_header(request, name, trailer->value);
 		free(name);
 	}
 	if (outcome->error != NULL)
@@ -79,7 +69,7 @@ end_connect_unary(
 
 /* An object of arrays. The values of one name were added together. */
 static void
-put_connect_trailers(struct json_writer *json, const struct attachment *trailer)
+put_connect_trailers(struct json_writer *json, const struct trailer *trailer)
 {
 	json_begin_object(json, "metadata");
 	while (trailer != NULL) {
@@ -87,7 +77,7 @@ put_connect_trailers(struct json_writer *json, const struct attachment *trailer)
 
 		json_begin_array(json, name);
 		for (; trailer != NULL && strcmp(trailer->name, name) == 0; trailer = trailer->next)
-			json_put_span(json, NULL, trailer->value);
+			json_put_string(json, NULL, trailer->value);
 		json_end_array(json);
 	}
 	json_end_object(json);
@@ -122,7 +112,7 @@ add_percent_encoded(struct buf *out, struct span text)
 	}
 }
 
-/* A google.rpc.Status: the code, the message, and each detail as an Any. */
+/* A google.rpc.Status: the code, the message, and the detail as an Any. */
 static void
 add_grpc_details(struct buf *out, const struct call_outcome *outcome, struct span message)
 {
@@ -130,13 +120,10 @@ add_grpc_details(struct buf *out, const struct call_outcome *outcome, struct spa
 
 	wire_add_number(&status, 1, outcome->error->code);
 	wire_add_bytes(&status, 2, message);
-	for (const struct attachment *detail = outcome->details; detail; detail = detail->next) {
-		any.len = 0;
-		wire_begin_bytes(&any, 1, strlen(TYPE_URL_PREFIX) + strlen(detail->name));
-		buf_printf(&any, TYPE_URL_PREFIX "%s", detail->name);
-		wire_add_bytes(&any, 2, detail->value);
-		wire_add_bytes(&status, 3, buf_span(&any));
-	}
+	wire_begin_bytes(&any, 1, strlen(TYPE_URL_PREFIX) + strlen(outcome->detail_type));
+	buf_printf(&any, TYPE_URL_PREFIX "%s", outcome->detail_type);
+	wire_add_bytes(&any, 2, outcome->detail);
+	wire_add_bytes(&status, 3, buf_span(&any));
 	add_unpadded_base64(out, buf_span(&status));
 	buf_free(&status);
 	buf_free(&any);
@@ -154,14 +141,14 @@ add_grpc_status(struct http_request *request, const struct call_outcome *outcome
 		value.len = 0;
 		add_percent_encoded(&value, buf_span(&message));
 		add(request, "grpc-message", buf_text(&value));
-		if (outcome->details != NULL) {
+		if (outcome->detail_type != NULL) {
 			value.len = 0;
 			add_grpc_details(&value, outcome, buf_span(&message));
 			add(request, "grpc-status-details-bin", buf_text(&value));
 		}
 	}
-	for (const struct attachment *trailer = outcome->trailers; trailer; trailer = trailer->next)
-		add(request, trailer->name, trailer->value.data);
+	for (const struct trailer *trailer = outcome->trailers; trailer; trailer = trailer->next)
+		add(request, trailer->name, trailer->value);
 	buf_free(&value);
 	buf_free(&message);
 }
@@ -202,11 +189,11 @@ protocol_end(
 		 * from HTTP/1.1 to HTTP/2 sends the head and an empty body apart, and the status is
 		 * lost.
 		 */
-		start(dialect, request, 0);
+		protocol_start(dialect, request, 0);
 		add_grpc_status(request, outcome, http_add_header);
 	} else {
 		if (!outcome->is_started)
-			protocol_start(dialect, request);
+			protocol_start(dialect, request, HTTP_LENGTH_UNKNOWN);
 		if (dialect_is_grpc(dialect))
 			end_grpc(dialect, request, outcome);
 		else

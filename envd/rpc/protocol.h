@@ -35,22 +35,22 @@ struct call_terms {
 int call_terms_read(
     struct call_terms *, const struct dialect *, struct http_request *, struct error *);
 
-/* A trailer, or an error's detail under the name of its type. */
-struct attachment {
-	struct attachment *next;
-	const char *name;
-	struct span value;
+struct trailer {
+	struct trailer *next;
+	const char *name, *value;
 };
 
 struct call_outcome {
 	const struct error *error; /* NULL for success */
-	struct attachment *trailers, *details;
+	const char *detail_type;   /* NULL unless the error has a detail */
+	struct span detail;
+	struct trailer *trailers;
 	bool is_started;  /* protocol_start has been called */
 	bool has_headers; /* of the service's own */
 };
 
 /* Starts a response of envelopes. */
-void protocol_start(const struct dialect *, struct http_request *);
+void protocol_start(const struct dialect *, struct http_request *, int64_t length);
 /* Ends the request. A unary Connect call's message is already in its output. */
 void protocol_end(const struct dialect *, struct http_request *, const struct call_outcome *);
 /* Refuses a request that has no valid credential: 401 in every protocol. */

@@ -55,7 +55,7 @@ const struct http_header *rpc_headers(const struct rpc_call *, size_t *count);
 void rpc_add_header(struct rpc_call *, const char *name, const char *value);
 void rpc_add_trailer(struct rpc_call *, const char *name, const char *value);
 /* A message for the client to get beside the error, if the call fails. */
-void rpc_add_error_detail(struct rpc_call *, const char *type_name, struct span encoded);
+void rpc_set_error_detail(struct rpc_call *, const char *type_name, struct span encoded);
 
 /* Events. Any may be NULL. Each gets the context given to rpc_watch. */
 struct rpc_events {

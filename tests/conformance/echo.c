@@ -129,7 +129,7 @@ echo_as_detail(struct echo *echo, struct rpc_call *call)
 {
 	ProtobufCBinaryData packed = pack(&echo->arena, &echo_info(echo)->base);
 
-	rpc_add_error_detail(
+	rpc_set_error_detail(
 	    call, echo->info.base.descriptor->name, (struct span){(char *)packed.data, packed.len});
 }
 
