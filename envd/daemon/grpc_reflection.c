@@ -60,117 +60,90 @@ defines(struct span file, const char *symbol)
 }
 
 /* An encoded FileDescriptorProto; empty if there is none. */
-static struct span
+static ProtobufCBinaryData
 find_file(bool (*matches)(struct span file, const char *), const char *wanted)
 {
 	struct span files = {(const char *)schema, sizeof schema};
 
 	for (struct wire_field file; wire_cut_field(&files, &file);) {
 		if (matches(file.bytes, wanted))
-			return file.bytes;
+			return (ProtobufCBinaryData){file.bytes.len, (uint8_t *)file.bytes.data};
 	}
-	return span_of("");
+	return (ProtobufCBinaryData){0};
 }
 
 #define ASKS(name) GRPC__REFLECTION__V1__SERVER_REFLECTION_REQUEST__MESSAGE_REQUEST_##name
 #define ANSWERS(name) GRPC__REFLECTION__V1__SERVER_REFLECTION_RESPONSE__MESSAGE_RESPONSE_##name
+#define EMPTY(name) GRPC__REFLECTION__V1__##name##__INIT
 
-typedef Grpc__Reflection__V1__ServerReflectionRequest Request;
-typedef Grpc__Reflection__V1__ServerReflectionResponse Response;
-
+/* Its items lie in the arena. */
 static void
-send_error(struct rpc_call *call, Response response, enum error_code code, const char *message)
+list_services(Grpc__Reflection__V1__ListServiceResponse *list, struct arena *arena)
 {
-	Grpc__Reflection__V1__ErrorResponse error = GRPC__REFLECTION__V1__ERROR_RESPONSE__INIT;
-
-	error.error_code = (int32_t)code;
-	error.error_message = (char *)message;
-	response.message_response_case = ANSWERS(ERROR_RESPONSE);
-	response.error_response = &error;
-	rpc_send(call, &response.base);
-}
-
-static void
-send_file(struct rpc_call *call, Response response, struct span file)
-{
-	Grpc__Reflection__V1__FileDescriptorResponse files =
-	    GRPC__REFLECTION__V1__FILE_DESCRIPTOR_RESPONSE__INIT;
-	ProtobufCBinaryData bytes = {file.len, (uint8_t *)file.data};
-
-	if (file.len == 0) {
-		send_error(call, response, ERROR_NOT_FOUND, "there is no such file or symbol");
-		return;
-	}
-	files.n_file_descriptor_proto = 1;
-	files.file_descriptor_proto = &bytes;
-	response.message_response_case = ANSWERS(FILE_DESCRIPTOR_RESPONSE);
-	response.file_descriptor_response = &files;
-	rpc_send(call, &response.base);
-}
-
-static void
-send_no_extensions(struct rpc_call *call, Response response, char *type)
-{
-	Grpc__Reflection__V1__ExtensionNumberResponse none =
-	    GRPC__REFLECTION__V1__EXTENSION_NUMBER_RESPONSE__INIT;
-
-	none.base_type_name = type;
-	response.message_response_case = ANSWERS(ALL_EXTENSION_NUMBERS_RESPONSE);
-	response.all_extension_numbers_response = &none;
-	rpc_send(call, &response.base);
-}
-
-static void
-send_services(struct rpc_call *call, Response response)
-{
-	Grpc__Reflection__V1__ListServiceResponse list =
-	    GRPC__REFLECTION__V1__LIST_SERVICE_RESPONSE__INIT;
-	struct arena arena = {0};
-
-	list.service = arena_alloc(&arena, route_count * sizeof *list.service);
+	list->service = arena_alloc(arena, route_count * sizeof *list->service);
 	for (size_t i = 0; i < route_count; i++) {
 		const struct rpc_service *service = routes[i].service;
 
 		/* A row that repeats the one before it is an older name. */
 		if (service == NULL || (i > 0 && service == routes[i - 1].service))
 			continue;
-		Grpc__Reflection__V1__ServiceResponse *item = arena_alloc(&arena, sizeof *item);
+		Grpc__Reflection__V1__ServiceResponse *item = arena_alloc(arena, sizeof *item);
 		grpc__reflection__v1__service_response__init(item);
 		item->name = (char *)service->descriptor->name;
-		list.service[list.n_service++] = item;
+		list->service[list->n_service++] = item;
 	}
-	response.message_response_case = ANSWERS(LIST_SERVICES_RESPONSE);
-	response.list_services_response = &list;
-	rpc_send(call, &response.base);
-	arena_free(&arena);
 }
 
+/* The answer is an error until something better is found. */
 static void
-answer(struct rpc_call *call, const Request *request)
+answer(struct rpc_call *call, const Grpc__Reflection__V1__ServerReflectionRequest *request)
 {
-	Response response = GRPC__REFLECTION__V1__SERVER_REFLECTION_RESPONSE__INIT;
+	Grpc__Reflection__V1__ServerReflectionResponse response = EMPTY(SERVER_REFLECTION_RESPONSE);
+	Grpc__Reflection__V1__FileDescriptorResponse files = EMPTY(FILE_DESCRIPTOR_RESPONSE);
+	Grpc__Reflection__V1__ExtensionNumberResponse numbers = EMPTY(EXTENSION_NUMBER_RESPONSE);
+	Grpc__Reflection__V1__ListServiceResponse services = EMPTY(LIST_SERVICE_RESPONSE);
+	Grpc__Reflection__V1__ErrorResponse error = EMPTY(ERROR_RESPONSE);
+	ProtobufCBinaryData file = {0};
+	struct arena arena = {0};
 
 	response.valid_host = request->host;
-	response.original_request = (Request *)request;
+	response.original_request = (void *)request;
+	response.message_response_case = ANSWERS(ERROR_RESPONSE);
+	response.error_response = &error;
+	error.error_code = ERROR_NOT_FOUND;
+	error.error_message = "there is no such file or symbol";
 	switch (request->message_request_case) {
 	case ASKS(FILE_BY_FILENAME):
-		send_file(call, response, find_file(is_named, request->file_by_filename));
+		file = find_file(is_named, request->file_by_filename);
 		break;
 	case ASKS(FILE_CONTAINING_SYMBOL):
-		send_file(call, response, find_file(defines, request->file_containing_symbol));
+		file = find_file(defines, request->file_containing_symbol);
 		break;
 	case ASKS(FILE_CONTAINING_EXTENSION):
-		send_error(call, response, ERROR_NOT_FOUND, "there are no extensions");
+		error.error_message = "there are no extensions";
 		break;
 	case ASKS(ALL_EXTENSION_NUMBERS_OF_TYPE):
-		send_no_extensions(call, response, request->all_extension_numbers_of_type);
+		numbers.base_type_name = request->all_extension_numbers_of_type;
+		response.message_response_case = ANSWERS(ALL_EXTENSION_NUMBERS_RESPONSE);
+		response.all_extension_numbers_response = &numbers;
 		break;
 	case ASKS(LIST_SERVICES):
-		send_services(call, response);
+		list_services(&services, &arena);
+		response.message_response_case = ANSWERS(LIST_SERVICES_RESPONSE);
+		response.list_services_response = &services;
 		break;
 	default:
-		send_error(call, response, ERROR_INVALID_ARGUMENT, "the request asks for nothing");
+		error.error_code = ERROR_INVALID_ARGUMENT;
+		error.error_message = "the request asks for nothing";
 	}
+	if (file.len > 0) {
+		files.n_file_descriptor_proto = 1;
+		files.file_descriptor_proto = &file;
+		response.message_response_case = ANSWERS(FILE_DESCRIPTOR_RESPONSE);
+		response.file_descriptor_response = &files;
+	}
+	rpc_send(call, &response.base);
+	arena_free(&arena);
 }
 
 static void
