@@ -140,6 +140,17 @@ file_read(const char *path, struct buf *out, struct error *error)
 	return file_read_at(AT_FDCWD, path, out, error);
 }
 
+struct buf
+file_contents(const char *path)
+{
+	struct buf text = {0};
+	struct error ignored;
+
+	if (file_read(path, &text, &ignored) != 0)
+		buf_free(&text);
+	return text;
+}
+
 static int
 write_and_close(int fd, const char *path, struct span contents, struct error *error)
 {

@@ -42,6 +42,8 @@ file_is_same(const struct stat *a, const struct stat *b)
 /* Adds a regular file's contents to the buffer. The path is as for openat. */
 int file_read_at(int directory, const char *path, struct buf *, struct error *);
 int file_read(const char *path, struct buf *, struct error *);
+/* For a file of the kernel's that may be missing: its contents, or nothing. Free the buffer. */
+struct buf file_contents(const char *path);
 /* Writes over a file that exists, in place: a cgroup's setting, say. */
 int file_write_at(int directory, const char *path, struct span contents, struct error *);
 /* Writes a temporary file beside the path and renames it, so that nobody sees a part. */

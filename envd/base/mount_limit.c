@@ -58,11 +58,9 @@ type_mounted_at(const char *mounts, const char *path)
 static char *
 find_mount_point(const char *path, bool *remote)
 {
-	struct buf mounts = {0};
-	struct error ignored;
+	struct buf mounts = file_contents("/proc/thread-self/mounts");
 	char *rest = path_join("/", path), *point = xstrdup("/"), target[PATH_MAX];
 
-	file_read("/proc/thread-self/mounts", &mounts, &ignored);
 	*remote = false;
 	for (size_t end = 0, links = 0; rest[end] != '\0' && end < PATH_MAX;) {
 		end += 1 + strcspn(rest + end + 1, "/");

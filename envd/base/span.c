@@ -54,6 +54,22 @@ span_cut(struct span *rest, char separator)
 }
 
 bool
+span_find_u64(struct span text, const char *prefix, uint64_t *value)
+{
+	while (text.len > 0 && !span_skip_prefix(&text, prefix))
+		span_cut(&text, '\n');
+	text = span_cut(&text, '\n');
+	return span_cut_u64(&text, value);
+}
+
+bool
+span_cut_u64(struct span *rest, uint64_t *value)
+{
+	*rest = span_trim(*rest);
+	return span_to_u64(span_cut(rest, ' '), value);
+}
+
+bool
 span_to_u64(struct span span, uint64_t *value)
 {
 	uint64_t sum = 0;

@@ -37,5 +37,9 @@ struct span span_cut(struct span *rest, char separator);
 bool span_to_u64(struct span, uint64_t *value);
 /* The same, with an optional sign. */
 bool span_to_i64(struct span, int64_t *value);
+/* The same as span_to_u64 for the first word, which it steps past. */
+bool span_cut_u64(struct span *rest, uint64_t *value);
+/* The number that follows the prefix, in the first line to begin with it: "MemTotal:  100 kB". */
+bool span_find_u64(struct span text, const char *prefix, uint64_t *value);
 /* The value of a hexadecimal digit, or -1. */
 int hex_value(char digit);

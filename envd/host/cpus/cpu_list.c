@@ -1,6 +1,5 @@
 #include "host/cpus/cpu_list.h"
 
-#include "base/alloc.h"
 #include "base/file.h"
 
 bool
@@ -39,18 +38,15 @@ cpu_list_parse(struct cpu_list *list, struct span text)
 }
 
 /* These files take no lock, so they answer even while a CPU is stuck on its way up or down. */
-void
-cpu_list_read(struct cpu_list *list, const char *name)
+struct cpu_list
+cpu_list_read(const char *path)
 {
-	char *path = xasprintf(CPU_DIRECTORY "/%s", name);
-	struct buf text = {0};
-	struct error ignored;
+	struct buf text = file_contents(path);
+	struct cpu_list list;
 
-	if (file_read(path, &text, &ignored) != 0)
-		text.len = 0;
-	cpu_list_parse(list, buf_span(&text));
+	cpu_list_parse(&list, buf_span(&text));
 	buf_free(&text);
-	free(path);
+	return list;
 }
 
 unsigned

@@ -3,7 +3,6 @@
 
 #include "base/span.h"
 
-#define CPU_DIRECTORY "/sys/devices/system/cpu"
 /* The most that Linux can be built for. */
 #define CPU_LIST_MAX 8192
 
@@ -12,9 +11,9 @@ struct cpu_list {
 	uint8_t bits[CPU_LIST_MAX / 8];
 };
 
-/* Both leave the list empty if it is malformed. The name is "online" or "possible". */
+/* Both leave the list empty if it is malformed. */
 void cpu_list_parse(struct cpu_list *, struct span text);
-void cpu_list_read(struct cpu_list *, const char *name);
+struct cpu_list cpu_list_read(const char *path);
 
 /*
  * The CPU to switch next on the way to a count: the lowest that is offline, or the highest that is

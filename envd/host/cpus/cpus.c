@@ -17,6 +17,9 @@
 #include "sandbox/run_directory.h"
 #include "spawn/command.h"
 
+#define CPU_DIRECTORY "/sys/devices/system/cpu"
+#define ONLINE CPU_DIRECTORY "/online"
+#define POSSIBLE CPU_DIRECTORY "/possible"
 #define FIRST_RETRY_MS ((size_t)1000)
 #define LONGEST_RETRY_MS 30000
 
@@ -77,12 +80,11 @@ static void
 on_written(void *context, const struct command_result *result)
 {
 	struct writer writer = *(struct writer *)context;
-	struct cpu_list online;
+	struct cpu_list online = cpu_list_read(ONLINE);
 	struct error error;
 
 	list_remove(&((struct writer *)context)->link);
 	free(context);
-	cpu_list_read(&online, "online");
 	if (writer.cpu == 0) {
 		switch_next();
 	} else if (cpu_list_has(&online, writer.cpu) != writer.was_online) {
@@ -107,15 +109,13 @@ writer_new(unsigned cpu, bool was_online)
 static void
 switch_next(void)
 {
-	struct cpu_list online, possible;
 	struct error error;
 
 	if (cpus.target == 0 || !list_is_empty(&cpus.writers))
 		return;
 	timer_stop(&cpus.next);
-	cpu_list_read(&online, "online");
-	cpu_list_read(&possible, "possible");
 
+	struct cpu_list online = cpu_list_read(ONLINE), possible = cpu_list_read(POSSIBLE);
 	unsigned cpu = online.count > 0 ? cpu_list_next(&online, &possible, cpus.target) : 0;
 	if (cpu == 0) {
 		error_set(&error, ERROR_INTERNAL, "%u CPUs are online, and none can be switched",
@@ -141,9 +141,8 @@ aim_at(unsigned target)
 static int
 check_count(int64_t count, struct error *error)
 {
-	struct cpu_list possible;
+	struct cpu_list possible = cpu_list_read(POSSIBLE);
 
-	cpu_list_read(&possible, "possible");
 	if (count >= 1 && count <= possible.count)
 		return 0;
 	return error_set(error, ERROR_OUT_OF_RANGE,
@@ -208,14 +207,11 @@ struct cpus_status
 cpus_status(void)
 {
 	struct cpus_status status = {.target = cpus.target, .attempts = cpus.attempts};
-	struct cpu_list list;
 
 	if (!cpus.is_enabled)
 		return status;
-	cpu_list_read(&list, "online");
-	status.online = list.count;
-	cpu_list_read(&list, "possible");
-	status.possible = list.count;
+	status.online = cpu_list_read(ONLINE).count;
+	status.possible = cpu_list_read(POSSIBLE).count;
 	if (!list_is_empty(&cpus.writers))
 		status.pending_ms =
 		    clock_ms() - container_of(cpus.writers.next, struct writer, link)->started_at;

@@ -31,21 +31,12 @@ static struct async_lock lock = ASYNC_LOCK_INIT(lock);
 static int64_t
 count_huge_windows(void)
 {
-	struct buf text = {0};
-	struct error unreadable;
-	int64_t kilobytes = -1;
+	struct buf text = file_contents("/proc/self/smaps_rollup");
+	uint64_t kilobytes;
+	bool is_known = span_find_u64(buf_span(&text), "AnonHugePages:", &kilobytes);
 
-	file_read("/proc/self/smaps_rollup", &text, &unreadable);
-	for (struct span rest = buf_span(&text); rest.len > 0;) {
-		struct span line = span_cut(&rest, '\n');
-
-		if (span_skip_prefix(&line, "AnonHugePages:")) {
-			line = span_trim(line);
-			span_to_i64(span_cut(&line, ' '), &kilobytes);
-		}
-	}
 	buf_free(&text);
-	return kilobytes < 0 ? -1 : kilobytes / (int64_t)(WINDOW_BYTES / KIB);
+	return is_known ? (int64_t)(kilobytes * KIB / WINDOW_BYTES) : -1;
 }
 
 /* Takes a line of /proc/self/maps: "START-END PERMISSIONS OFFSET DEVICE INODE [NAME]". */

@@ -9,11 +9,9 @@
 static void
 read_setting(const char *path, char value[MEMORY_SETTING_BYTES])
 {
-	struct buf text = {0};
-	struct error unreadable;
-
-	file_read(path, &text, &unreadable);
+	struct buf text = file_contents(path);
 	struct span line = span_trim(buf_span(&text));
+
 	memcpy(value, line.data, min_size(line.len, MEMORY_SETTING_BYTES - 1));
 	buf_free(&text);
 }
@@ -27,30 +25,27 @@ memory_layout_parse_zones(struct memory_layout *layout, struct span text, uint64
 	while (text.len > 0) {
 		struct span line = span_trim(span_cut(&text, '\n'));
 
-		if (span_skip_prefix(&line, "Node ")) {
-			span_cut(&line, ',');
-			span_skip_prefix(&line, " zone");
-			sum = span_is(span_trim(line), "Movable") ? &layout->movable
-								  : &layout->kernel;
-		} else if (span_skip_prefix(&line, "managed ") &&
-		    span_to_u64(span_trim(line), &pages)) {
+		if (span_skip_prefix(&line, "Node "))
+			sum = memmem(line.data, line.len, "Movable", strlen("Movable")) != NULL
+			    ? &layout->movable
+			    : &layout->kernel;
+		else if (span_find_u64(line, "managed ", &pages))
 			*sum += pages * page_size;
-		}
 	}
 }
 
 void
 memory_layout_read(struct memory_layout *layout)
 {
-	struct buf text = {0};
-	struct error unreadable;
+	struct buf zones = file_contents("/proc/zoneinfo"), ranges = file_contents("/proc/iomem");
 
 	*layout = (struct memory_layout){0};
 	read_setting("/sys/module/memory_hotplug/parameters/online_policy", layout->policy);
 	read_setting("/sys/devices/system/memory/auto_online_blocks", layout->auto_online);
-	file_read("/proc/zoneinfo", &text, &unreadable);
-	memory_layout_parse_zones(layout, buf_span(&text), (uint64_t)getpagesize());
-	buf_free(&text);
+	memory_layout_parse_zones(layout, buf_span(&zones), (uint64_t)getpagesize());
+	layout->iomem_trouble = memory_layout_parse_plugged(buf_span(&ranges), &layout->plugged);
+	buf_free(&zones);
+	buf_free(&ranges);
 }
 
 static bool
@@ -69,7 +64,7 @@ parse_address(struct span digits, uint64_t *address)
 const char *
 memory_layout_parse_plugged(struct span text, uint64_t *bytes)
 {
-	const char *trouble = "shows no addresses";
+	const char *trouble = text.len == 0 ? "cannot be read" : "shows no addresses";
 
 	*bytes = 0;
 	while (text.len > 0) {
@@ -87,19 +82,6 @@ memory_layout_parse_plugged(struct span text, uint64_t *bytes)
 		if (is_range && end > 0)
 			trouble = NULL;
 	}
-	return trouble;
-}
-
-const char *
-memory_layout_read_plugged(uint64_t *bytes)
-{
-	struct buf text = {0};
-	struct error error;
-	const char *trouble = file_read("/proc/iomem", &text, &error) == 0
-	    ? memory_layout_parse_plugged(buf_span(&text), bytes)
-	    : "cannot be read";
-
-	buf_free(&text);
 	return trouble;
 }
 

@@ -9,13 +9,14 @@
 struct memory_layout {
 	char policy[MEMORY_SETTING_BYTES], auto_online[MEMORY_SETTING_BYTES];
 	uint64_t movable, kernel; /* bytes in the Movable zones, and in all others */
+	uint64_t plugged;         /* bytes that virtio-mem has added, unless there is trouble */
+	const char *iomem_trouble;
 };
 
-/* Both can block. The second gives the bytes plugged in by virtio-mem, or else what went wrong. */
+/* Can block. */
 void memory_layout_read(struct memory_layout *);
-const char *memory_layout_read_plugged(uint64_t *bytes);
 
-/* Their parsers, for /proc/zoneinfo and /proc/iomem. */
+/* Its parsers, for /proc/zoneinfo and /proc/iomem. The second returns what is wrong, or NULL. */
 void memory_layout_parse_zones(struct memory_layout *, struct span text, uint64_t page_size);
 const char *memory_layout_parse_plugged(struct span text, uint64_t *bytes);
 

@@ -29,7 +29,6 @@
 struct report {
 	uint64_t total, applied; /* of the latest run that succeeded */
 	struct memory_layout layout;
-	const char *iomem_trouble;
 	char error[ERROR_BYTES + 1];
 };
 
@@ -49,16 +48,15 @@ static int
 apply(UNUSED struct span request, struct error *error)
 {
 	struct sysinfo machine;
-	uint64_t plugged;
 
 	memory_layout_read(&running.layout);
 	if (sysinfo(&machine) != 0)
 		return error_sys(error, errno, "cannot find the size of memory");
 	uint64_t total = (uint64_t)machine.totalram * machine.mem_unit;
+	uint64_t plugged = running.layout.plugged;
 	if (first_total == 0)
 		first_total = total;
-	running.iomem_trouble = memory_layout_read_plugged(&plugged);
-	if (running.iomem_trouble != NULL)
+	if (running.layout.iomem_trouble != NULL)
 		plugged = max_size(total - min_size(first_total, total), running.layout.movable);
 
 	/* A limit that the guest has set for itself stays until ours changes. */
@@ -80,11 +78,13 @@ on_due(UNUSED struct timer *timer)
 static void
 on_applied(UNUSED struct span request, const struct error *failure)
 {
+	const char *trouble = running.layout.iomem_trouble;
+
 	if (failure != NULL && running.error[0] == '\0')
 		log_failure(LOG_LEVEL_WARN, "envd", "cannot limit the memory of commands", failure);
-	if (running.iomem_trouble != NULL && running.iomem_trouble != finished.iomem_trouble)
+	if (trouble != NULL && trouble != finished.layout.iomem_trouble)
 		log_message(LOG_LEVEL_INFO, "envd", "estimating the plugged memory: /proc/iomem %s",
-		    running.iomem_trouble);
+		    trouble);
 	snprintf(running.error, sizeof running.error, "%.*s", ERROR_BYTES,
 	    failure != NULL ? failure->message : "");
 	finished = running;

@@ -46,19 +46,13 @@ static const struct version {
 static uint64_t
 read_figure(const struct figure *figure)
 {
-	struct buf text = {0};
-	struct error missing;
-	uint64_t number;
-
-	file_read(figure->path, &text, &missing);
+	struct buf text = file_contents(figure->path);
 	struct span rest = buf_span(&text);
-	while (figure->key != NULL && rest.len > 0 && !span_skip_prefix(&rest, figure->key))
-		span_cut(&rest, '\n');
-	struct span line = span_cut(&rest, '\n');
+	uint64_t number = 0;
+
 	if (figure->word > 0)
-		span_cut(&line, ' ');
-	if (!span_to_u64(span_cut(&line, ' '), &number))
-		number = 0;
+		span_cut(&rest, ' ');
+	span_find_u64(rest, span_of(figure->key).data, &number);
 	buf_free(&text);
 	return number;
 }
@@ -85,14 +79,9 @@ read_cpu_limit(const struct version *version)
 	uint64_t quota = read_figure(&version->quota);
 	uint64_t period = quota > 0 ? read_figure(&version->period) : 0;
 	uint64_t limit = period > 0 ? quota * 1000 / period : UINT64_MAX;
-	struct buf text = {0};
-	struct error missing;
-	struct cpu_list cpus;
+	uint64_t cpus = cpu_list_read(version->cpus).count;
 
-	file_read(version->cpus, &text, &missing);
-	cpu_list_parse(&cpus, buf_span(&text));
-	buf_free(&text);
-	return cpus.count > 0 ? min_size(limit, (uint64_t)cpus.count * 1000) : limit;
+	return cpus > 0 ? min_size(limit, cpus * 1000) : limit;
 }
 
 void

@@ -21,13 +21,6 @@ enum {
 	COLUMNS
 };
 
-static bool
-cut_number(struct span *text, uint64_t *number)
-{
-	*text = span_trim(*text);
-	return span_to_u64(span_cut(text, ' '), number);
-}
-
 bool
 usage_parse_stat(struct usage *usage, struct span text)
 {
@@ -39,7 +32,7 @@ usage_parse_stat(struct usage *usage, struct span text)
 	for (int column = USER; column < COLUMNS; column++) {
 		uint64_t ticks;
 
-		if (!cut_number(&line, &ticks))
+		if (!span_cut_u64(&line, &ticks))
 			return false;
 		times.total += ticks;
 		times.busy += column == IDLE || column == IOWAIT ? 0 : ticks;
@@ -52,32 +45,19 @@ usage_parse_stat(struct usage *usage, struct span text)
 	return true;
 }
 
-static bool
-find_bytes(struct span text, const char *name, uint64_t *bytes)
-{
-	while (text.len > 0) {
-		struct span line = span_cut(&text, '\n');
-
-		if (span_is(span_cut(&line, ':'), name) && cut_number(&line, bytes)) {
-			*bytes *= KIB;
-			return true;
-		}
-	}
-	return false;
-}
-
 bool
 usage_parse_meminfo(struct usage *usage, struct span text)
 {
 	uint64_t total, available, cached, reclaimable = 0;
 
-	if (!find_bytes(text, "MemTotal", &total) ||
-	    !find_bytes(text, "MemAvailable", &available) || !find_bytes(text, "Cached", &cached))
+	if (!span_find_u64(text, "MemTotal:", &total) ||
+	    !span_find_u64(text, "MemAvailable:", &available) ||
+	    !span_find_u64(text, "Cached:", &cached))
 		return false;
-	find_bytes(text, "SReclaimable", &reclaimable);
-	usage->memory_total = total;
-	usage->memory_used = total > available ? total - available : 0;
-	usage->memory_cache = cached + reclaimable;
+	span_find_u64(text, "SReclaimable:", &reclaimable);
+	usage->memory_total = total * KIB;
+	usage->memory_used = (total - min_size(available, total)) * KIB;
+	usage->memory_cache = (cached + reclaimable) * KIB;
 	return true;
 }
 
