@@ -6,6 +6,7 @@
 #include "host/cpus/cpus.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
@@ -40,16 +41,12 @@ static struct {
 	bool has_changed;   /* in this attempt */
 	struct list writers;
 	struct timer next;
-} cpus = {.writers = LIST_INIT(cpus.writers)};
 
-static struct {
-	struct work work;
-	struct task task;
-	unsigned count;
-	struct error error;
+	/* The count that is being saved, and who waits for that. */
+	unsigned offered;
 	void (*done)(void *context, const struct error *);
 	void *context;
-} offer;
+} cpus = {.writers = LIST_INIT(cpus.writers)};
 
 static void switch_next(void);
 
@@ -149,44 +146,41 @@ check_count(int64_t count, struct error *error)
 	    "the CPU count must be from 1 to %u, not %" PRId64, possible.count, count);
 }
 
-static void
-save_target(UNUSED struct work *work)
+static int
+save_target(struct span text, struct error *error)
 {
-	struct buf text = {0};
-
-	buf_add_u64(&text, offer.count);
-	run_directory_write(RUN_CPU_TARGET_PATH, buf_span(&text), 0644, &offer.error);
-	buf_free(&text);
+	return run_directory_write(RUN_CPU_TARGET_PATH, text, 0644, error);
 }
 
 static void
-answer_offer(UNUSED struct task *task)
+on_target_saved(UNUSED struct span text, const struct error *failure)
 {
-	bool is_refused = offer.error.code != ERROR_NONE;
-
-	if (cpus.is_enabled && !is_refused)
-		aim_at(offer.count);
-	offer.done(offer.context, is_refused ? &offer.error : NULL);
-}
-
-static void
-on_target_saved(UNUSED struct work *work)
-{
-	answer_offer(NULL);
+	if (failure == NULL)
+		aim_at(cpus.offered);
+	cpus.done(cpus.context, failure);
 }
 
 void
 cpus_set_target(int64_t count, void (*done)(void *, const struct error *), void *context)
 {
-	require(!offer.work.is_pending && !list_is_linked(&offer.task.link));
-	offer.count = (unsigned)count;
-	offer.error.code = ERROR_NONE;
-	offer.done = done;
-	offer.context = context;
-	if (cpus.is_enabled && check_count(count, &offer.error) == 0 && count != cpus.target)
-		work_submit_host(&offer.work, save_target, on_target_saved);
+	static struct background_job saving = {
+	    WORK_LANE_HOST, .run = save_target, .done = on_target_saved};
+	struct error error;
+	char text[sizeof "4294967295"];
+
+	require(!saving.work.is_pending);
+	cpus.offered = (unsigned)count;
+	cpus.done = done;
+	cpus.context = context;
+	snprintf(text, sizeof text, "%u", cpus.offered);
+	if (!cpus.is_enabled)
+		done(context, NULL);
+	else if (check_count(count, &error) != 0)
+		done(context, &error);
+	else if (count == cpus.target)
+		on_target_saved(span_of(text), NULL);
 	else
-		task_schedule(&offer.task, answer_offer);
+		background_job_request(&saving, span_of(text));
 }
 
 void

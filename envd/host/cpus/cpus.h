@@ -19,8 +19,8 @@ void cpus_start(void);
 struct cpus_status cpus_status(void);
 
 /*
- * Saves the count and then works towards it in the background. One at a time. Calls done from the
- * loop, with the reason if the count is refused.
+ * Saves the count and then works towards it in the background. One at a time. Calls done, perhaps
+ * at once, with the reason if the count is refused.
  */
 void cpus_set_target(
     int64_t count, void (*done)(void *context, const struct error *), void *context);
