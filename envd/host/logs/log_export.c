@@ -33,14 +33,11 @@ struct record {
 	char text[]; /* without the closing brace */
 };
 
-/* Oldest first. */
-struct records {
-	struct list list;
-	size_t bytes;
-};
-
 static struct {
-	struct records waiting, unanswered;
+	struct list records; /* oldest first */
+	struct list
+	    *waiting; /* the first that is not sent, or the head. Those before it are unanswered. */
+	size_t bytes, unanswered_bytes;
 	struct list flushes;
 	bool expects_snapshot; /* from a flush until the next resume */
 	struct url collector;
@@ -49,8 +46,8 @@ static struct {
 	struct timer next_step, deadline;
 	uint64_t quiet_until[TROUBLE_KINDS];
 } exporter = {
-    .waiting.list = LIST_INIT(exporter.waiting.list),
-    .unanswered.list = LIST_INIT(exporter.unanswered.list),
+    .records = LIST_INIT(exporter.records),
+    .waiting = &exporter.records,
     .flushes = LIST_INIT(exporter.flushes),
 };
 
@@ -66,22 +63,19 @@ complain(enum trouble kind, const char *cause)
 	log_stderr("cannot export logs: %s", cause);
 }
 
-/* Before the given link, which is the list's head for its end. */
+/* The first record that waits, or else one that is unanswered. */
 static void
-put(struct records *records, struct list *before, struct record *record)
+drop(struct list *link)
 {
-	list_append(before, &record->link);
-	records->bytes += sizeof *record + record->len;
-}
+	struct record *record = container_of(link, struct record, link);
 
-/* There must be one. */
-static struct record *
-take_oldest(struct records *records)
-{
-	struct record *record = container_of(list_shift(&records->list), struct record, link);
-
-	records->bytes -= sizeof *record + record->len;
-	return record;
+	if (link == exporter.waiting)
+		exporter.waiting = link->next;
+	else
+		exporter.unanswered_bytes -= sizeof *record + record->len;
+	exporter.bytes -= sizeof *record + record->len;
+	list_remove(link);
+	free(record);
 }
 
 static bool
@@ -105,9 +99,12 @@ enqueue(struct span text)
 
 	record->len = len;
 	memcpy(record->text, text.data, len);
-	put(&exporter.waiting, &exporter.waiting.list, record);
-	while (exporter.waiting.bytes + exporter.unanswered.bytes > LOG_QUEUE_BYTES) {
-		free(take_oldest(&exporter.waiting));
+	list_append(&exporter.records, &record->link);
+	if (exporter.waiting == &exporter.records)
+		exporter.waiting = &record->link;
+	exporter.bytes += sizeof *record + len;
+	while (exporter.bytes > LOG_QUEUE_BYTES) {
+		drop(exporter.waiting);
 		complain(TROUBLE_OVERFLOW, "the queue is full, so the oldest records are dropped");
 	}
 	if (log_settings.has_collector)
@@ -117,29 +114,21 @@ enqueue(struct span text)
 static void
 disconnect(void)
 {
-	struct list *first = exporter.waiting.list.next;
-
 	pipeline_close(
-	    &exporter.pipeline, exporter.expects_snapshot || exporter.unanswered.bytes > 0);
+	    &exporter.pipeline, exporter.expects_snapshot || exporter.unanswered_bytes > 0);
 	timer_stop(&exporter.deadline);
-	while (exporter.unanswered.bytes > 0)
-		put(&exporter.waiting, first, take_oldest(&exporter.unanswered));
+	exporter.waiting = exporter.records.next;
+	exporter.unanswered_bytes = 0;
 }
 
 /* Drops whatever is unsent, which leaves no flush with anything to wait for. */
 static void
 end_flushes(UNUSED struct timer *timer)
 {
-	struct list ended = LIST_INIT(ended);
-	struct list *link;
-
 	disconnect();
-	while (exporter.waiting.bytes > 0)
-		free(take_oldest(&exporter.waiting));
-
-	while ((link = list_shift(&exporter.flushes)) != NULL)
-		list_append(&ended, link);
-	while ((link = list_shift(&ended)) != NULL) {
+	while (exporter.bytes > 0)
+		drop(exporter.waiting);
+	for (struct list *link; (link = list_shift(&exporter.flushes)) != NULL;) {
 		struct log_flush *flush = container_of(link, struct log_flush, link);
 
 		timer_stop(&flush->deadline);
@@ -155,7 +144,7 @@ on_failure(const struct error *failure)
 	disconnect();
 	if (!has_worked) {
 		complain(TROUBLE_UNREACHABLE, failure->message);
-		free(take_oldest(&exporter.waiting));
+		drop(exporter.waiting);
 	}
 	/* Not at once: with a long queue and no network, the loop would never poll. */
 	timer_start(&exporter.next_step, !has_worked, step);
@@ -175,7 +164,7 @@ on_status(int status)
 {
 	struct error refusal;
 
-	free(take_oldest(&exporter.unanswered));
+	drop(exporter.records.next);
 	if (status / 100 != 2) {
 		error_set(&refusal, ERROR_UNAVAILABLE, "the collector answered %d", status);
 		complain(TROUBLE_REFUSED, refusal.message);
@@ -187,8 +176,8 @@ may_send(void)
 {
 	size_t room = exporter.pipeline.answered > 0 ? UNANSWERED_BYTES : 1;
 
-	return log_settings.has_collector && exporter.waiting.bytes > 0 &&
-	    exporter.unanswered.bytes < room;
+	return log_settings.has_collector && exporter.waiting != &exporter.records &&
+	    exporter.unanswered_bytes < room;
 }
 
 static void
@@ -202,11 +191,12 @@ add_batch(void)
 	};
 
 	while (may_send() && exporter.pipeline.unsent.len < BATCH_BYTES) {
-		struct record *record = take_oldest(&exporter.waiting);
+		struct record *record = container_of(exporter.waiting, struct record, link);
 
 		request.body = (struct span){record->text, record->len};
 		pipeline_add(&exporter.pipeline, &request, false);
-		put(&exporter.unanswered, &exporter.unanswered.list, record);
+		exporter.unanswered_bytes += sizeof *record + record->len;
+		exporter.waiting = record->link.next;
 	}
 }
 
@@ -237,7 +227,7 @@ exchange(struct error *error)
 
 	if (pipeline->unsent.len > 0 || may_send()) {
 		poller_set(&pipeline->poller, UV_READABLE | UV_WRITABLE);
-	} else if (has_moved && pipeline->unanswered > 0 && exporter.waiting.bytes == 0 &&
+	} else if (has_moved && pipeline->unanswered > 0 && exporter.waiting == &exporter.records &&
 	    may_gather()) {
 		poller_set(&pipeline->poller, 0);
 		schedule_step();
