@@ -91,8 +91,11 @@ use_the_loop_from_a_worker(void)
 static void
 overlap_two_mounts(void)
 {
-	volumes_mount(NULL, 0, "", NULL, NULL);
-	volumes_mount(NULL, 0, "", NULL, NULL);
+	/* No worker is started, so the first mount stays at its first step. */
+	static const struct volume volume = {"127.0.0.1:/unused", "/nonexistent/volume"};
+
+	volumes_mount(&volume, 1, "", NULL, NULL);
+	volumes_mount(&volume, 1, "", NULL, NULL);
 }
 
 static void

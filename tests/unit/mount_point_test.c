@@ -4,19 +4,20 @@
 #include "base/worker.h"
 #include "host/volumes/mount_point.h"
 
+static int64_t result;
+
 static void
-keep(void *result, uint64_t value, const struct error *failure)
+keep(uint64_t value, const struct error *failure)
 {
-	*(int64_t *)result = failure != NULL ? -1 : (int64_t)value;
+	result = failure != NULL ? -1 : (int64_t)value;
 }
 
 static int64_t
-ask(void (*call)(const char *, uint64_t, mount_point_fn *, void *), const char *path)
+ask(mount_point_action *action, const char *path)
 {
-	int64_t result = -2;
-
+	result = -2;
 	workers_start();
-	call(path, 30000, keep, &result);
+	mount_point_call(action, path, 30000, keep);
 	uv_run(uv_default_loop(), UV_RUN_DEFAULT);
 	return result;
 }

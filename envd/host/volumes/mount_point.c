@@ -14,21 +14,22 @@ struct call {
 	struct work work;
 	struct timer deadline;
 	mount_point_fn *done; /* NULL once time is up */
-	void *context;
 
-	char *path;
+	mount_point_action *action;
+	int result;
 	uint64_t value;
 	struct error error;
+	char path[];
 };
 
 static size_t stuck_count;
 
 static void
-call_free(struct call *call)
+run(struct work *work)
 {
-	timer_stop(&call->deadline);
-	free(call->path);
-	free(call);
+	struct call *call = container_of(work, struct call, work);
+
+	call->result = call->action(call->path, &call->value, &call->error);
 }
 
 static void
@@ -36,12 +37,12 @@ on_returned(struct work *work)
 {
 	struct call *call = container_of(work, struct call, work);
 
+	timer_stop(&call->deadline);
 	if (call->done == NULL)
 		stuck_count--;
 	else
-		call->done(call->context, call->value,
-		    call->error.code != ERROR_NONE ? &call->error : NULL);
-	call_free(call);
+		call->done(call->value, call->result != 0 ? &call->error : NULL);
+	free(call);
 }
 
 static void
@@ -50,68 +51,51 @@ on_deadline(struct timer *timer)
 	struct call *call = container_of(timer, struct call, deadline);
 	struct error error;
 
-	if (call->work.is_pending) {
-		stuck_count++;
-		error_sys(&error, ETIMEDOUT, "cannot reach '%s'", call->path);
-	} else {
+	stuck_count++;
+	error_sys(&error, ETIMEDOUT, "cannot reach '%s'", call->path);
+	call->done(0, &error);
+	call->done = NULL;
+}
+
+void
+mount_point_call(
+    mount_point_action *action, const char *path, uint64_t timeout_ms, mount_point_fn *done)
+{
+	struct error error;
+
+	if (stuck_count >= VOLUME_STUCK_CALLS_MAX) {
 		error_set(&error, ERROR_UNAVAILABLE, "%zu earlier calls are stuck on dead mounts",
 		    stuck_count);
+		done(0, &error);
+		return;
 	}
-	call->done(call->context, 0, &error);
-	call->done = NULL;
-	if (!call->work.is_pending)
-		call_free(call);
+	struct call *call = xcalloc(1, sizeof *call + strlen(path) + 1);
+	memcpy(call->path, path, strlen(path) + 1);
+	call->action = action;
+	call->done = done;
+	work_submit_host(&call->work, run, on_returned);
+	timer_start(&call->deadline, timeout_ms, on_deadline);
 }
 
-static void
-start(work_fn *run, const char *path, uint64_t timeout_ms, mount_point_fn *done, void *context)
+int
+mount_point_detach(const char *path, UNUSED uint64_t *value, struct error *error)
 {
-	struct call *call = xmalloc(sizeof *call);
-
-	*call = (struct call){
-	    .done = done,
-	    .context = context,
-	    .path = xstrdup(path),
-	};
-	if (stuck_count < VOLUME_STUCK_CALLS_MAX)
-		work_submit_host(&call->work, run, on_returned);
-	timer_start(&call->deadline, call->work.is_pending ? timeout_ms : 0, on_deadline);
+	if (umount2(path, MNT_FORCE | MNT_DETACH) != 0 && errno != EINVAL && errno != ENOENT)
+		return error_sys(error, errno, "cannot unmount '%s'", path);
+	return 0;
 }
 
-static void
-detach(struct work *work)
+int
+mount_point_identify(const char *path, uint64_t *id, struct error *error)
 {
-	struct call *call = container_of(work, struct call, work);
-
-	if (umount2(call->path, MNT_FORCE | MNT_DETACH) != 0 && errno != EINVAL && errno != ENOENT)
-		error_sys(&call->error, errno, "cannot unmount '%s'", call->path);
-}
-
-void
-mount_point_detach(const char *path, uint64_t timeout_ms, mount_point_fn *done, void *context)
-{
-	start(detach, path, timeout_ms, done, context);
-}
-
-static void
-identify(struct work *work)
-{
-	struct call *call = container_of(work, struct call, work);
 	struct statx status;
 
-	if (syscall(SYS_statx, AT_FDCWD, call->path, AT_STATX_DONT_SYNC, STATX_MNT_ID, &status) !=
-	    0)
-		error_sys(&call->error, errno, "cannot examine '%s'", call->path);
-	else if ((status.stx_mask & STATX_MNT_ID) == 0)
-		error_set(&call->error, ERROR_UNIMPLEMENTED, "mount ids need Linux 5.8 or later");
-	else
-		call->value = status.stx_mnt_id;
-}
-
-void
-mount_point_identify(const char *path, uint64_t timeout_ms, mount_point_fn *done, void *context)
-{
-	start(identify, path, timeout_ms, done, context);
+	if (syscall(SYS_statx, AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_MNT_ID, &status) != 0)
+		return error_sys(error, errno, "cannot examine '%s'", path);
+	if ((status.stx_mask & STATX_MNT_ID) == 0)
+		return error_set(error, ERROR_UNIMPLEMENTED, "mount ids need Linux 5.8 or later");
+	*id = status.stx_mnt_id;
+	return 0;
 }
 
 uint64_t
@@ -126,25 +110,18 @@ mount_point_depth(const char *path)
 	return depth;
 }
 
-static void
-locate(struct work *work)
+int
+mount_point_locate(const char *path, uint64_t *depth, UNUSED struct error *error)
 {
-	struct call *call = container_of(work, struct call, work);
-	char *existing = path_join("/", call->path), *resolved, *slash;
+	char *existing = path_join("/", path), *resolved, *slash;
 
-	while ((resolved = realpath(existing, NULL)) == NULL &&
-	    (slash = strrchr(existing, '/')) != NULL) {
+	for (*depth = 0; (resolved = realpath(existing, NULL)) == NULL &&
+	     (slash = strrchr(existing, '/')) != NULL;
+	     ++*depth)
 		*slash = '\0';
-		call->value++;
-	}
 	if (resolved != NULL)
-		call->value += mount_point_depth(resolved);
+		*depth += mount_point_depth(resolved);
 	free(resolved);
 	free(existing);
-}
-
-void
-mount_point_locate(const char *path, uint64_t timeout_ms, mount_point_fn *done, void *context)
-{
-	start(locate, path, timeout_ms, done, context);
+	return 0;
 }

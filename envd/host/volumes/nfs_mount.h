@@ -3,5 +3,5 @@
 
 #include "host/volumes/mount_point.h"
 
-/* The strings must last until done, which gets the id of the new mount. */
-void nfs_mount(const char *target, const char *path, mount_point_fn *done, void *context);
+/* One at a time. The strings must last until done, which gets the id of the new mount. */
+void nfs_mount(const char *target, const char *path, mount_point_fn *done);

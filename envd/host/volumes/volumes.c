@@ -6,7 +6,7 @@
 
 #include "base/alloc.h"
 #include "base/limits.h"
-#include "base/loop.h"
+#include "base/list.h"
 #include "host/volumes/nfs_mount.h"
 
 enum phase {
@@ -30,7 +30,6 @@ struct pending {
 static struct list mounted = LIST_INIT(mounted);
 
 static struct {
-	struct task beginning;
 	struct pending *volumes;
 	size_t count, at;
 	enum phase phase;
@@ -70,8 +69,8 @@ mounted_drop(const char *path)
 	free(entry);
 }
 
-static void
-mounted_enter(const char *path, const char *lifecycle_id)
+void
+volumes_restore(const char *path, const char *lifecycle_id)
 {
 	struct mounted_volume *entry = xmalloc(sizeof *entry);
 
@@ -90,12 +89,6 @@ volumes_save(void (*visit)(void *, const char *, const char *), void *context)
 
 		visit(context, entry->path, entry->lifecycle_id);
 	}
-}
-
-void
-volumes_restore(const char *path, const char *lifecycle_id)
-{
-	mounted_enter(path, lifecycle_id);
 }
 
 static void
@@ -135,9 +128,9 @@ compare_depths(const void *left, const void *right)
 static void begin_step(void);
 
 static void
-on_step(void *context, uint64_t value, const struct error *failure)
+on_step(uint64_t value, const struct error *failure)
 {
-	struct pending *pending = context;
+	struct pending *pending = &job.volumes[job.at];
 
 	if (failure != NULL) {
 		fail(pending->volume, failure->message);
@@ -151,7 +144,7 @@ on_step(void *context, uint64_t value, const struct error *failure)
 		pending->depth = value;
 	if (job.phase == PHASE_MOUNT) {
 		pending->mount_id = value;
-		mounted_enter(pending->volume->path, job.lifecycle_id);
+		volumes_restore(pending->volume->path, job.lifecycle_id);
 	}
 	if (++job.at == job.count) {
 		job.at = 0;
@@ -166,22 +159,21 @@ begin_step(void)
 	if (job.at == 0)
 		qsort(job.volumes, job.count, sizeof *job.volumes, compare_depths);
 
-	struct pending *pending = &job.volumes[job.at];
-	const char *path = pending->volume->path;
+	const struct volume *volume = job.volumes[job.at].volume;
 
 	switch (job.phase) {
 	case PHASE_DETACH:
-		mounted_drop(path);
-		mount_point_detach(path, VOLUME_CALL_MS, on_step, pending);
+		mounted_drop(volume->path);
+		mount_point_call(mount_point_detach, volume->path, VOLUME_CALL_MS, on_step);
 		break;
 	case PHASE_LOCATE:
-		mount_point_locate(path, VOLUME_CALL_MS, on_step, pending);
+		mount_point_call(mount_point_locate, volume->path, VOLUME_CALL_MS, on_step);
 		break;
 	case PHASE_MOUNT:
-		nfs_mount(pending->volume->target, path, on_step, pending);
+		nfs_mount(volume->target, volume->path, on_step);
 		break;
 	case PHASE_VERIFY:
-		mount_point_identify(path, VOLUME_CALL_MS, on_step, pending);
+		mount_point_call(mount_point_identify, volume->path, VOLUME_CALL_MS, on_step);
 		break;
 	case PHASE_DONE:
 		finish(false);
@@ -199,28 +191,6 @@ fault_of(const struct volume *volume)
 	return NULL;
 }
 
-static void
-begin(UNUSED struct task *task)
-{
-	if (last_failure.lifecycle_id != NULL &&
-	    strcmp(last_failure.lifecycle_id, job.lifecycle_id) == 0) {
-		finish(true);
-		return;
-	}
-	for (size_t i = 0; i < job.count; i++) {
-		const char *fault = fault_of(job.volumes[i].volume);
-
-		if (fault != NULL) {
-			fail(job.volumes[i].volume, fault);
-			return;
-		}
-	}
-	if (job.count == 0)
-		finish(false);
-	else
-		begin_step();
-}
-
 void
 volumes_mount(const struct volume *volumes, size_t count, const char *lifecycle_id,
     volumes_fn *done, void *context)
@@ -233,12 +203,25 @@ volumes_mount(const struct volume *volumes, size_t count, const char *lifecycle_
 	job.done = done;
 	job.context = context;
 
+	if (last_failure.lifecycle_id != NULL &&
+	    strcmp(last_failure.lifecycle_id, lifecycle_id) == 0) {
+		finish(true);
+		return;
+	}
 	for (const struct volume *volume = volumes; volume < volumes + count; volume++) {
 		const struct mounted_volume *entry = find_mounted(volume->path);
 
-		if (entry == NULL || strcmp(entry->lifecycle_id, lifecycle_id) != 0)
-			job.volumes[job.count++] = (struct pending){
-			    .volume = volume, .depth = mount_point_depth(volume->path)};
+		if (entry != NULL && strcmp(entry->lifecycle_id, lifecycle_id) == 0)
+			continue;
+		if (fault_of(volume) != NULL) {
+			fail(volume, fault_of(volume));
+			return;
+		}
+		job.volumes[job.count++] =
+		    (struct pending){.volume = volume, .depth = mount_point_depth(volume->path)};
 	}
-	task_schedule(&job.beginning, begin);
+	if (job.count == 0)
+		finish(false);
+	else
+		begin_step();
 }

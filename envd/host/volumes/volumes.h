@@ -13,8 +13,8 @@ typedef void volumes_fn(void *context, const char *failed_path, const struct err
 
 /*
  * Mounts afresh each volume that was not mounted under this lifecycle id, and stops at the first
- * failure. One call at a time. What the arguments point to must last until done, which is called
- * from the loop.
+ * failure. One call at a time. What the arguments point to must last until done, which may be
+ * called at once.
  */
 void volumes_mount(
     const struct volume *, size_t count, const char *lifecycle_id, volumes_fn *done, void *context);
