@@ -15,9 +15,7 @@ static void on_run(struct span pem, const struct error *failure);
 static struct {
 	/* A request is a text to install, or is empty for tidying. */
 	struct background_job job;
-	/* The worker's, while the job runs. */
-	struct ca_store store;
-	bool has_changed;
+	bool has_changed; /* the worker's, while the job runs */
 
 	char *installed;
 	void (*done)(void *context, const struct error *); /* NULL between installs */
@@ -25,22 +23,14 @@ static struct {
 
 	bool needs_tidying, has_complained;
 	struct timer retry;
-} ca = {
-    .job = {WORK_LANE_HOST, .run = run, .done = on_run},
-    .store =
-	{
-	    .state = RUN_CA_STATE_PATH,
-	    .bundle = "/etc/ssl/certs/ca-certificates.crt",
-	    .sources = "/usr/local/share/ca-certificates",
-	},
-};
+} ca = {.job = {WORK_LANE_HOST, .run = run, .done = on_run}};
 
 static int
 run(struct span pem, struct error *error)
 {
 	if (pem.len == 0)
-		return ca_store_tidy(&ca.store, error);
-	int result = ca_store_install(&ca.store, pem, error);
+		return ca_store_tidy(error);
+	int result = ca_store_install(pem, error);
 	ca.has_changed = result > 0;
 	if (result < 0)
 		return error_set(
@@ -96,7 +86,7 @@ on_run(struct span pem, const struct error *failure)
 void
 ca_start(void)
 {
-	ca.needs_tidying = access(ca.store.state, F_OK) == 0;
+	ca.needs_tidying = access(RUN_CA_STATE_PATH, F_OK) == 0;
 	tidy_if_needed(&ca.retry);
 }
 

@@ -9,22 +9,13 @@
 #include "base/limits.h"
 #include "sandbox/run_directory.h"
 
-static struct ca_id
-id_of_der(struct span der)
-{
-	struct ca_id id;
-
-	SHA256Data((const uint8_t *)der.data, der.len, id.digits);
-	return id;
-}
-
 bool
 ca_id_of(const struct pem_block *block, struct ca_id *id)
 {
 	struct buf der = {0};
 	bool is_certificate = pem_decode_certificate(block, &der);
 
-	*id = id_of_der(buf_span(&der));
+	SHA256Data((const uint8_t *)buf_span(&der).data, der.len, id->digits);
 	buf_free(&der);
 	return is_certificate;
 }
@@ -58,9 +49,7 @@ ca_ids_are_same(const struct ca_ids *a, const struct ca_ids *b)
 bool
 ca_ids_add(struct ca_ids *ids, const struct ca_id *id)
 {
-	static char present;
-
-	if (table_put(&ids->index, id->digits, CA_ID_LEN, &present) != NULL)
+	if (table_put(&ids->index, id->digits, CA_ID_LEN, ids) != NULL)
 		return false;
 	ids->items = xgrowarray(ids->items, ids->count, sizeof *id);
 	ids->items[ids->count++] = *id;
@@ -91,9 +80,10 @@ static bool
 add_certificate(struct ca_set *set, const struct pem_block *block)
 {
 	struct buf der = {0};
+	struct ca_id id;
 	bool is_valid = pem_decode_certificate(block, &der) && der_is_certificate(buf_span(&der));
-	struct ca_id id = id_of_der(buf_span(&der));
 
+	SHA256Data((const uint8_t *)buf_span(&der).data, der.len, id.digits);
 	if (is_valid && ca_ids_add(&set->ids, &id))
 		pem_add_certificate(&set->pem, buf_span(&der));
 	buf_free(&der);
@@ -164,20 +154,22 @@ parse_state(struct ca_state *state, struct buf *text, struct error *error)
 }
 
 int
-ca_state_load(struct ca_state *state, const char *path, struct error *error)
+ca_state_load(struct ca_state *state, struct error *error)
 {
 	struct buf text = {.max = INIT_FILE_BYTES};
-	int result = file_read(path, &text, error);
+	int result = file_read(RUN_CA_STATE_PATH, &text, error);
 
-	if (result == 0 && parse_state(state, &text, error) != 0)
-		result =
-		    error_set(error, ERROR_DATA_LOSS, "'%s' is damaged: %s", path, error->message);
+	if (result != 0 && error->code == ERROR_NOT_FOUND)
+		result = 0;
+	else if (result == 0 && parse_state(state, &text, error) != 0)
+		result = error_set(error, ERROR_DATA_LOSS, "'%s' is damaged: %s", RUN_CA_STATE_PATH,
+		    error->message);
 	buf_free(&text);
 	return result;
 }
 
 int
-ca_state_save(const struct ca_state *state, const char *path, struct error *error)
+ca_state_save(const struct ca_state *state, struct error *error)
 {
 	struct buf text = {0};
 	struct json_writer json = {.out = &text};
@@ -190,7 +182,7 @@ ca_state_save(const struct ca_state *state, const char *path, struct error *erro
 	json_end_array(&json);
 	json_end_object(&json);
 
-	int result = run_directory_write(path, buf_span(&text), 0600, error);
+	int result = run_directory_write(RUN_CA_STATE_PATH, buf_span(&text), 0600, error);
 	buf_free(&text);
 	return result;
 }

@@ -45,7 +45,7 @@ void ca_ids_free(struct ca_ids *);
 int ca_set_parse(struct ca_set *, struct span text, struct error *);
 void ca_set_free(struct ca_set *);
 
-/* These can block. A missing file is not_found. Free the state even after a failure. */
-int ca_state_load(struct ca_state *, const char *path, struct error *);
-int ca_state_save(const struct ca_state *, const char *path, struct error *);
+/* These can block. A missing file is an empty state. Free the state even after a failure. */
+int ca_state_load(struct ca_state *, struct error *);
+int ca_state_save(const struct ca_state *, struct error *);
 void ca_state_free(struct ca_state *);
