@@ -7,8 +7,6 @@
 #include "base/worker.h"
 
 #define STEP_BYTES (32 * KIB)
-/* ISA-L counts in 32 bits. */
-#define MOST_AT_ONCE (1024 * MIB)
 
 struct gzip_writer {
 	struct isal_zstream stream;
@@ -44,27 +42,18 @@ gzip_write(struct gzip_writer *writer, struct span input, bool last, struct buf 
 {
 	struct isal_zstream *stream = &writer->stream;
 
+	require(input.len <= UINT32_MAX);
+	stream->next_in = (uint8_t *)input.data;
+	stream->avail_in = (uint32_t)input.len;
+	stream->end_of_stream = last;
 	do {
-		size_t offered = min_size(input.len, MOST_AT_ONCE);
-
 		if ((stream->next_out = (uint8_t *)buf_reserve(out, STEP_BYTES)) == NULL)
 			return;
 		stream->avail_out = STEP_BYTES;
-		stream->next_in = (uint8_t *)input.data;
-		stream->avail_in = (uint32_t)offered;
-		stream->end_of_stream = last && offered == input.len;
 		if (isal_deflate(stream) != COMP_OK)
 			fatal("the gzip compressor refused its settings");
 		out->len += STEP_BYTES - stream->avail_out;
-		if (offered > 0)
-			span_advance(&input, offered - stream->avail_in);
-	} while (input.len > 0 || (last && stream->internal_state.state != ZSTATE_END));
-}
-
-void
-gzip_writer_free(struct gzip_writer *writer)
-{
-	free(writer);
+	} while (stream->avail_in > 0 || (last && stream->internal_state.state != ZSTATE_END));
 }
 
 struct gzip_reader *
@@ -111,23 +100,21 @@ gzip_read(
 	/* A few kilobytes can hold hours of output. */
 	if (work_is_unwanted())
 		return error_set(error, ERROR_CANCELED, "the client has left");
-	size = min_size(size, MOST_AT_ONCE);
+	require(input->len <= UINT32_MAX && size <= UINT32_MAX);
 	do {
 		/* bsdtar fills its last block with zeros, and gzip itself ignores them. */
 		while (reader->place == BEFORE_MEMBER && reader->has_member && input->len > 0 &&
 		    input->data[0] == '\0')
 			span_advance(input, 1);
-		size_t offered = min_size(input->len, MOST_AT_ONCE);
-
 		if (reader->place == BEFORE_MEMBER) {
-			if (offered == 0)
+			if (input->len == 0)
 				return 0;
 			isal_inflate_init(state);
 			reader->header = (struct isal_gzip_header){0};
 			reader->place = IN_HEADER;
 		}
-		state->next_in = (uint8_t *)(offered > 0 ? input->data : "");
-		state->avail_in = (uint32_t)offered;
+		state->next_in = (uint8_t *)(input->len > 0 ? input->data : "");
+		state->avail_in = (uint32_t)input->len;
 		state->next_out = (uint8_t *)out;
 		state->avail_out = (uint32_t)size;
 
@@ -137,8 +124,8 @@ gzip_read(
 			    status == ISAL_INCORRECT_CHECKSUM ? "the checksum is wrong"
 				: reader->place == IN_HEADER  ? "there is no gzip header"
 							      : "the stream is damaged");
-		if (offered > 0)
-			span_advance(input, offered - state->avail_in);
+		if (input->len > 0)
+			span_advance(input, input->len - state->avail_in);
 		produced = size - state->avail_out;
 	} while (produced == 0 && input->len > 0);
 	return (ssize_t)produced;
@@ -154,18 +141,12 @@ gzip_reader_finish(const struct gzip_reader *reader, struct error *error)
 }
 
 void
-gzip_reader_free(struct gzip_reader *reader)
-{
-	free(reader);
-}
-
-void
 gzip_compress(struct span input, struct buf *out)
 {
 	struct gzip_writer *writer = gzip_writer_new();
 
 	gzip_write(writer, input, true, out);
-	gzip_writer_free(writer);
+	free(writer);
 }
 
 int
@@ -179,6 +160,6 @@ gzip_decompress(struct span input, struct buf *out, struct error *error)
 		buf_add(out, block, (size_t)got);
 	if (got == 0 && !out->failed)
 		got = gzip_reader_finish(reader, error);
-	gzip_reader_free(reader);
+	free(reader);
 	return got < 0 ? -1 : 0;
 }

@@ -1,4 +1,7 @@
-/* Streaming gzip, on ISA-L. Anything large belongs on a worker. */
+/*
+ * Streaming gzip, on ISA-L, which takes less than 4 GiB at a time. Anything large belongs on a
+ * worker. A writer or a reader is one block of memory, which the caller frees.
+ */
 #pragma once
 
 #include <sys/types.h>
@@ -8,7 +11,6 @@
 struct gzip_writer *gzip_writer_new(void);
 /* Compresses all of the input onto out. The last call ends the stream. */
 void gzip_write(struct gzip_writer *, struct span input, bool last, struct buf *out);
-void gzip_writer_free(struct gzip_writer *);
 
 struct gzip_reader *gzip_reader_new(void);
 /*
@@ -18,7 +20,6 @@ struct gzip_reader *gzip_reader_new(void);
 ssize_t gzip_read(struct gzip_reader *, struct span *input, char *out, size_t size, struct error *);
 /* For the end of the input: fails unless that is also the end of a member. */
 int gzip_reader_finish(const struct gzip_reader *, struct error *);
-void gzip_reader_free(struct gzip_reader *);
 
 /* All at once. Decompression stops when a bounded buffer fails; check it with buf_check. */
 void gzip_compress(struct span input, struct buf *out);

@@ -54,7 +54,7 @@ static void
 end(struct body_producer *producer, void (*end_request)(struct http_request *))
 {
 	end_request(producer->request);
-	gzip_writer_free(producer->gzip);
+	free(producer->gzip);
 	buf_free(&producer->plain);
 	buf_free(&producer->block);
 	free(producer);

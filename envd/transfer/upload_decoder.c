@@ -173,7 +173,7 @@ upload_decoder_free(struct upload_decoder *decoder)
 		file_writer_abandon(decoder->file);
 	unpack_free(decoder->archive);
 	multipart_free(decoder->multipart);
-	gzip_reader_free(decoder->gzip);
+	free(decoder->gzip);
 	free(decoder->inflated);
 	free(decoder->path);
 	free(decoder);

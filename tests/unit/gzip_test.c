@@ -34,7 +34,7 @@ unpack_in_pieces(struct span input, size_t piece_len, size_t out_len)
 			unpacked.len += (size_t)got;
 	}
 	int result = got < 0 ? -1 : gzip_reader_finish(reader, &error);
-	gzip_reader_free(reader);
+	free(reader);
 	return result;
 }
 
@@ -64,7 +64,7 @@ START_TEST(a_large_stream_comes_back)
 	gzip_write(writer, (struct span){plain.data, 1000}, false, &packed);
 	gzip_write(writer, (struct span){plain.data + 1000, plain.len - 1000}, false, &packed);
 	gzip_write(writer, span_of(""), true, &packed);
-	gzip_writer_free(writer);
+	free(writer);
 	ck_assert_uint_lt(packed.len, plain.len / 2);
 	ck_assert_int_eq(unpack_in_pieces(buf_span(&packed), 5000, 70000), 0);
 	ck_assert_str_eq(buf_text(&unpacked), buf_text(&plain));

@@ -74,7 +74,7 @@ tar_reader_free(struct tar_reader *reader)
 {
 	if (reader == NULL)
 		return;
-	gzip_reader_free(reader->gzip);
+	free(reader->gzip);
 	free(reader->inflated);
 	buf_free(&reader->text);
 	tar_fields_free(&reader->fields);
