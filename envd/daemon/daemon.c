@@ -14,6 +14,7 @@
 #include "host/logs/log_export.h"
 #include "host/upgrade/resume.h"
 #include "host/upgrade/upgrade.h"
+#include "http/server.h"
 #include "ports/ports.h"
 #include "process/registry.h"
 #include "process/supervisor.h"
@@ -142,7 +143,7 @@ check_run_directory(struct timer *timer)
 
 	if (run_directory_has_losses())
 		background_job_request(&job, span_of(""));
-	listeners_restore();
+	http_restore_sockets();
 	timer_start(timer, RUN_CHECK_MS, check_run_directory);
 }
 

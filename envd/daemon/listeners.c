@@ -6,13 +6,6 @@
 #include "ports/ports.h"
 #include "sandbox/run_directory.h"
 
-static struct unix_socket {
-	struct address address;
-	bool is_for_root;
-} * sockets;
-static size_t socket_count;
-
-/* The text of a unix address must last. */
 static int
 listen_on(const char *text, bool is_for_root, struct error *error)
 {
@@ -21,12 +14,8 @@ listen_on(const char *text, bool is_for_root, struct error *error)
 	if (address_parse(&address, text, ADDRESS_TO_LISTEN, error) != 0 ||
 	    http_listen(&address, is_for_root, error) != 0)
 		return -1;
-	if (address.name.any.sa_family == AF_UNIX) {
-		sockets = xgrowarray(sockets, socket_count, sizeof *sockets);
-		sockets[socket_count++] = (struct unix_socket){address, is_for_root};
-	} else {
+	if (address.name.any.sa_family != AF_UNIX)
 		ports_add_own(address_tcp_port(&address));
-	}
 	return 0;
 }
 
@@ -60,15 +49,4 @@ listeners_add_root_socket(void)
 
 	if (geteuid() == 0 && listen_on("unix:" RUN_SOCKET_PATH, true, &error) != 0)
 		log_message(LOG_LEVEL_INFO, "envd", "%s", error.message);
-}
-
-void
-listeners_restore(void)
-{
-	struct error ignored; /* Its directory may not be back yet. */
-
-	for (const struct unix_socket *each = sockets; each < sockets + socket_count; each++) {
-		if (access(each->address.name.local.sun_path, F_OK) != 0 && errno == ENOENT)
-			http_listen(&each->address, each->is_for_root, &ignored);
-	}
 }

@@ -7,5 +7,3 @@
 void listeners_start(const struct options *);
 /* Root's socket, for the subcommands. The daemon serves on without it. */
 void listeners_add_root_socket(void);
-/* Listens again at each unix socket whose file has been removed. */
-void listeners_restore(void);

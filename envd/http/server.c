@@ -132,22 +132,13 @@ open_socket(const struct address *address, bool is_for_root)
 	return fd;
 }
 
-/* The socket whose file was removed, and has now been made again. */
 static void
-close_predecessor(const struct address *address)
+accept_on(struct http_listener *listener, int fd)
 {
-	list_each_safe (link, &listeners) {
-		struct http_listener *old = container_of(link, struct http_listener, link);
-
-		if (address->name.any.sa_family != AF_UNIX || old->address.len != address->len ||
-		    memcmp(&old->address.name, &address->name, address->len) != 0)
-			continue;
-		poller_close(&old->poller);
-		timer_stop(&old->retry);
-		close(old->fd);
-		list_remove(link);
-		free(old);
-	}
+	listener->fd = fd;
+	if (poller_open(&listener->poller, fd, on_acceptable) != 0)
+		fatal("cannot poll a listener");
+	poller_set(&listener->poller, UV_READABLE);
 }
 
 int
@@ -165,14 +156,30 @@ http_listen(const struct address *address, bool is_for_root, struct error *error
 	if (fd < 0)
 		return error_sys(error, errno, "cannot listen on %s", address->text);
 
-	close_predecessor(address);
 	struct http_listener *listener = xmalloc(sizeof *listener);
-	*listener =
-	    (struct http_listener){.fd = fd, .is_for_root = is_for_root, .address = *address};
+	*listener = (struct http_listener){.is_for_root = is_for_root, .address = *address};
 	list_append(&listeners, &listener->link);
-	if (poller_open(&listener->poller, fd, on_acceptable) != 0)
-		fatal("cannot poll %s", address->text);
-	poller_set(&listener->poller, UV_READABLE);
+	accept_on(listener, fd);
 	take_spares();
 	return 0;
+}
+
+void
+http_restore_sockets(void)
+{
+	list_each (link, &listeners) {
+		struct http_listener *listener = container_of(link, struct http_listener, link);
+		const struct address *address = &listener->address;
+
+		if (address->name.any.sa_family != AF_UNIX ||
+		    access(address->name.local.sun_path, F_OK) == 0 || errno != ENOENT)
+			continue;
+		/* Its directory may not be back yet. */
+		int fd = open_socket(address, listener->is_for_root);
+		if (fd >= 0) {
+			poller_close(&listener->poller);
+			close(listener->fd);
+			accept_on(listener, fd);
+		}
+	}
 }

@@ -41,3 +41,5 @@ void http_configure(const struct http_settings *);
  * other users, and has only some of the routes.
  */
 int http_listen(const struct address *, bool is_for_root, struct error *);
+/* Makes each unix socket again whose file has been removed. */
+void http_restore_sockets(void);
