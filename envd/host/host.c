@@ -7,9 +7,9 @@
 #include "host/cpus/cpus.h"
 #include "host/freeze/freeze_state.h"
 #include "host/memory/memory_limit.h"
-#include "host/metrics/container_usage.h"
 #include "host/metrics/metrics.h"
 #include "host/metrics/oom.h"
+#include "host/metrics/usage.h"
 #include "host/mmds/identity.h"
 #include "host/mmds/mmds.h"
 #include "ports/port_switch.h"
@@ -20,7 +20,7 @@ follow_container_limit(void)
 {
 	struct usage usage = {.memory_total = UINT64_MAX};
 
-	container_usage_narrow_memory(&usage);
+	usage_narrow_memory(&usage);
 	budget_limit_memory(usage.memory_total);
 }
 

@@ -40,33 +40,19 @@ metrics_start(void)
 }
 
 static void
-put_hundredths(struct json_writer *json, const char *key, unsigned value)
-{
-	buf_printf(json_put_raw(json, key), "%u.%02u", value / 100, value % 100);
-}
-
-static void
-put_daemon(struct json_writer *json)
-{
-	size_t running = 0;
-
-	list_each (link, registry_list(REGISTRY_RUNNING))
-		running++;
-	json_put_uint(json, "envd_uptime_ms", clock_ms() - metrics.started_ms);
-	json_put_uint(json, "envd_restarts", restart_state_count());
-	json_put_uint(json, "commands_running", running);
-}
-
-static void
 describe(struct buf *out, const struct usage *usage)
 {
 	struct json_writer json = {.out = out};
 	struct cpus_status cpus = cpus_status();
+	unsigned share = usage_cpu_share(metrics.previous, usage->cpu_times);
+	size_t running = 0;
 
+	list_each (link, registry_list(REGISTRY_RUNNING))
+		running++;
 	json_begin_object(&json, NULL);
 	json_put_int(&json, "ts", time(NULL));
 	json_put_uint(&json, "cpu_count", usage->cpu_count);
-	put_hundredths(&json, "cpu_used_pct", usage_cpu_share(metrics.previous, usage->cpu_times));
+	buf_printf(json_put_raw(&json, "cpu_used_pct"), "%u.%02u", share / 100, share % 100);
 	json_put_uint(&json, "cpu_possible", cpus.possible);
 	json_put_uint(&json, "cpu_target", cpus.target);
 	json_put_uint(&json, "cpu_target_attempts", cpus.attempts);
@@ -78,7 +64,9 @@ describe(struct buf *out, const struct usage *usage)
 	json_put_uint(&json, "disk_used", usage->disk_used);
 	json_put_uint(&json, "disk_total", usage->disk_total);
 	oom_put_kills(&json, "oom_kills");
-	put_daemon(&json);
+	json_put_uint(&json, "envd_uptime_ms", clock_ms() - metrics.started_ms);
+	json_put_uint(&json, "envd_restarts", restart_state_count());
+	json_put_uint(&json, "commands_running", running);
 	json_end_object(&json);
 	buf_add_char(out, '\n');
 }

@@ -20,6 +20,8 @@ struct usage {
 int usage_read(struct usage *, struct error *);
 /* The CPU's figures alone, which is quick. */
 int usage_read_cpu(struct usage *, struct error *);
+/* Replaces the figures for memory with the container's, if that has a tighter limit. */
+void usage_narrow_memory(struct usage *);
 /* How busy the CPUs were between two readings, in hundredths of a percent. */
 unsigned usage_cpu_share(struct cpu_times before, struct cpu_times after);
 
