@@ -2,10 +2,70 @@
 
 #include "base/arena.h"
 #include "daemon/routes.h"
+#include "health/health.pb-c.h"
 #include "reflection/reflection.pb-c.h"
 #include "rpc/wire.h"
 
-/* Fields of FileDescriptorProto. Each kind of definition has its own name in field 1 too. */
+#define STATUS(name) GRPC__HEALTH__V1__HEALTH_CHECK_RESPONSE__SERVING_STATUS__##name
+
+static Grpc__Health__V1__HealthCheckResponse
+health_of(const Grpc__Health__V1__HealthCheckRequest *request)
+{
+	Grpc__Health__V1__HealthCheckResponse response =
+	    GRPC__HEALTH__V1__HEALTH_CHECK_RESPONSE__INIT;
+
+	response.status = request->service[0] == '\0' ? STATUS(SERVING) : STATUS(SERVICE_UNKNOWN);
+	for (size_t i = 0; i < route_count; i++) {
+		const struct rpc_service *service = routes[i].service;
+
+		if (service != NULL && strcmp(service->descriptor->name, request->service) == 0)
+			response.status = STATUS(SERVING);
+	}
+	return response;
+}
+
+static void
+check(struct rpc_call *call, const void *message)
+{
+	const Grpc__Health__V1__HealthCheckRequest *request = message;
+	Grpc__Health__V1__HealthCheckResponse response = health_of(request);
+
+	if (response.status == STATUS(SERVING))
+		rpc_reply(call, &response.base);
+	else
+		rpc_failf(call, ERROR_NOT_FOUND, "there is no service '%s'", request->service);
+}
+
+static void
+on_cancel(void *call)
+{
+	rpc_finish(call);
+}
+
+static void
+watch(struct rpc_call *call, const void *request)
+{
+	static const struct rpc_events events = {.on_cancel = on_cancel};
+	Grpc__Health__V1__HealthCheckResponse response = health_of(request);
+
+	rpc_watch(call, &events, call);
+	rpc_send(call, &response.base);
+}
+
+static const struct rpc_method health_methods[] = {
+    {"Check", RPC_UNARY, .serve = check},
+    {"Watch", RPC_SERVER_STREAM, .serve = watch},
+};
+
+const struct rpc_service grpc_health_service = {
+    .descriptor = &grpc__health__v1__health__descriptor,
+    .methods = health_methods,
+    .method_count = countof(health_methods),
+    .logger = "envd",
+};
+
+/* For reflection: fields of FileDescriptorProto. Each kind of definition has its own name in field
+ * 1 too. */
 enum {
 	FILE_NAME = 1,
 	FILE_PACKAGE = 2,
@@ -165,12 +225,6 @@ on_message(void *call, const void *request)
 }
 
 static void
-on_cancel(void *call)
-{
-	rpc_finish(call);
-}
-
-static void
 serve(struct rpc_call *call, UNUSED const void *unused)
 {
 	static const struct rpc_events events = {on_message, on_drain, on_cancel};
@@ -179,12 +233,12 @@ serve(struct rpc_call *call, UNUSED const void *unused)
 	rpc_receive(call);
 }
 
-static const struct rpc_method methods[] = {
+static const struct rpc_method reflection_methods[] = {
     {"ServerReflectionInfo", RPC_BOTH_STREAM, .serve = serve}};
 
 const struct rpc_service grpc_reflection_service = {
     .descriptor = &grpc__reflection__v1__server_reflection__descriptor,
-    .methods = methods,
-    .method_count = countof(methods),
+    .methods = reflection_methods,
+    .method_count = countof(reflection_methods),
     .logger = "envd",
 };
