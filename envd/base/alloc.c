@@ -23,17 +23,11 @@ xcalloc(size_t count, size_t size)
 }
 
 void *
-xreallocarray(void *old, size_t count, size_t size)
-{
-	return checked(reallocarray(old, max_size(count, 1), max_size(size, 1)));
-}
-
-void *
 xgrowarray(void *items, size_t count, size_t size)
 {
 	size_t capacity = array_growth(count);
 
-	return capacity > 0 ? xreallocarray(items, capacity, size) : items;
+	return capacity > 0 ? checked(reallocarray(items, capacity, size)) : items;
 }
 
 char *

@@ -12,7 +12,6 @@
 
 void *xmalloc(size_t size) NEVER_NULL;
 void *xcalloc(size_t count, size_t size) NEVER_NULL;
-void *xreallocarray(void *old, size_t count, size_t size) NEVER_NULL;
 /* Makes room for one more in an array of count items that has only ever grown by this call. */
 void *xgrowarray(void *items, size_t count, size_t size) NEVER_NULL;
 char *xstrdup(const char *text) NEVER_NULL;

@@ -8,23 +8,6 @@
 
 #define FIRST_ROOM ((size_t)256)
 
-/*
- * Allocation doubles, but pages cost nothing until they are written. So a bounded buffer's room,
- * which is what the budget is charged for, follows its length in small steps.
- */
-static bool
-charge_for(struct buf *buf, size_t room)
-{
-	size_t paid = BUDGET_EXEMPT_BYTES + buf->charged;
-
-	if (buf->max == 0 || room <= paid)
-		return true;
-	if (!budget_take(room - paid))
-		return false;
-	buf->charged += room - paid;
-	return true;
-}
-
 static bool
 fail(struct buf *buf, enum buf_failure failure)
 {
@@ -57,9 +40,17 @@ buf_grow(struct buf *buf, size_t count)
 		buf->allocated = size;
 	}
 
+	/*
+	 * Allocation doubles, but pages cost nothing until they are written. So a bounded buffer's
+	 * room, which is what the budget is charged for, follows its length in small steps.
+	 */
 	size_t room = min_size(min_size(buf->allocated, max + 1), needed + BUDGET_EXEMPT_BYTES / 2);
-	if (!charge_for(buf, room))
-		return fail(buf, BUF_NO_MEMORY);
+	size_t paid = BUDGET_EXEMPT_BYTES + buf->charged;
+	if (buf->max != 0 && room > paid) {
+		if (!budget_take(room - paid))
+			return fail(buf, BUF_NO_MEMORY);
+		buf->charged += room - paid;
+	}
 	buf->room = room;
 	return true;
 }

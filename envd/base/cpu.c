@@ -33,12 +33,11 @@ cpu_has_vectors(void)
 
 #else
 
-#include <sys/auxv.h>
-
+/* Linux on arm64 always has NEON, and the compiler uses it freely. */
 bool
 cpu_has_vectors(void)
 {
-	return (getauxval(AT_HWCAP) & HWCAP_ASIMD) != 0;
+	return true;
 }
 
 #endif

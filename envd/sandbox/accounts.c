@@ -260,14 +260,14 @@ has_member(const struct group *group, const char *name)
 gid_t *
 accounts_groups_of(const struct accounts *accounts, const struct user *user, size_t *count)
 {
-	gid_t *gids = xmalloc(sizeof *gids);
+	gid_t *gids = xgrowarray(NULL, 0, sizeof *gids);
 
 	gids[0] = user->gid;
 	*count = 1;
 	for (const struct group *group = accounts->groups; group != NULL; group = group->next) {
 		if (!user->has_one_group && group->gid != user->gid &&
 		    has_member(group, user->name)) {
-			gids = xreallocarray(gids, *count + 1, sizeof *gids);
+			gids = xgrowarray(gids, *count, sizeof *gids);
 			gids[(*count)++] = group->gid;
 		}
 	}
