@@ -124,18 +124,11 @@ json_read_bool(struct json_reader *json, bool *value)
 }
 
 static bool
-take_code_unit(struct json_reader *json, uint32_t *unit)
+take_code_unit(struct json_reader *json, uint64_t *unit)
 {
-	if (json->end - json->at < 6 || json->at[0] != '\\' || json->at[1] != 'u')
+	if (json->end - json->at < 6 || json->at[0] != '\\' || json->at[1] != 'u' ||
+	    !span_to_hex((struct span){json->at + 2, 4}, unit))
 		return false;
-	*unit = 0;
-	for (int i = 2; i < 6; i++) {
-		int digit = hex_value(json->at[i]);
-
-		if (digit < 0)
-			return false;
-		*unit = *unit << 4 | (uint32_t)digit;
-	}
 	json->at += 6;
 	return true;
 }
@@ -147,7 +140,7 @@ take_escape(struct json_reader *json, char *out)
 	static const char escaped[] = "\"\\/bfnrt", plain[] = "\"\\/\b\f\n\r\t";
 	const char *found =
 	    json->end - json->at > 1 ? memchr(escaped, json->at[1], sizeof escaped - 1) : NULL;
-	uint32_t point, low;
+	uint64_t point, low;
 
 	if (found != NULL) {
 		json->at += 2;
@@ -161,7 +154,7 @@ take_escape(struct json_reader *json, char *out)
 			return 0;
 		point = 0x10000 + ((point - 0xd800) << 10) + (low - 0xdc00);
 	}
-	return utf8_encode(point, out);
+	return utf8_encode((uint32_t)point, out);
 }
 
 /* Unescapes in place. Returns NULL on failure. */

@@ -69,19 +69,32 @@ span_cut_u64(struct span *rest, uint64_t *value)
 	return span_to_u64(span_cut(rest, ' '), value);
 }
 
-bool
-span_to_u64(struct span span, uint64_t *value)
+static inline bool
+to_number(struct span span, unsigned base, uint64_t *value)
 {
 	uint64_t sum = 0;
 
 	for (size_t i = 0; i < span.len; i++) {
-		if (!isdigit((unsigned char)span.data[i]) ||
-		    __builtin_mul_overflow(sum, 10, &sum) ||
-		    __builtin_add_overflow(sum, span.data[i] - '0', &sum))
+		unsigned digit = (unsigned)hex_value(span.data[i]);
+
+		if (digit >= base || __builtin_mul_overflow(sum, base, &sum) ||
+		    __builtin_add_overflow(sum, digit, &sum))
 			return false;
 	}
 	*value = sum;
 	return span.len > 0;
+}
+
+bool
+span_to_u64(struct span span, uint64_t *value)
+{
+	return to_number(span, 10, value);
+}
+
+bool
+span_to_hex(struct span span, uint64_t *value)
+{
+	return to_number(span, 16, value);
 }
 
 bool

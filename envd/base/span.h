@@ -35,8 +35,9 @@ struct span span_trim(struct span);
 struct span span_cut(struct span *rest, char separator);
 /* Decimal digits and nothing else. False if there are none, or on overflow. */
 bool span_to_u64(struct span, uint64_t *value);
-/* The same, with an optional sign. */
+/* The same, with an optional sign; and in hexadecimal. */
 bool span_to_i64(struct span, int64_t *value);
+bool span_to_hex(struct span, uint64_t *value);
 /* The same as span_to_u64 for the first word, which it steps past. */
 bool span_cut_u64(struct span *rest, uint64_t *value);
 /* The number that follows the prefix, in the first line to begin with it: "MemTotal:  100 kB". */

@@ -43,11 +43,8 @@ count_huge_windows(void)
 static bool
 parse_unnamed_writable(struct span line, uintptr_t *start, uintptr_t *end)
 {
-	char *dash;
-
-	*start = strtoul(span_cut(&line, ' ').data, &dash, 16);
-	*end = strtoul(dash + 1, NULL, 16);
-	if (!span_skip_prefix(&line, "rw"))
+	if (!span_to_hex(span_cut(&line, '-'), start) || !span_to_hex(span_cut(&line, ' '), end) ||
+	    !span_skip_prefix(&line, "rw"))
 		return false;
 	for (int field = 0; field < 4; field++)
 		span_cut(&line, ' ');
@@ -80,7 +77,7 @@ run(struct work *work)
 	uintptr_t start, end;
 
 	if (file_read("/proc/self/maps", &maps, &collapse->error) == 0) {
-		for (struct span rest = span_of(buf_text(&maps)); rest.len > 0;) {
+		for (struct span rest = buf_span(&maps); rest.len > 0;) {
 			if (parse_unnamed_writable(span_cut(&rest, '\n'), &start, &end))
 				collapse_region(collapse, start, end);
 		}

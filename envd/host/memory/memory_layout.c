@@ -48,18 +48,6 @@ memory_layout_read(struct memory_layout *layout)
 	buf_free(&ranges);
 }
 
-static bool
-parse_address(struct span digits, uint64_t *address)
-{
-	*address = 0;
-	for (size_t i = 0; i < digits.len; i++) {
-		if (hex_value(digits.data[i]) < 0)
-			return false;
-		*address = *address << 4 | (uint64_t)hex_value(digits.data[i]);
-	}
-	return digits.len > 0 && digits.len <= 2 * sizeof *address;
-}
-
 /* "  100000000-107ffffff : System RAM (virtio_mem)" */
 const char *
 memory_layout_parse_plugged(struct span text, uint64_t *bytes)
@@ -70,8 +58,8 @@ memory_layout_parse_plugged(struct span text, uint64_t *bytes)
 	while (text.len > 0) {
 		struct span name = span_cut(&text, '\n'), range = span_trim(span_cut(&name, ':'));
 		uint64_t start, end;
-		bool is_range = parse_address(span_cut(&range, '-'), &start) &&
-		    parse_address(range, &end) && start <= end;
+		bool is_range = span_to_hex(span_cut(&range, '-'), &start) &&
+		    span_to_hex(range, &end) && start <= end;
 
 		if (span_is(span_trim(name), "System RAM (virtio_mem)")) {
 			if (!is_range)
