@@ -1,6 +1,5 @@
 #include "host/memory/collapse.h"
 
-#include <stdatomic.h>
 #include <sys/syscall.h>
 
 #include <linux/mman.h>
@@ -18,10 +17,9 @@ struct collapse {
 	struct http_request *http;
 	struct async_lock_waiter waiter;
 	struct work work;
-	atomic_bool is_given_up;
 
-	size_t regions, chunks, skipped, collapsed;
-	uint64_t elapsed_ms;
+	size_t regions, chunks, skipped;
+	struct buf figures;
 	struct error error;
 };
 
@@ -60,7 +58,7 @@ collapse_region(struct collapse *collapse, uintptr_t start, uintptr_t end)
 	collapse->regions++;
 	if (window + WINDOW_BYTES <= end)
 		syscall(SYS_madvise, start, end - start, MADV_HUGEPAGE);
-	for (; window + WINDOW_BYTES <= end && !collapse->is_given_up; window += WINDOW_BYTES) {
+	for (; window + WINDOW_BYTES <= end && !work_is_unwanted(); window += WINDOW_BYTES) {
 		collapse->chunks++;
 		if (syscall(SYS_madvise, window, WINDOW_BYTES, MADV_COLLAPSE) != 0)
 			collapse->skipped++;
@@ -86,30 +84,20 @@ run(struct work *work)
 
 	/* The kernel also accepts a window that is huge already. */
 	int64_t after = count_huge_windows();
-	collapse->collapsed = collapse->chunks - collapse->skipped;
+	size_t accepted = collapse->chunks - collapse->skipped, collapsed = accepted;
 	if (before >= 0 && after >= before)
-		collapse->collapsed = min_size(collapse->collapsed, (size_t)(after - before));
-	collapse->elapsed_ms = clock_ms() - start_ms;
-}
+		collapsed = min_size(accepted, (size_t)(after - before));
 
-static void
-reply_with_figures(const struct collapse *collapse)
-{
-	struct buf body = {0};
-	struct json_writer json = {.out = &body};
-
+	struct json_writer json = {.out = &collapse->figures};
 	json_begin_object(&json, NULL);
 	json_put_uint(&json, "regions", collapse->regions);
 	json_put_uint(&json, "chunks", collapse->chunks);
 	json_put_uint(&json, "skipped", collapse->skipped);
-	json_put_uint(&json, "collapsed", collapse->collapsed);
-	json_put_uint(
-	    &json, "alreadyHuge", collapse->chunks - collapse->skipped - collapse->collapsed);
-	json_put_uint(&json, "elapsedMs", collapse->elapsed_ms);
+	json_put_uint(&json, "collapsed", collapsed);
+	json_put_uint(&json, "alreadyHuge", accepted - collapsed);
+	json_put_uint(&json, "elapsedMs", clock_ms() - start_ms);
 	json_end_object(&json);
-	buf_add_char(&body, '\n');
-	http_add_header(collapse->http, "Cache-Control", "no-store");
-	http_reply_buf(collapse->http, 200, HTTP_JSON, &body);
+	buf_add_char(json.out, '\n');
 }
 
 static void
@@ -118,10 +106,13 @@ on_done(struct work *work)
 	struct collapse *collapse = container_of(work, struct collapse, work);
 
 	async_lock_release(&lock);
-	if (collapse->error.code != ERROR_NONE)
+	if (collapse->error.code != ERROR_NONE) {
 		http_reply_error(collapse->http, 500, "%s", collapse->error.message);
-	else
-		reply_with_figures(collapse);
+	} else {
+		http_add_header(collapse->http, "Cache-Control", "no-store");
+		http_reply_buf(collapse->http, 200, HTTP_JSON, &collapse->figures);
+	}
+	buf_free(&collapse->figures);
 	free(collapse);
 }
 
@@ -132,11 +123,9 @@ begin(struct async_lock_waiter *waiter)
 }
 
 static void
-on_leave(void *context)
+on_leave(void *work)
 {
-	struct collapse *collapse = context;
-
-	collapse->is_given_up = true;
+	((struct work *)work)->is_unwanted = true;
 }
 
 void
@@ -146,6 +135,6 @@ collapse_serve(struct http_request *http)
 	struct collapse *collapse = xcalloc(1, sizeof *collapse);
 
 	collapse->http = http;
-	http_watch(http, &events, collapse);
+	http_watch(http, &events, &collapse->work);
 	async_lock_acquire(&lock, &collapse->waiter, begin);
 }
