@@ -15,8 +15,8 @@ struct body_source {
 	int (*fill)(struct body_source *, struct buf *block, struct error *);
 	void (*close)(struct body_source *);
 	const char *path; /* of the user's file that it reads, if any */
-	/* For body_sender_start. Returns how much the socket took, or -1 to leave the rest to fill.
-	 */
+	/* Optional, for a known length. Returns how much the socket took; -1 leaves the rest to
+	 * fill. */
 	ssize_t (*send)(struct body_source *, int socket, size_t most);
 };
 
@@ -25,5 +25,3 @@ struct body_source {
  * fails the connection is broken, so that the client cannot take a part for the whole.
  */
 void body_producer_start(struct http_request *, enum http_coding, struct body_source *);
-/* The same for a body of known length, which goes straight to the socket where it can. */
-void body_sender_start(struct http_request *, struct body_source *);

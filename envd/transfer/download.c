@@ -53,7 +53,8 @@ reply_range(
 
 	if (content->fd >= 0) {
 		http_start(request, status, (int64_t)range.length);
-		body_sender_start(request, download_file_source(content, range));
+		body_producer_start(
+		    request, HTTP_CODING_IDENTITY, download_file_source(content, range));
 	} else if (range.length == body.len) {
 		http_reply_buf(request, status, NULL, &content->head);
 	} else {

@@ -86,7 +86,7 @@ serve_file(struct http_request *request)
 	static struct body_source source = {fill_zeros, close_nothing, "/", send_nothing};
 
 	http_start(request, 200, 70000);
-	body_sender_start(request, &source);
+	body_producer_start(request, HTTP_CODING_IDENTITY, &source);
 }
 
 static void
