@@ -207,8 +207,6 @@ call_new(struct http_request *request, const struct rpc_service *service,
 	    protobuf_c_service_descriptor_get_method_by_name(service->descriptor, method->name);
 	call->dialect = dialect;
 	call->operation_id = ++operations;
-	call->is_legacy_client =
-	    span_is(span_of(http_header(request, "user-agent")), "connect-python");
 	call->events = &no_events;
 	call->list.max = RPC_LIST_BYTES;
 	http_watch(request, &http_events, call);
@@ -268,9 +266,12 @@ rpc_timeout_ms(const struct rpc_call *call)
 bool
 rpc_acknowledge_legacy_client(struct rpc_call *call)
 {
-	if (call->is_legacy_client)
+	bool is_legacy = call->http != NULL &&
+	    span_is(span_of(http_header(call->http, "user-agent")), "connect-python");
+
+	if (is_legacy)
 		rpc_add_header(call, "X-E2B-Legacy-SDK", "true");
-	return call->is_legacy_client;
+	return is_legacy;
 }
 
 const struct http_header *

@@ -43,7 +43,6 @@ struct rpc_call {
 	struct call_terms terms;
 	struct caller *caller;
 	uint64_t operation_id;
-	bool is_legacy_client;
 
 	const struct rpc_events *events;
 	void *context;

@@ -25,29 +25,23 @@ bool
 field_is_present(const ProtobufCMessage *message, const ProtobufCFieldDescriptor *field)
 {
 	const void *value = field_value(message, field);
+	bool is_pointer =
+	    field->type == PROTOBUF_C_TYPE_MESSAGE || field->type == PROTOBUF_C_TYPE_STRING;
 
 	if (field->label == PROTOBUF_C_LABEL_REPEATED)
 		return *(const size_t *)field_quantifier(message, field) > 0;
-	if (field_is_in_oneof(field) &&
-	    *(const uint32_t *)field_quantifier(message, field) != field->id)
+	if (is_pointer && *(const void *const *)value == NULL)
 		return false;
-
-	switch (field->type) {
-	case PROTOBUF_C_TYPE_MESSAGE:
-		return *(const void *const *)value != NULL;
-	case PROTOBUF_C_TYPE_STRING: {
-		const char *text = *(const char *const *)value;
-
-		return text != NULL && (text[0] != '\0' || field_is_in_oneof(field));
-	}
-	case PROTOBUF_C_TYPE_BYTES:
-		return ((const ProtobufCBinaryData *)value)->len > 0 || field_is_in_oneof(field);
-	default:
-		if (field_is_in_oneof(field))
-			return true;
-		return field_size(field) == sizeof(uint64_t) ? *(const uint64_t *)value != 0
-							     : *(const uint32_t *)value != 0;
-	}
+	if (field_is_in_oneof(field))
+		return *(const uint32_t *)field_quantifier(message, field) == field->id;
+	if (field->type == PROTOBUF_C_TYPE_STRING)
+		return **(const char *const *)value != '\0';
+	if (field->type == PROTOBUF_C_TYPE_BYTES)
+		return ((const ProtobufCBinaryData *)value)->len > 0;
+	if (is_pointer)
+		return true;
+	return field_size(field) == sizeof(uint64_t) ? *(const uint64_t *)value != 0
+						     : *(const uint32_t *)value != 0;
 }
 
 /* protobuf-c keeps no mark of a map, but protoc gives its entries a shape of their own. */

@@ -3,7 +3,7 @@
 
 #include <protobuf-c/protobuf-c.h>
 
-#include "base/span.h"
+#include "base/util.h"
 
 /* Longer than any field's name. */
 #define FIELD_NAME_BYTES 64
