@@ -6,6 +6,7 @@
 #include <sys/sysmacros.h>
 
 #include "base/alloc.h"
+#include "base/budget.h"
 #include "base/file.h"
 #include "base/filesystem_kind.h"
 #include "base/gzip.h"
@@ -49,11 +50,11 @@ check_kind(const char *path, const struct stat *status, struct error *error)
 				     : "a socket or a device, not a regular file");
 }
 
-/* Makes room for the head, and returns its size: the whole file, if the budget has that much. */
+/* Makes room for the head, and returns its size: the whole file, if memory is to spare. */
 static size_t
 reserve_head(struct buf *head, uint64_t stated_size, bool wants_content)
 {
-	if (!wants_content || stated_size > DOWNLOAD_HELD_BYTES)
+	if (!wants_content || stated_size > DOWNLOAD_HELD_BYTES || !budget_is_ample())
 		return HEAD_BYTES;
 	/* One byte more than is stated shows whether the file really ends there. */
 	head->max = DOWNLOAD_HELD_BYTES + 1;

@@ -3,6 +3,7 @@
 #include <limits.h>
 
 #include "base/alloc.h"
+#include "base/budget.h"
 #include "base/file.h"
 #include "base/table.h"
 #include "base/temporary.h"
@@ -22,6 +23,7 @@ struct archive {
 	struct metadata metadata;
 	struct table first_names; /* of files with several, by device and inode */
 	size_t first_names_bytes;
+	size_t held_bytes; /* of the budget: a file up to this size is read in one turn */
 
 	/* The file whose content is being added. */
 	const char *path;
@@ -105,7 +107,7 @@ add_file(struct archive *archive, const struct walk_entry *found, struct stat *s
 static int
 add_content(struct archive *archive, struct buf *block, struct error *error)
 {
-	size_t wanted = archive->size <= DOWNLOAD_HELD_BYTES
+	size_t wanted = archive->size <= archive->held_bytes
 	    ? archive->unread
 	    : min_size(archive->unread, BODY_BLOCK_BYTES - block->len);
 
@@ -215,7 +217,7 @@ fill(struct body_source *source, struct buf *block, struct error *error)
 	/* A small file is read in one turn, so that no overwrite can come between. */
 	while (archive->walk != NULL &&
 	    (block->len < BODY_BLOCK_BYTES ||
-		(archive->unread > 0 && archive->size <= DOWNLOAD_HELD_BYTES))) {
+		(archive->unread > 0 && archive->size <= archive->held_bytes))) {
 		if ((archive->unread > 0 ? add_content : add_next)(archive, block, error) != 0)
 			return -1;
 	}
@@ -235,6 +237,7 @@ close_archive(struct body_source *source)
 	accounts_release(archive->accounts);
 	metadata_free(&archive->metadata);
 	table_free(&archive->first_names, free);
+	budget_give(archive->held_bytes);
 	free((char *)source->path);
 	free(archive);
 }
@@ -264,6 +267,8 @@ download_tar_open(
 	    .accounts = accounts_hold(accounts),
 	    .on_gap = on_gap,
 	    .walk = walk,
+	    .held_bytes =
+		budget_is_ample() && budget_take(DOWNLOAD_HELD_BYTES) ? DOWNLOAD_HELD_BYTES : 0,
 	    .fd = -1,
 	};
 	return &archive->source;
