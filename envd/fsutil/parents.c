@@ -1,7 +1,5 @@
 #include "fsutil/parents.h"
 
-#include <sys/stat.h>
-
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/path.h"
@@ -10,17 +8,11 @@
 #define DIRECTORY_MODE 0755
 
 void
-parents_keep(struct parents *made)
-{
-	buf_free(&made->paths);
-}
-
-void
-parents_undo(struct parents *made)
+parents_end(struct parents *made, bool are_to_stay)
 {
 	struct buf *paths = &made->paths;
 
-	while (paths->len > 0) {
+	while (!are_to_stay && paths->len > 0) {
 		const char *before = memrchr(paths->data, '\0', paths->len - 1);
 
 		paths->len = before != NULL ? (size_t)(before + 1 - paths->data) : 0;
@@ -110,7 +102,7 @@ make_all(struct span directory, uid_t uid, gid_t gid, struct parents *made, stru
 		errnum = make_components(path, uid, gid, made);
 	if (errnum != 0) {
 		error_sys(error, errnum, "cannot make the directory '%s'", path);
-		parents_undo(made);
+		parents_end(made, false);
 	}
 	free(path);
 	return errnum != 0 ? -1 : 0;
@@ -123,7 +115,7 @@ parents_make(const char *path, uid_t uid, gid_t gid, struct parents *made, struc
 	int result =
 	    make_all(path_parent(path), uid, gid, made != NULL ? made : &unrecorded, error);
 
-	parents_keep(&unrecorded);
+	parents_end(&unrecorded, true);
 	return result;
 }
 
@@ -137,6 +129,6 @@ parents_make_directory(const char *path, uid_t uid, gid_t gid, struct error *err
 		return error_set(
 		    error, ERROR_ALREADY_EXISTS, "directory '%s' already exists", path);
 	int result = make_all(span_of(path), uid, gid, &made, error);
-	parents_keep(&made);
+	parents_end(&made, true);
 	return result;
 }

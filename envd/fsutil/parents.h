@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include <sys/types.h>
+#include <sys/stat.h>
 
 #include "base/buf.h"
 
@@ -21,6 +21,5 @@ int parents_make(const char *path, uid_t, gid_t, struct parents *made, struct er
 /* Makes the path itself too. A directory that was there already is already_exists. */
 int parents_make_directory(const char *path, uid_t, gid_t, struct error *);
 
-/* End a record with one of these. Undoing removes the directories that are still empty. */
-void parents_keep(struct parents *);
-void parents_undo(struct parents *);
+/* Ends a record. Directories that are not to stay are removed, if they are still empty. */
+void parents_end(struct parents *, bool are_to_stay);

@@ -112,8 +112,7 @@ add_source(struct compose *compose, const char *path, uint64_t *stamp, struct er
 	/* Again, since a source swapped for the destination or for /dev/zero would never end. */
 	int result = check_status(compose, path, &status, error);
 	if (result == 0)
-		result = file_writer_add(
-		    compose->file, (struct span){NULL, (size_t)status.st_size}, fd, error);
+		result = file_writer_add(compose->file, span_of(""), fd, error);
 	file_writer_pause(compose->file);
 	if (result == 0)
 		result = file_use_resume(&use, path, error);
@@ -132,7 +131,7 @@ remove_source(
 	struct stat status;
 	int result = 0;
 
-	file_use_name(&name, path, true);
+	file_use_name(&name, span_of(path), true);
 	if (stat(path, &status) == 0 && stamp_of(&status) != *stamp)
 		result =
 		    error_set(error, ERROR_ABORTED, "'%s' has changed since it was read", path);

@@ -129,7 +129,7 @@ START_TEST(undoing_parents_spares_what_is_in_use)
 	ck_assert_int_eq(mkdir("old", 0755), 0);
 	ck_assert_int_eq(make_parents("old/a/b/c/file", &made), 0);
 	make_file("old/a/other");
-	parents_undo(&made);
+	parents_end(&made, false);
 	ck_assert(access("old/a/other", F_OK) == 0 && access("old/a/b", F_OK) != 0);
 }
 END_TEST

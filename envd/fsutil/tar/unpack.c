@@ -178,7 +178,7 @@ take_turn(struct unpack *unpack)
 	if (unpack->in_turn.is_locked)
 		return;
 	char *path = path_join(unpack->tree.path, buf_text(&unpack->name.text));
-	file_use_name(&unpack->in_turn, path, true);
+	file_use_name(&unpack->in_turn, span_of(path), true);
 	free(path);
 }
 

@@ -10,7 +10,6 @@
 #include "base/file.h"
 #include "base/filesystem_kind.h"
 #include "base/table.h"
-#include "fsutil/entry.h"
 #include "fsutil/metadata.h"
 #include "fsutil/tree/walk.h"
 #include "fsutil/write/copy.h"
@@ -23,6 +22,7 @@
 struct place {
 	int directory;
 	const char *name;
+	const char *path; /* of a source */
 };
 
 struct tree_copy {
@@ -38,8 +38,10 @@ struct tree_copy {
 static int
 fail(int errnum, const char *path, struct error *error)
 {
-	return errnum == EINPROGRESS ? entry_explain(errnum, path, error)
-				     : error_sys(error, errnum, "cannot copy '%s'", path);
+	if (errnum == EINPROGRESS)
+		return error_set(
+		    error, ERROR_ABORTED, "cannot copy '%s': an upload is writing it", path);
+	return error_sys(error, errnum, "cannot copy '%s'", path);
 }
 
 /* The helpers return 0 or an errno. */
@@ -127,10 +129,12 @@ copy_through_descriptors(struct place from, const struct stat *found, struct pla
 	struct file_use use = {0};
 	struct stat now = *found, *status = &now;
 	mode_t mode = 0;
-	int source = file_use_open(&use, from.directory, from.name, NULL, O_NOFOLLOW, &now);
+	int source = file_use_open(&use, from.directory, from.name, from.path, O_NOFOLLOW, &now);
 
 	if (source < 0)
 		return errno;
+	/* The copy may never end, so an overwrite need not wait for it, but makes it void. */
+	file_use_unlock(&use);
 	int flags = is_file ? O_WRONLY | O_CREAT | O_EXCL : O_RDONLY | O_DIRECTORY;
 	int copy = openat(to.directory, to.name, flags | O_CLOEXEC, 0600);
 	int errnum = copy < 0 ? errno : is_file ? copy_contents(source, copy, status) : 0;
@@ -142,6 +146,8 @@ copy_through_descriptors(struct place from, const struct stat *found, struct pla
 		errnum = copy_attributes(source, copy);
 	if (copy >= 0 && close(copy) != 0 && errnum == 0)
 		errnum = errno;
+	if (errnum == 0 && file_use_resume(&use, from.path, &(struct error){0}) != 0)
+		errnum = EINPROGRESS;
 	file_use_end(&use);
 	close(source);
 	return errnum != 0 ? errnum : copy_mode_and_times(status, to, mode);
@@ -216,7 +222,7 @@ static int
 copy_entry(void *context, struct walk *walk, const struct walk_entry *entry, struct error *error)
 {
 	struct tree_copy *tree = context;
-	struct place from = {entry->directory, entry->name};
+	struct place from = {entry->directory, entry->name, entry->path};
 	struct stat status;
 	int errnum = 0;
 
@@ -233,7 +239,7 @@ copy_entry(void *context, struct walk *walk, const struct walk_entry *entry, str
 	if (errnum != 0)
 		return fail(errnum, entry->path, error);
 
-	struct place to = {tree->current, entry->name};
+	struct place to = {tree->current, entry->name, NULL};
 	if (fstatat(from.directory, from.name, &status, AT_SYMLINK_NOFOLLOW) != 0)
 		errnum = errno == ENOENT ? 0 : errno;
 	else if (entry->leaving)
@@ -270,7 +276,7 @@ copy_directory_tree(const char *source, struct place to, struct error *error)
 int
 copy_tree(const char *source, int directory, const char *name, struct error *error)
 {
-	struct place from = {AT_FDCWD, source}, to = {directory, name};
+	struct place from = {AT_FDCWD, source, source}, to = {directory, name, NULL};
 	struct stat status;
 	int errnum;
 

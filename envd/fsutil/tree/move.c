@@ -20,7 +20,7 @@
 struct move {
 	const char *source, *destination;
 	struct stat status; /* the source's */
-	struct file_use names[2];
+	struct file_use use, names[2];
 	char *staging; /* where a copy was made */
 };
 
@@ -49,13 +49,38 @@ check_removable(const struct move *move)
 	return errnum;
 }
 
-/* Removing a source that has changed since it was copied would lose the change. */
+/* Keeps uploads and downloads from both paths. Not during a copy, which may never end. */
+static void
+lock_names(struct move *move)
+{
+	int order = strcmp(move->source, move->destination);
+
+	if (S_ISDIR(move->status.st_mode) || order == 0)
+		return;
+	file_use_name(&move->names[0], span_of(order < 0 ? move->source : move->destination), true);
+	file_use_name(&move->names[1], span_of(order < 0 ? move->destination : move->source), true);
+}
+
+static void
+unlock(struct move *move)
+{
+	file_use_end(&move->use);
+	file_use_end(&move->names[0]);
+	file_use_end(&move->names[1]);
+}
+
+/*
+ * Removing a source that has changed since it was copied would lose the change. The table knows of
+ * an overwrite even if the file's time has not moved on, and the locks put off any further one.
+ */
 static int
-check_unchanged(const struct move *move, uint64_t before, struct error *error)
+check_unchanged(struct move *move, uint64_t before, struct error *error)
 {
 	uint64_t after;
 
-	if (tree_digest(move->source, &after, error) != 0)
+	lock_names(move);
+	if (file_use_resume(&move->use, move->source, error) != 0 ||
+	    tree_digest(move->source, &after, error) != 0)
 		return -1;
 	if (after != before)
 		return error_set(
@@ -72,6 +97,9 @@ copy_into_place(struct move *move, struct error *error)
 
 	if (errnum != 0)
 		return fail(move, errnum, error);
+	if (S_ISREG(move->status.st_mode))
+		file_use_inode(&move->use, move->status.st_dev, move->status.st_ino, false);
+	file_use_unlock(&move->use);
 	if (tree_digest(move->source, &digest, error) != 0)
 		return -1;
 
@@ -95,25 +123,14 @@ copy_into_place(struct move *move, struct error *error)
 	return result;
 }
 
-/* No upload may come between the copy of a file and its removal. A tree goes name by name. */
-static void
-lock_names(struct move *move)
-{
-	int order = strcmp(move->source, move->destination);
-
-	if (S_ISDIR(move->status.st_mode) || order == 0)
-		return;
-	file_use_name(&move->names[0], order < 0 ? move->source : move->destination, true);
-	file_use_name(&move->names[1], order < 0 ? move->destination : move->source, true);
-}
-
 static int
 rename_or_copy(struct move *move, struct error *error)
 {
-	if (rename(move->source, move->destination) == 0)
-		return 0;
-	if (errno != EXDEV)
-		return fail(move, errno, error);
+	lock_names(move);
+	int errnum = rename(move->source, move->destination) == 0 ? 0 : errno;
+	unlock(move);
+	if (errnum != EXDEV)
+		return errnum == 0 ? 0 : fail(move, errnum, error);
 	if (copy_into_place(move, error) != 0)
 		return -1;
 	if (S_ISDIR(move->status.st_mode))
@@ -141,18 +158,13 @@ perform(struct move *move, uid_t uid, gid_t gid, struct error *error)
 	} else if (exists && S_ISDIR(existing.st_mode)) {
 		result = fail(move, EISDIR, error);
 	} else {
-		lock_names(move);
 		result = rename_or_copy(move, error);
-		file_use_end(&move->names[0]);
-		file_use_end(&move->names[1]);
+		unlock(move);
 	}
 	if (move->staging != NULL)
 		remove_tree(move->staging, &(struct error){0});
 	free(move->staging);
-	if (result != 0)
-		parents_undo(&made);
-	else
-		parents_keep(&made);
+	parents_end(&made, result == 0);
 	return result;
 }
 

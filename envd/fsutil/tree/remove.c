@@ -14,7 +14,7 @@ unlink_in_turn(int directory, const char *name, const char *path, bool is_direct
 {
 	struct file_use use = {0};
 
-	file_use_name(&use, path, true);
+	file_use_name(&use, span_of(path), true);
 	int result = unlinkat(directory, name, is_directory ? AT_REMOVEDIR : 0), errnum = errno;
 	file_use_end(&use);
 	errno = errnum;

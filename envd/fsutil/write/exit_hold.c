@@ -9,6 +9,7 @@ static struct list holds = LIST_INIT(holds);
 static atomic_bool is_recalled;
 static void (*on_done)(void);
 static uint64_t deadline_ms;
+static struct timer next_look;
 
 int
 exit_hold_check(struct error *error)
@@ -45,7 +46,6 @@ exit_holds_recall(bool is_wanted, struct error *error)
 	return 0;
 }
 
-/* The end comes a turn after the last hold's, so that its reply is on its socket. */
 static void
 look(struct timer *timer)
 {
@@ -53,17 +53,17 @@ look(struct timer *timer)
 		on_done();
 	else
 		timer_start(timer, 1, look);
-	deadline_ms = exit_holds_exist() ? deadline_ms : 0;
+	/* With none left, the next look ends it. By then the last one's reply is on its socket. */
+	if (!exit_holds_exist())
+		deadline_ms = 0;
 }
 
 void
 exit_holds_await(void (*done)(void))
 {
-	static struct timer timer;
-
 	if (exit_holds_recall(true, &(struct error){0}) != 0)
 		return;
 	on_done = done;
 	deadline_ms = clock_ms() + SHUTDOWN_FILES_MS;
-	look(&timer);
+	look(&next_look);
 }

@@ -7,17 +7,17 @@
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct table records;
 
-static void
-begin(struct file_use *use, const void *key, size_t len, bool is_exclusive)
+void
+file_use_name(struct file_use *use, struct span name, bool is_exclusive)
 {
 	file_use_end(use);
 	pthread_mutex_lock(&mutex);
-	struct file_record *record = table_get(&records, key, len);
+	struct file_record *record = table_get(&records, name.data, name.len);
 	if (record == NULL) {
-		record = xmalloc(sizeof *record + len);
+		record = xmalloc(sizeof *record + name.len);
 		*record = (struct file_record){
-		    PTHREAD_MUTEX_INITIALIZER, PTHREAD_RWLOCK_INITIALIZER, .key_len = len};
-		table_put(&records, memcpy(record->key, key, len), len, record);
+		    PTHREAD_MUTEX_INITIALIZER, PTHREAD_RWLOCK_INITIALIZER, .key_len = name.len};
+		table_put(&records, memcpy(record->key, name.data, name.len), name.len, record);
 	}
 	record->uses++;
 	pthread_mutex_unlock(&mutex);
@@ -27,15 +27,11 @@ begin(struct file_use *use, const void *key, size_t len, bool is_exclusive)
 }
 
 void
-file_use_name(struct file_use *use, const char *path, bool is_exclusive)
-{
-	begin(use, path, strlen(path), is_exclusive);
-}
-
-void
 file_use_inode(struct file_use *use, dev_t device, ino_t inode, bool is_exclusive)
 {
-	begin(use, (uint64_t[]){device, inode}, sizeof(uint64_t[2]), is_exclusive);
+	const uint64_t key[] = {device, inode};
+
+	file_use_name(use, (struct span){(const char *)key, sizeof key}, is_exclusive);
 }
 
 void
@@ -79,17 +75,15 @@ file_use_open(struct file_use *use, int directory, const char *name, const char 
 	struct stat locked;
 	int fd = -1, errnum = 0;
 
-	if (path != NULL)
-		file_use_name(&name_use, path, false);
+	file_use_name(&name_use, span_of(path), false);
 	/* The lock comes first, since a bucket ties a descriptor to the version that it opened. */
 	do {
 		locked = *status;
 		file_use_inode(use, locked.st_dev, locked.st_ino, false);
-		if (fd < 0 && use->record->arriving == NULL)
-			fd = openat(directory, name, flags | FILE_READ_FLAGS);
 		if (use->record->arriving != NULL)
 			errnum = EINPROGRESS;
-		else if (fd < 0 || fd_stat_afresh(fd, status) != 0)
+		else if ((fd < 0 && (fd = openat(directory, name, flags | FILE_READ_FLAGS)) < 0) ||
+		    fd_stat_afresh(fd, status) != 0)
 			errnum = errno;
 	} while (errnum == 0 && !file_is_same(status, &locked));
 	file_use_end(&name_use);

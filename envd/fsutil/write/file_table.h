@@ -13,7 +13,7 @@
 #include <pthread.h>
 #include <sys/stat.h>
 
-#include "base/error.h"
+#include "base/buf.h"
 
 /* In place of an inode, for the free space of its disk. */
 #define FILE_TABLE_DISK ((ino_t)-2)
@@ -39,7 +39,7 @@ struct file_use {
  * Both begin a use, locked. The lock on a name covers the moment before a new file is in the table,
  * and buckets, which know an open file only by its name.
  */
-void file_use_name(struct file_use *, const char *path, bool is_exclusive);
+void file_use_name(struct file_use *, struct span name, bool is_exclusive);
 void file_use_inode(struct file_use *, dev_t, ino_t, bool is_exclusive);
 /* These three do nothing if it is so already, or if the use has not begun. */
 void file_use_lock(struct file_use *, bool is_exclusive);
@@ -47,9 +47,8 @@ void file_use_unlock(struct file_use *);
 void file_use_end(struct file_use *);
 
 /*
- * Opens for reading, as openat does, the file that the status describes, and brings that up to
- * date. The path names the same file, or is NULL if the caller sees to the name. The use is begun,
- * and locked. Returns -1 with errno, which is EINPROGRESS if the file is still arriving.
+ * Opens the file at the path for reading, as openat does, and brings its status up to date. The use
+ * is begun, and locked. Returns -1 with errno, which is EINPROGRESS if the file is still arriving.
  */
 int file_use_open(
     struct file_use *, int directory, const char *name, const char *path, int flags, struct stat *);

@@ -24,8 +24,7 @@ struct file_writer_options {
 /* The path is absolute. A directory, a socket or a pipe with no reader is invalid_argument. */
 struct file_writer *file_writer_begin(
     const char *path, const struct file_writer_options *, struct error *);
-/* With a descriptor other than -1, adds the rest of that file, which is about as long as the span.
- */
+/* Adds the bytes, and then the rest of an open file unless that is -1. */
 int file_writer_add(struct file_writer *, struct span bytes, int from, struct error *);
 /* Those calls keep the file locked. Call this before any wait, and before leaving the thread. */
 void file_writer_pause(struct file_writer *);

@@ -1,11 +1,12 @@
 #include "fsutil/write/waiting_content.h"
 
 #include "base/alloc.h"
-#include "base/file.h"
 #include "base/filesystem_kind.h"
 #include "base/path.h"
 #include "base/temporary.h"
 #include "fsutil/write/copy.h"
+
+#define PUNCH_HOLE (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE)
 
 /*
  * The highest directory above the file that is on its filesystem and can be written. Other programs
@@ -14,17 +15,16 @@
 static char *
 top_of(const char *path)
 {
-	char *top = path_parent_copy(path);
+	char *top = path_parent_copy(path), *parent = path_parent_copy(top);
 	struct stat own, above;
 
-	for (bool is_own = stat(top, &own) == 0; is_own && strcmp(top, "/") != 0;) {
-		char *parent = path_parent_copy(top);
-
-		is_own = stat(parent, &above) == 0 && above.st_dev == own.st_dev &&
-		    access(parent, W_OK) == 0;
-		free(is_own ? top : parent);
-		top = is_own ? parent : top;
+	while (strcmp(top, "/") != 0 && stat(top, &own) == 0 && stat(parent, &above) == 0 &&
+	    above.st_dev == own.st_dev && access(parent, W_OK) == 0) {
+		free(top);
+		top = parent;
+		parent = path_parent_copy(top);
 	}
+	free(parent);
 	return top;
 }
 
@@ -60,7 +60,7 @@ copy_rest(const struct waiting_content *content, int fd, uint64_t from)
 		return fd_write_all(fd, buf_span(&content->held).data + from, length);
 	if (lseek(content->fd, (off_t)from, SEEK_SET) < 0)
 		return -1;
-	errno = EIO;
+	errno = EIO; /* in case it ends early */
 	return copy_bytes(content->fd, fd, length, false) == (int64_t)length ? 0 : -1;
 }
 
@@ -75,7 +75,6 @@ open_place(struct waiting_content *content, const char *top, uint64_t length, bo
 	uint64_t own = filesystem_room(top), lent = filesystem_room(other) / 2;
 	bool is_own_best = lent < length || own >= (is_whole_length ? 2 * length : lent);
 
-	content->capacity = UINT64_MAX;
 	if (is_own_best && own >= length &&
 	    (content->fd = open(top, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600)) >= 0)
 		return 0;
@@ -83,29 +82,26 @@ open_place(struct waiting_content *content, const char *top, uint64_t length, bo
 		content->capacity = lent;
 		return 0;
 	}
+	bool is_writable = access(top, W_OK) == 0;
+	errno = is_writable ? ENOSPC : EACCES;
 	/* NFS and FUSE may lose an open file that has no name. */
-	errno = access(top, W_OK) != 0 ? EACCES : ENOSPC;
-	return errno == ENOSPC && own >= length ? open_named(content, top, true) : -1;
+	return is_writable && own >= length ? open_named(content, top, true) : -1;
 }
 
 int
 waiting_content_place(
     struct waiting_content *content, const char *path, uint64_t length, bool is_whole_length)
 {
-	struct waiting_content earlier = *content;
+	struct waiting_content placed = {.fd = -1, .size = content->size, .capacity = UINT64_MAX};
 	char *top = top_of(path);
+	bool has_moved = open_place(&placed, top, length, is_whole_length) == 0 &&
+	    copy_rest(content, placed.fd, 0) == 0;
 
-	*content = (struct waiting_content){.fd = -1, .size = earlier.size};
-	int result = open_place(content, top, length, is_whole_length);
-	if (result == 0)
-		result = copy_rest(&earlier, content->fd, 0);
-	int errnum = errno;
-	waiting_content_free(result == 0 ? &earlier : content);
-	if (result != 0)
-		*content = earlier;
+	waiting_content_free(has_moved ? content : &placed);
+	if (has_moved)
+		*content = placed;
 	free(top);
-	errno = errnum;
-	return result;
+	return has_moved ? 0 : -1;
 }
 
 /* A network filesystem reports a failed write only at close, and a bucket can't be read before. */
@@ -142,12 +138,6 @@ growth_fits(const struct waiting_content *content, int fd, uint64_t growth)
 	return fits;
 }
 
-static int
-give_up(const struct waiting_content *content, off_t offset, off_t length)
-{
-	return fallocate(content->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset, length);
-}
-
 int
 waiting_content_reserve(
     struct waiting_content *content, int fd, uint64_t size, const struct stat *old)
@@ -163,24 +153,20 @@ waiting_content_reserve(
 	if (!content->has_reserved)
 		return growth_fits(content, fd, size - freed) ? 0 : -1;
 	content->gives_way = errnum == ENOSPC && fstat(content->fd, &own) == 0 &&
-	    own.st_dev == old->st_dev && give_up(content, (off_t)content->size, 1) == 0;
+	    own.st_dev == old->st_dev &&
+	    fallocate(content->fd, PUNCH_HOLE, (off_t)content->size, 1) == 0;
 	errno = errnum;
 	return content->gives_way ? 0 : -1;
 }
 
-void
-waiting_content_unreserve(const struct waiting_content *content, int fd, const struct stat *old)
-{
-	if (content->has_reserved && ftruncate(fd, old->st_size) == 0)
-		futimens(fd, (struct timespec[]){{.tv_nsec = UTIME_OMIT}, old->st_mtim});
-}
-
+/* Whenever the disk is full, a temporary file that gives way loses what has been copied. */
 int
 waiting_content_copy(struct waiting_content *content, int fd)
 {
 	for (off_t done = 0, reached; copy_rest(content, fd, (uint64_t)done) != 0; done = reached) {
 		if (!content->gives_way || errno != ENOSPC ||
-		    (reached = lseek(fd, 0, SEEK_CUR)) <= done || give_up(content, 0, reached) != 0)
+		    (reached = lseek(fd, 0, SEEK_CUR)) <= done ||
+		    fallocate(content->fd, PUNCH_HOLE, 0, reached) != 0)
 			return -1;
 		content->is_spent = true;
 	}

@@ -4,9 +4,7 @@
  */
 #pragma once
 
-#include <sys/stat.h>
-
-#include "base/buf.h"
+#include "base/file.h"
 
 struct waiting_content {
 	struct buf held; /* while fd is -1 */
@@ -28,8 +26,7 @@ void waiting_content_free(struct waiting_content *);
 
 /* After the last addition: makes sure that the content can be read. */
 int waiting_content_finish(struct waiting_content *);
-/* Fails unless the size fits in place of a file's old content. The second undoes its traces. */
+/* Fails unless the size fits in place of a file's old content. It may reserve room even so. */
 int waiting_content_reserve(struct waiting_content *, int fd, uint64_t size, const struct stat *);
-void waiting_content_unreserve(const struct waiting_content *, int fd, const struct stat *old);
 /* Writes the content, in order, to an empty file. */
 int waiting_content_copy(struct waiting_content *, int fd);

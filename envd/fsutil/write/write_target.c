@@ -7,24 +7,25 @@
 /* Enough for the longest chain of dangling links that the kernel follows, and a few lost races. */
 #define MOST_ATTEMPTS 48
 
-void
-write_target_aim(struct write_target *target, char *path)
+/* Takes the path, and opens its directory. */
+static void
+aim(struct write_target *target, char *path)
 {
 	free(target->path);
 	target->path = path;
 	target->name = path_base(path).data;
 	fd_close(&target->directory);
+	target->directory = directory_open_parent(path);
 }
 
 int
 write_target_find(struct write_target *target, uid_t uid, gid_t gid, mode_t mode)
 {
 	struct error error = {.errnum = ENOENT};
-	char *linked;
 
 	for (int attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
 		if (target->directory < 0)
-			target->directory = directory_open_parent(target->path);
+			aim(target, xstrdup(target->path));
 		if (target->directory >= 0)
 			target->fd = openat(target->directory, target->name,
 			    O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
@@ -36,8 +37,9 @@ write_target_find(struct write_target *target, uid_t uid, gid_t gid, mode_t mode
 		if (errno != ENOENT && errno != ESTALE)
 			return -1;
 		/* O_EXCL does not follow a link, so one that dangles is followed here. */
-		if (exists && (linked = link_read_path(target->path)) != NULL)
-			write_target_aim(target, linked);
+		char *linked = exists ? link_read_path(target->path) : NULL;
+		if (linked != NULL)
+			aim(target, linked);
 		fd_close(&target->directory);
 		if (parents_make(target->path, uid, gid, &target->parents, &error) != 0)
 			break;
@@ -46,14 +48,28 @@ write_target_find(struct write_target *target, uid_t uid, gid_t gid, mode_t mode
 	return -1;
 }
 
-char *
-write_target_locate(const struct write_target *target)
+/* A file whose status could not be read was made a moment ago. */
+static bool
+is_at(const struct write_target *target, int directory, const char *name)
+{
+	struct stat found;
+
+	return fstatat(directory, name, &found, AT_SYMLINK_NOFOLLOW) == 0 &&
+	    (target->status.st_mode == 0 || file_is_same(&found, &target->status));
+}
+
+const char *
+write_target_resolve(struct write_target *target)
 {
 	char *given = xasprintf(FD_PATH "/%s", target->directory, target->name);
 	char *real = realpath(given, NULL);
 
+	/* Through /proc/PID/root of another mount namespace, realpath finds a different file. */
+	if (real != NULL && is_at(target, AT_FDCWD, real))
+		aim(target, xstrdup(real));
+	free(real);
 	free(given);
-	return real != NULL ? real : xstrdup(target->path);
+	return target->path;
 }
 
 bool
@@ -67,16 +83,6 @@ write_target_is_removed(const struct write_target *target)
 	    strstr(now, "/.nfs") != NULL || (access(now, F_OK) != 0 && errno == ENOENT);
 	free(now);
 	return is_removed;
-}
-
-/* A file whose status could not be read was made a moment ago. */
-static bool
-is_at(const struct write_target *target, int directory, const char *name)
-{
-	struct stat found;
-
-	return fstatat(directory, name, &found, AT_SYMLINK_NOFOLLOW) == 0 &&
-	    (target->status.st_mode == 0 || file_is_same(&found, &target->status));
 }
 
 /*

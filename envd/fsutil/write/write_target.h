@@ -4,8 +4,6 @@
  */
 #pragma once
 
-#include <sys/stat.h>
-
 #include "fsutil/parents.h"
 
 struct write_target {
@@ -17,12 +15,10 @@ struct write_target {
 	struct parents parents;
 };
 
-/* Takes the path. */
-void write_target_aim(struct write_target *, char *path);
 /* Makes the file and its parents, and leaves it open; or else finds it. Returns -1 with errno. */
 int write_target_find(struct write_target *, uid_t, gid_t, mode_t);
-/* Where the file is now, with no link in its path. The caller frees it. */
-char *write_target_locate(const struct write_target *);
+/* Changes the path to where the file is now, with no link in it, and returns that. */
+const char *write_target_resolve(struct write_target *);
 /* Whether the open file has been removed, rather than moved or replaced. */
 bool write_target_is_removed(const struct write_target *);
 /* A file that was made and is not to stay is removed, if the name is still its own. */

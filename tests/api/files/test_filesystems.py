@@ -79,6 +79,7 @@ def test_uploads_and_overwrites(client, volume):
     request = {"source_paths": list(parts), "destination": FILE}
     assert client.post("/files/compose", json=request).status == 200
     assert volume.stored("d/f") == b"".join(parts.values())
+    assert not [name for name in listing(client, VOLUME) if name.startswith("part")]
 
 
 def test_a_failed_upload_changes_nothing(client, volume):

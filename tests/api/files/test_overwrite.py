@@ -268,6 +268,30 @@ def test_a_running_program_is_replaced(client, sandbox, user, mode):
     assert running.poll() is None
 
 
+def test_a_running_program_that_sets_its_group_keeps_that_group(client, sandbox):
+    sandbox.sh("install -g developers -m 2755 /bin/sleep /tmp/program")
+    sandbox.popen(["/tmp/program", "99"])
+    assert client.upload("/tmp/program", b"new").status == 200
+    assert sandbox.sh("stat -c '%U:%G %a' /tmp/program") == "root:developers 2755\n"
+
+
+def test_a_running_program_of_another_mount_namespace(client, sandbox):
+    sandbox.write("/tmp/d/program", "ours")
+    script = "mount -n -t tmpfs theirs /tmp/d; cp /bin/sleep /tmp/d/program; exec /tmp/d/program 99"
+    sandbox.popen(["unshare", "-m", "sh", "-c", script])
+    pid = wait_until(lambda: sandbox.sh("pidof program; true").strip(), "the program")
+    assert client.upload(f"/proc/{pid}/root/tmp/d/program", b"new").status == 200
+    assert sandbox.sh(f"cat /tmp/d/program /proc/{pid}/root/tmp/d/program") == "oursnew"
+
+
+def test_a_file_that_cannot_be_written_is_refused_before_all_has_come(client, sandbox):
+    sandbox.sh("echo old >/tmp/f; mount -n --bind -o ro /tmp/f /tmp/f")
+    with begin_upload(client, "/tmp/f", MIB) as connection:
+        connection.send(bytes(100 * KIB))
+        connection.socket.settimeout(10)
+        assert connection.read_response().status == 403
+
+
 def test_an_overwrite_needs_no_room_for_two_copies(client, sandbox):
     small_disk(sandbox, "4m")
     sandbox.write("/disk/f", bytes(100 * KIB))
@@ -283,6 +307,18 @@ def test_a_declared_length_that_fits_only_in_place(client, sandbox):
     assert sandbox.read("/disk/f") == noise(3 * MIB)
     assert post_form(client, form({"/disk/f": noise(2 * MIB)})).status == 200
     assert sandbox.read("/disk/f") == noise(2 * MIB)
+
+
+def test_an_upload_in_place_that_is_cut_off_gives_back_its_room(client, sandbox):
+    shrink_temporary_directories(sandbox, "4k")
+    small_disk(sandbox, "4m")
+    sandbox.write("/disk/f", bytes(3 * MIB))
+    with begin_upload(client, "/disk/f", 3 * MIB) as connection:
+        connection.send(noise(MIB))
+        connection.socket.shutdown(socket.SHUT_WR)
+        assert connection.read_response().status == 400
+    assert noise(MIB).startswith(sandbox.read("/disk/f"))
+    assert sandbox.path("/disk/f").stat().st_blocks * 512 <= MIB
 
 
 def test_metadata_that_does_not_fit_keeps_the_old_file(client, sandbox, assert_old_is_whole):

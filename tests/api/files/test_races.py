@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from api.files.helpers import KIB, MIB, begin_upload, failure, noise, small_disk
+from api.files.helpers import ACCEPT_GZIP, KIB, MIB, begin_upload, failure, noise, small_disk
 from api.files.test_compose import compose
 from api.files.test_filesystems import archive
-from api.files.test_interruptions import COPIES, Pause
+from api.files.test_interruptions import COPIES, Pause, terminate
 from api.files.test_overwrite import shrink_temporary_directories
 from api.files.test_unpack import TOP, begin_tar, wait_for_unfinished_file
 from api.files.trees import archive as make_archive
@@ -77,6 +77,34 @@ def test_compose_keeps_a_source_that_is_overwritten_meanwhile(sandbox, start_dae
         assert composed.result().headers["X-Envd-Sources-Left"] == "1"
     else:
         assert not sandbox.path(DESTINATION).exists()
+
+
+@pytest.mark.parametrize("name", ["", "/f"], ids=["file", "tree"])
+def test_a_move_that_is_stuck_in_its_copy_holds_up_neither_path(sandbox, start_daemon, name):
+    sandbox.write(SOURCE + name, noise(MIB))
+    pause = Pause(lambda call: SOURCE + name in (call.file(0), call.file(1)))
+    client = supervise(sandbox, start_daemon, COPIES, pause, in_parallel=True).client
+    with ThreadPoolExecutor(2) as pool:
+        moved = pool.submit(by_move, client)
+        assert pause.reached.wait(20)
+        assert pool.submit(client.download, DESTINATION).result(10).status == 404
+        assert pool.submit(client.download, SOURCE + name).result(10).body == noise(MIB)
+        assert pool.submit(client.upload, SOURCE + name, b"newer").result(10).status == 200
+        pause.resume.set()
+    assert moved.result() == 409
+    assert sandbox.read(SOURCE + name) == b"newer"
+    assert sandbox.sh("ls -A /tmp") == ""
+
+
+def test_a_compose_that_is_stuck_on_a_source_holds_up_no_other_file(client, sandbox):
+    for path in SOURCE, "/tmp/other":
+        sandbox.write(path, bytes(MIB))
+    with ThreadPoolExecutor(2) as pool, HangingMount(sandbox, "/mnt/dead") as mount:
+        composed = pool.submit(compose, client, [SOURCE, "/mnt/dead/read"], DESTINATION)
+        mount.wait_for_stuck(1)
+        assert pool.submit(client.upload, "/tmp/other", noise(MIB)).result(10).status == 200
+        mount.release()
+        assert composed.result().status == 200
 
 
 @pytest.mark.parametrize("consume", [by_compose, by_move])
@@ -158,6 +186,57 @@ def test_a_program_takes_the_room_of_a_file_that_has_just_been_emptied(sandbox, 
     assert sandbox.sh("stat -c %a /disk/f; ls -A /disk").split() == ["640", "f", "filler"]
 
 
+def test_a_refused_overwrite_keeps_what_a_program_appends_meanwhile(sandbox, start_daemon):
+    def append(call):
+        sandbox.sh("echo appended >>/disk/f")
+        return errno.EDQUOT
+
+    small_disk(sandbox, "1m")
+    sandbox.write("/disk/f", "old\n")
+    client = supervise(sandbox, start_daemon, ["fallocate"], append).client
+    assert client.upload("/disk/f", bytes(60 * KIB)).status == 507
+    assert sandbox.read("/disk/f") == b"old\nappended\n"
+
+
+@contextlib.contextmanager
+def waiting_behind_another_name(sandbox, start_daemon, content):
+    """An upload of /disk/link waits for one of /disk/f, the same file, which is to be b"first"."""
+
+    def verdict(call):
+        if call.name == "newfstatat" and call.file() == "/disk" and pause.reached.is_set():
+            looks.append(call)
+        return pause(call)
+
+    pause, looks = Pause(lambda call: call.name == "ftruncate"), []
+    sandbox.sh("ln /disk/f /disk/link")
+    daemon = supervise(sandbox, start_daemon, ["ftruncate", "newfstatat"], verdict, True)
+    with ThreadPoolExecutor(2) as pool:
+        first = pool.submit(daemon.client.upload, "/disk/f", b"first")
+        assert pause.reached.wait(20)
+        second = pool.submit(daemon.client.upload, "/disk/link", content)
+        wait_until(lambda: len(looks) == 2, "it to find the file at its start, and at its end")
+        yield daemon, second
+        pause.resume.set()
+    assert first.result().status == 200
+
+
+def test_an_overwrite_counts_the_room_that_the_file_has_when_its_turn_comes(sandbox, start_daemon):
+    small_disk(sandbox, "64k")
+    sandbox.write("/disk/f", bytes(64 * KIB))
+    with waiting_behind_another_name(sandbox, start_daemon, noise(60 * KIB)) as (_, second):
+        sandbox.sh("mount -n -o remount,size=128k /disk; truncate -s 4k /disk/f")
+        sandbox.sh("head -c 100k /dev/zero >/disk/filler")
+    assert (second.result().status, sandbox.read("/disk/f")) == (507, b"first")
+
+
+def test_no_last_copy_begins_after_sigterm(sandbox, start_daemon):
+    small_disk(sandbox, "1m")
+    sandbox.write("/disk/f", "old")
+    with waiting_behind_another_name(sandbox, start_daemon, b"second") as (daemon, second):
+        terminate(daemon)
+    assert (daemon.wait(), second.result().status, sandbox.read("/disk/f")) == (0, 503, b"first")
+
+
 def test_a_tar_holds_nothing_unfinished(client, sandbox):
     body = make_archive(member("first", b"1"), member("second", noise(MIB)))
     with begin_tar(client, body, 100 * KIB):
@@ -188,6 +267,41 @@ def test_a_file_of_up_to_a_mebibyte_never_breaks_off(client, sandbox):
         start = tar.read(512)
         assert client.upload("/tmp/d/by-daemon", b"newer").status == 200
         assert file.read() == archive(start + tar.read())["by-daemon"] == noise(MIB)
+
+
+@pytest.fixture
+def small_daemon(sandbox, start_daemon):
+    """The limit of a container with 256 MiB gives a budget of 64 MiB."""
+    sandbox.sh("mount -t tmpfs limits /sys/fs/cgroup")
+    sandbox.write("/sys/fs/cgroup/memory.max", f"{256 * MIB}\n")
+    return start_daemon()
+
+
+@pytest.mark.release_only
+def test_stalled_downloads_of_small_files_leave_memory_for_other_calls(small_daemon, sandbox):
+    client = small_daemon.client
+    sandbox.write("/tmp/f", noise(MIB))
+    sandbox.sh("mkdir /tmp/d; cd /tmp/d; seq -f %0200g 10000 | xargs touch")
+    with contextlib.ExitStack() as stack:
+        responses = []
+        for _ in range(80):
+            connection = stack.enter_context(client.connection())
+            connection.send_request("GET", "/files?path=/tmp/f", {})
+            responses.append(connection.begin_response())
+        assert len(client.call("ListDir", {"path": "/tmp/d"})["entries"]) == 10000
+        assert {each.read() for each in responses} == {noise(MIB)}
+
+
+@pytest.mark.release_only
+def test_stalled_tars_of_small_files_stay_near_the_budget(small_daemon, sandbox):
+    """Compressed, so that little of what each one holds is waiting to be sent."""
+    sandbox.sh("mkdir /tmp/d; seq 1000000 | split -b 1M - /tmp/d/")
+    with contextlib.ExitStack() as stack:
+        for _ in range(100):
+            connection = stack.enter_context(small_daemon.client.connection())
+            connection.send_request("GET", "/files?path=/tmp/d&format=tar", ACCEPT_GZIP)
+            connection.begin_response().read(1)
+        assert small_daemon.memory("VmHWM") < 150 * MIB
 
 
 def test_a_removed_file_is_no_success_on_any_of_its_paths(client, sandbox):
