@@ -2,12 +2,12 @@
 
 import contextlib
 import os
-import re
 import signal
 import subprocess
 
 import pytest
 
+from manual.pages import takes
 from support import paths
 from support.client import Client
 from support.waiting import wait_until
@@ -18,7 +18,7 @@ JUPYTER = paths.REPOSITORY / "build/jupyter"
 CONTAINER = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"]
 
 
-def install_image(sandbox):
+def install_image(sandbox, script, dockerfile):
     """What the Code Interpreter's image has, and what the manual adds."""
     with subprocess.Popen(["tar", "-cP", JUPYTER], stdout=subprocess.PIPE) as tar:
         assert sandbox.popen("tar -xP", stdin=tar.stdout).wait() == 0
@@ -28,12 +28,14 @@ def install_image(sandbox):
     )
     sandbox.sh(f"ln -s {JUPYTER} /root/.server/.venv; ln -sf {JUPYTER}/bin/jupyter* /usr/local/bin")
 
-    manual = (paths.REPOSITORY / "docs/services.md").read_text()
-    sandbox.write("/root/interpreter", re.search("```bash\n(.*?)```", manual, re.DOTALL)[1])
-    sandbox.sh(re.search("^RUN (.*)", manual, re.MULTILINE)[1])
+    user, copy, run = dockerfile.text.splitlines()
+    assert (user, copy.split()[:2]) == ("USER root", ["COPY", "interpreter"])
+    sandbox.write(copy.split()[2], script.text)
+    sandbox.sh(run.removeprefix("RUN "))
 
 
-def test_either_half_is_killed_and_both_come_back(start_daemon, sandbox, peer):
+@takes("docs/services.md", script="jupyter server", dockerfile="COPY interpreter")
+def test_either_half_is_killed_and_both_come_back(start_daemon, sandbox, peer, script, dockerfile):
     def execute(code):
         with contextlib.suppress(OSError), peer.entered():
             response = Client("169.254.0.21", 49999, token="s3cret").post("/execute", code)
@@ -42,7 +44,7 @@ def test_either_half_is_killed_and_both_come_back(start_daemon, sandbox, peer):
     def pids():
         return set(sandbox.sh("pgrep -f '[j]upyter-server|[u]vicorn|[i]pykernel' || true").split())
 
-    install_image(sandbox)
+    install_image(sandbox, script, dockerfile)
     daemon = start_daemon(wrapper=CONTAINER)
     try:
         daemon.client.init(accessToken="s3cret", defaultUser="user", envVars={"KEY": "value"})

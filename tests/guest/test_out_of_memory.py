@@ -4,6 +4,7 @@ import pytest
 
 from api.upgrade.helpers import init_after_upgrade, upgrade
 from guest.cgroups import ROOT
+from manual.pages import takes
 
 pytestmark = pytest.mark.heavy
 
@@ -16,7 +17,9 @@ def outcome(process):
     return process.end["status"], process.end["details"]["cause"].removeprefix("END_CAUSE_")
 
 
-def test_the_last_line_and_the_cause(guest):
+@takes("docs/processes.md", example="out of memory")
+def test_the_last_line_and_the_cause(guest, example):
+    assert example.text.replace("python3", "dd") == LINE
     client = guest.client
     guest.sh(LIMIT)
     bystander = client.start("read; kill -9 $$", details=True)

@@ -1,12 +1,9 @@
 """A command that is started with background=True, and whose handle nobody reads for a while."""
 
-import re
-
 import pytest
 
 from api.process.output_files import give_disk, log_command, log_text, output_files
 from api.upgrade.helpers import init_after_upgrade, upgrade
-from support import paths
 from support.waiting import wait_until
 
 SIZE = 16 << 20
@@ -33,13 +30,3 @@ def test_a_new_handle_gets_the_log_after_an_upgrade(sbx, sandbox, daemon, client
     log = "".join(stdout for stdout, _, _ in again if stdout).encode()
     assert len(log) > SIZE // 2
     assert log_text(SIZE).endswith(log)
-
-
-@pytest.mark.sdks("latest-sync")
-def test_the_example_in_the_manual(sbx, sandbox):
-    give_disk(sandbox)
-    manual = (paths.REPOSITORY / "docs/processes.md").read_text()
-    example = manual.split("### A client that stops reading")[1].split("```")[1]
-    printed = []
-    exec(example.removeprefix("py"), {"sandbox": sbx, "print": lambda x: printed.append(str(x))})
-    assert printed == re.findall(r"  # (.*)", example) != []

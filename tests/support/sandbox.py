@@ -32,23 +32,23 @@ _INIT = "mount -n -t proc proc /proc && echo ready && exec env --ignore-signal=C
 
 
 class Sandbox:
-    """A new sandbox on the given Network."""
+    """A new sandbox on the given Network. enter_root(scratch) mounts its root and moves there."""
 
-    def __init__(self, network):
+    def __init__(self, network, enter_root=throwaway_root.enter):
         self._scratch = Path(tempfile.mkdtemp(prefix="envd-sandbox-", dir=paths.SCRATCH))
         self._children = []
         try:
             with network.entered():
-                self._init = linux.in_own_thread(self._create)
+                self._init = linux.in_own_thread(lambda: self._create(enter_root))
         except BaseException:
             shutil.rmtree(self._scratch)
             raise
         self.pid = self._init.pid
 
-    def _create(self):
+    def _create(self, enter_root):
         linux.unshare(_NAMESPACES)
         socket.sethostname("sandbox")
-        throwaway_root.enter(self._scratch)
+        enter_root(self._scratch)
         init = subprocess.Popen(
             ["/bin/sh", "-c", _INIT],
             env={"PATH": throwaway_root.PATH},

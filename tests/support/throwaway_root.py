@@ -32,7 +32,6 @@ _LINKS = {
     "dev/stdout": "../proc/self/fd/1",
     "dev/stderr": "../proc/self/fd/2",
     "dev/ptmx": "pts/ptmx",
-    "var/run": "../run",
 }
 _ETC = {
     "passwd": (
@@ -67,15 +66,21 @@ def enter(scratch):
     _share_coverage_counters(root)
     _write_etc(root)
     _make_home(root, scratch / "home")
+    (root / "var/tmp").chmod(0o1777)
+    (root / "root").chmod(0o700)
+    (root / "var/run").symlink_to("../run")
+    mount_system_directories(root)
+    linux.pivot_root(root)
+
+
+def mount_system_directories(root):
+    """/dev, /run, /tmp and /sys."""
     _make_devices(root)
     _tmpfs(root / "run", "755")
     _tmpfs(root / "tmp", "1777")
-    (root / "var/tmp").chmod(0o1777)
-    (root / "root").chmod(0o700)
     linux.mount("sysfs", root / "sys", "sysfs", linux.MS_RDONLY)
     for name, target in _LINKS.items():
         (root / name).symlink_to(target)
-    linux.pivot_root(root)
 
 
 def protect_proc():
