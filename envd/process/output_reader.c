@@ -167,11 +167,11 @@ read_next(struct output_reader *reader)
 
 	wide_pipes += widens;
 	reader->is_wide |= widens;
-	size_t max = reader->is_wide ? WIDE_PIPE_BYTES : USUAL_PIPE_BYTES;
+	size_t max = reader->is_wide && reader->last_len >= USUAL_PIPE_BYTES / 2 ? WIDE_PIPE_BYTES
+										 : USUAL_PIPE_BYTES;
 	if (budget_excess() > 0)
 		max = SCARCE_CHUNK_BYTES;
-	struct output_chunk *chunk = reader->chunk =
-	    chunk_new(max == WIDE_PIPE_BYTES && reader->last_len >= USUAL_PIPE_BYTES / 2);
+	struct output_chunk *chunk = reader->chunk = chunk_new(max == WIDE_PIPE_BYTES);
 
 	chunk->widens = widens;
 	chunk->reader = reader;

@@ -143,9 +143,21 @@ def test_a_useless_keepalive_interval_means_the_default(client, interval):
     assert [list(response["event"]) for response in process.stream] == [["end"]]
 
 
+BURSTS = """import fcntl, os, termios
+for size in [256 << 10, 1] * 400:
+    os.write(1, bytes(size))
+    while any(fcntl.ioctl(1, termios.FIONREAD, bytes(4))):
+        os.sched_yield()"""
+
+
 @pytest.mark.release_only
-def test_much_output_takes_little_memory(client, daemon):
-    process = client.using(codec="proto").start(["head", "-c", "100M", "/dev/zero"])
+@pytest.mark.parametrize(
+    "command",
+    [["head", "-c", "100M", "/dev/zero"], ["python3", "-c", BURSTS]],
+    ids=["steady", "bursts"],
+)
+def test_much_output_takes_little_memory(client, daemon, command):
+    process = client.using(codec="proto").start(command)
     response, total = process.stream.response, 0
     while piece := response.read(MIB):
         total += len(piece)
