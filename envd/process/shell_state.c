@@ -75,7 +75,7 @@ shell_state_add_prelude(struct buf *prelude, const struct shell_start *start, st
 		if (is_shell_name(name) && strcmp(name, SESSION_VARIABLE) != 0)
 			buf_printf(prelude, " %s", name);
 	}
-	buf_add_text(prelude, "'\n");
+	buf_add_text(prelude, "' envd_mark='\036'\n");
 	shell_assign(prelude, "envd_path", span_of(environment_get(environment, "PATH")).data);
 	buf_add_text(prelude, SH_STATE_LOAD);
 	return 0;
