@@ -6,8 +6,10 @@
 #include "base/alloc.h"
 #include "base/limits.h"
 #include "base/log.h"
+#include "process/messages.h"
 #include "process/oom_notice.h"
 #include "process/registry.h"
+#include "process/shell.h"
 #include "sandbox/activity.h"
 
 struct pending_signal {
@@ -249,11 +251,18 @@ static void
 on_deadline(struct timer *timer)
 {
 	struct running *running = container_of(timer, struct running, deadline);
-	enum signal_reach reach = running->shell_stays ? REACH_FOREGROUND : REACH_CHILD;
+	struct process *process = running->process;
+	enum signal_reach reach = REACH_CHILD;
+	struct arena arena = {0};
 
-	running->process->has_timed_out = true;
-	send_signal((struct pending_signal){running->process, on_killed, NULL}, SIGKILL,
-	    running->timeout_kills_group ? REACH_DESCENDANTS : reach);
+	if (running->timeout_kills_group)
+		reach = REACH_DESCENDANTS;
+	else if (running->shell_stays &&
+	    shell_awaits_last_command(process->pid, messages_config(process, &arena), &arena))
+		reach = REACH_FOREGROUND;
+	arena_free(&arena);
+	process->has_timed_out = true;
+	send_signal((struct pending_signal){process, on_killed, NULL}, SIGKILL, reach);
 }
 
 void

@@ -1,11 +1,13 @@
 #include "process/shell.h"
 
+#include <stdio.h>
 #include <sys/mman.h>
 
 #include "base/file.h"
 #include "base/limits.h"
 #include "process/shell_state.h"
 #include "shell_code.h"
+#include "spawn/proc.h"
 #include "spawn/spawn.h"
 
 _Static_assert(SPAWN_SCRIPT_FD == 7, "shell.sh names this descriptor");
@@ -30,6 +32,17 @@ shell_assign(struct buf *out, const char *name, const char *value)
 	}
 	buf_add_text(out, value);
 	buf_add_text(out, "'\n");
+}
+
+static char **
+build_argv(const Process__ProcessConfig *config, struct arena *arena)
+{
+	char **argv = arena_alloc(arena, (config->n_args + 2) * sizeof *argv);
+
+	argv[0] = config->cmd;
+	for (size_t i = 0; i < config->n_args; i++)
+		argv[i + 1] = config->args[i];
+	return argv;
 }
 
 static char *
@@ -138,6 +151,7 @@ shell_prepare(struct shell_start *start, struct error *error)
 	struct environment *environment = start->environment;
 	struct shell_invocation shell;
 
+	start->argv = build_argv(start->config, environment->arena);
 	if (strcmp(start->argv[0], "/bin/bash") == 0)
 		start->argv[0] = find_bash();
 	if (!parse(start->argv, &shell))
@@ -157,4 +171,56 @@ shell_prepare(struct shell_start *start, struct error *error)
 		    script);
 	}
 	return 0;
+}
+
+/* The script from its last command on, going by quotes and separators. NULL if it has only one. */
+static const char *
+last_of_several(const char *script)
+{
+	const char *last = NULL;
+	size_t count = 0;
+	bool is_between = true;
+	char quote = 0;
+
+	for (const char *at = script; *at != '\0'; at++) {
+		if (*at == '\\' && quote != '\'' && at[1] != '\0') {
+			at++;
+		} else if (quote != 0) {
+			quote = *at != quote ? quote : 0;
+		} else if (*at == '#' && (is_between || at[-1] == ' ')) {
+			at += strcspn(at, "\n") - 1;
+		} else if (strchr(";&|\n", *at) != NULL) {
+			is_between = true;
+		} else if (*at != ' ' && *at != '\t') {
+			last = is_between ? at : last;
+			count += is_between;
+			is_between = false;
+			quote = *at == '"' || *at == '\'' ? *at : 0;
+		}
+	}
+	return count > 1 ? last : NULL;
+}
+
+bool
+shell_awaits_last_command(pid_t pid, const Process__ProcessConfig *config, struct arena *arena)
+{
+	struct shell_invocation shell;
+	struct buf children = {0};
+	struct error ignored;
+	char path[64];
+
+	if (!parse(build_argv(config, arena), &shell) || shell.script == NULL)
+		return false;
+	const char *last = last_of_several(*shell.script);
+	if (last == NULL)
+		return true;
+
+	snprintf(path, sizeof path, "/proc/%d/task/%d/children", pid, pid);
+	file_read(path, &children, &ignored);
+	int64_t newest = 0;
+	for (struct span rest = buf_span(&children); rest.len > 0;)
+		span_to_i64(span_cut(&rest, ' '), &newest);
+	buf_free(&children);
+	struct proc_status awaited = proc_read_status((pid_t)newest);
+	return awaited.name[0] != '\0' && strstr(last, awaited.name) != NULL;
 }

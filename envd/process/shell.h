@@ -15,15 +15,20 @@
 #define SHELL_ARGUMENT_BYTES ((size_t)128 * 1024)
 
 struct shell_start {
-	char **argv;
 	struct environment *environment;
 	const Process__ProcessConfig *config;
 	const struct user *user;
 	int script; /* a file for the child's SPAWN_SCRIPT_FD, which the caller closes; or -1 */
+	char **argv;
 };
 
-/* Changes the arguments, the environment and the script in place. */
+/* Makes the arguments, and may set the script and add to the environment. */
 int shell_prepare(struct shell_start *, struct error *);
+/*
+ * Whether a shell whose script came in a file is waiting for the program that it would otherwise
+ * have become: that of its only command, or one that its last command names.
+ */
+bool shell_awaits_last_command(pid_t, const Process__ProcessConfig *, struct arena *);
 
 /* Adds a line of shell code that gives the variable this value, taken literally. */
 void shell_assign(struct buf *, const char *name, const char *value);

@@ -213,17 +213,6 @@ check_request(const struct start *start, struct error *error)
 	return check_size(config, error);
 }
 
-static char **
-build_argv(const Process__ProcessConfig *config, struct arena *arena)
-{
-	char **argv = arena_alloc(arena, (config->n_args + 2) * sizeof *argv);
-
-	argv[0] = config->cmd;
-	for (size_t i = 0; i < config->n_args; i++)
-		argv[i + 1] = config->args[i];
-	return argv;
-}
-
 static int
 make_plan(struct start *start, struct error *error)
 {
@@ -238,8 +227,7 @@ make_plan(struct start *start, struct error *error)
 	    environment_build(&environment, &caller->user, config, &start->arena, error) != 0)
 		return -1;
 
-	struct shell_start shell = {
-	    build_argv(config, &start->arena), &environment, config, &caller->user, -1};
+	struct shell_start shell = {&environment, config, &caller->user, .script = -1};
 	int result = shell_prepare(&shell, error);
 	*plan = (struct spawn_plan){
 	    .argv = shell.argv,

@@ -82,6 +82,10 @@ JOB = "env --default-signal sh -c 'echo $$ >&2; exec sleep 99'"
 SURVIVES_A_DEADLINE = {
     JOB: False,
     f"cd /tmp && {JOB}": False,
+    f"true; {JOB} # it's the last; ls\n": False,
+    f"{JOB}; echo": True,
+    f"{JOB} && ls": True,
+    f"for _ in 1; do {JOB}; done": True,
     f"{JOB} & wait": True,
     f"{JOB} | cat": True,
     f"exec timeout 99 {JOB}": True,
