@@ -14,6 +14,8 @@ _Static_assert(SPAWN_SCRIPT_FD == 7, "shell.sh names this descriptor");
 /* Quoting makes four bytes of one at worst. */
 #define PRELUDE_BYTES (5 * PROCESS_ARGUMENTS_BYTES)
 #define PROFILE_BYTES (64 * KIB)
+#define WORD_ENDS " \t\n;"
+#define QUOTES "\"'"
 /* rootfs/00-envd-path.sh, as bake and the packages install it. */
 #define PATH_PROFILE "/etc/profile.d/00-envd-path.sh"
 
@@ -83,25 +85,49 @@ parse(char **argv, struct shell_invocation *shell)
 	return has_script == (*argv != NULL);
 }
 
-/* Sees that the chosen PATH outlasts /etc/profile. True if that takes SH_RESTORE_PATH. */
-static bool
-keep_path(const struct shell_start *start, bool has_script)
+/* Adds, each after a space, the values that the profile gives PATH if they are only directories. */
+static void
+add_resets(struct buf *out, const char *profile)
+{
+	for (const char *at = profile; *(at += strspn(at, WORD_ENDS)) != '\0';
+	     at += strcspn(at, *at == '#' ? "\n" : WORD_ENDS)) {
+		if (strncmp(at, "PATH=", strlen("PATH=")) != 0)
+			continue;
+		const char *value = at + strlen("PATH=") + strspn(at + strlen("PATH="), QUOTES);
+		size_t len = strspn(value, SHELL_NAME_LETTERS "/:.+-");
+
+		if (value[0] == '/' && strchr(WORD_ENDS, value[len + strspn(value + len, QUOTES)]))
+			buf_printf(out, " %.*s", (int)len, value);
+	}
+}
+
+/* Sees that the chosen PATH outlasts /etc/profile, and adds any code that the script needs first.
+ */
+static void
+keep_path(const struct shell_start *start, bool has_script, struct buf *code)
 {
 	const char *path = environment_get(start->environment, "PATH");
-	struct buf profile = {.max = PROFILE_BYTES};
+	const char *restore = SH_RESTORE_PATH, *gap = strstr(restore, " RESETS");
+	struct buf profile = {.max = PROFILE_BYTES}, resets = {0};
 	struct error ignored;
 
 	file_read("/etc/profile", &profile, &ignored);
 	const char *text = buf_text(&profile);
 	bool is_by_file = strstr(text, "/etc/profile.d") != NULL && access(PATH_PROFILE, F_OK) == 0;
-	bool is_by_script = !is_by_file && has_script && strstr(text, SPAWN_DEFAULT_PATH) != NULL &&
-	    (start->user->uid != 0 || strcmp(path, SPAWN_DEFAULT_PATH) != 0);
+	/* Debian's and Alpine's profiles give root the PATH that Docker does. */
+	bool is_reset_to_itself = start->user->uid == 0 && strcmp(path, SPAWN_DEFAULT_PATH) == 0 &&
+	    strstr(text, path) != NULL;
 
+	if (has_script && !is_by_file && !is_reset_to_itself)
+		add_resets(&resets, text);
+	if (resets.len > 0)
+		buf_printf(code, "%.*s%s%s", (int)(gap - restore), restore, buf_text(&resets),
+		    gap + strlen(" RESETS"));
 	/* Not in the script, where pkill -f would match its words. */
-	if (is_by_file || is_by_script)
+	if (is_by_file || resets.len > 0)
 		environment_add(start->environment, "ENVD_CHOSEN_PATH", path);
 	buf_free(&profile);
-	return is_by_script;
+	buf_free(&resets);
 }
 
 /*
@@ -122,14 +148,12 @@ separator_before(const char *script)
 
 /* The prelude is a file in memory, which the shell reads after its profile and closes at once. */
 static int
-move_to_prelude(struct shell_start *start, char **script, bool restores_path, struct error *error)
+move_to_prelude(struct shell_start *start, char **script, const char *prefix, struct error *error)
 {
 	bool has_state = shell_state_is_wanted(start->environment);
 	struct buf prelude = {.max = PRELUDE_BYTES};
 
-	buf_add_text(&prelude, SH_PRELUDE_BEGIN);
-	if (restores_path)
-		buf_add_text(&prelude, SH_RESTORE_PATH "\n");
+	buf_printf(&prelude, "%s%s\n", SH_PRELUDE_BEGIN, prefix);
 	int result = has_state ? shell_state_add_prelude(&prelude, start, error) : 0;
 	shell_assign(&prelude, "envd_script", *script);
 	buf_add_text(&prelude, SH_PRELUDE_END);
@@ -145,32 +169,37 @@ move_to_prelude(struct shell_start *start, char **script, bool restores_path, st
 	return result;
 }
 
+/* Has the script follow the prefix, which may be empty. */
+static int
+arrange_script(struct shell_start *start, char **script, struct buf *prefix, struct error *error)
+{
+	size_t size = (prefix->len > 0 ? prefix->len + sizeof " && " : 1) + strlen(*script);
+
+	if (size > SHELL_ARGUMENT_BYTES || shell_state_is_wanted(start->environment))
+		return move_to_prelude(start, script, buf_text(prefix), error);
+	if (prefix->len > 0) {
+		buf_printf(prefix, "%s%s", separator_before(*script), *script);
+		*script = arena_strdup(start->environment->arena, buf_text(prefix));
+	}
+	return 0;
+}
+
 int
 shell_prepare(struct shell_start *start, struct error *error)
 {
-	struct environment *environment = start->environment;
 	struct shell_invocation shell;
+	struct buf prefix = {0};
 
-	start->argv = build_argv(start->config, environment->arena);
+	start->argv = build_argv(start->config, start->environment->arena);
 	if (strcmp(start->argv[0], "/bin/bash") == 0)
 		start->argv[0] = find_bash();
 	if (!parse(start->argv, &shell))
 		return 0;
-	bool restores_path = shell.reads_profile && environment->is_path_chosen &&
-	    keep_path(start, shell.script != NULL);
-	if (shell.script == NULL)
-		return 0;
-
-	const char *script = *shell.script;
-	size_t size = (restores_path ? sizeof SH_RESTORE_PATH " && " : 1) + strlen(script);
-	if (size > SHELL_ARGUMENT_BYTES || shell_state_is_wanted(environment))
-		return move_to_prelude(start, shell.script, restores_path, error);
-	if (restores_path) {
-		*shell.script = arena_alloc(environment->arena, size);
-		stpcpy(stpcpy(stpcpy(*shell.script, SH_RESTORE_PATH), separator_before(script)),
-		    script);
-	}
-	return 0;
+	if (shell.reads_profile && start->environment->is_path_chosen)
+		keep_path(start, shell.script != NULL, &prefix);
+	int result = shell.script != NULL ? arrange_script(start, shell.script, &prefix, error) : 0;
+	buf_free(&prefix);
+	return result;
 }
 
 /* The script from its last command on, going by quotes and separators. NULL if it has only one. */

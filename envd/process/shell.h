@@ -13,6 +13,7 @@
 
 /* The longest argument that Linux passes, with its NUL. */
 #define SHELL_ARGUMENT_BYTES ((size_t)128 * 1024)
+#define SHELL_NAME_LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZ_abcdefghijklmnopqrstuvwxyz0123456789"
 
 struct shell_start {
 	struct environment *environment;

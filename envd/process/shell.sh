@@ -1,13 +1,12 @@
-# shellcheck shell=sh disable=SC1091,SC2154
+# shellcheck shell=sh disable=SC1091,SC2043,SC2154
 # The pieces that shell.c puts around a script.
 
 # part SH_RESTORE_PATH
-# Debian's and Alpine's /etc/profile set PATH to one of these two. What the profile has since put
-# before or after it stays. This is one line, so that the script keeps its line numbers.
-{ for envd_reset in /usr/local/bin:/usr/bin:/bin:/usr/local/games:/usr/games \
-	/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin; do \
-	case $PATH in *$envd_reset*) \
-		PATH=${PATH%%"$envd_reset"*}$ENVD_CHOSEN_PATH${PATH#*"$envd_reset"}; break; \
+# shell.c puts the fixed values that /etc/profile gives PATH in place of RESETS. What the profile has
+# since put before or after one stays. This is one line, so that the script keeps its line numbers.
+{ for envd_reset in RESETS; do case :$PATH: in *:$envd_reset:*) \
+	PATH=:$PATH:; PATH=${PATH%%:"$envd_reset":*}:$ENVD_CHOSEN_PATH:${PATH#*:"$envd_reset":}; \
+	PATH=${PATH#:}; PATH=${PATH%:}; break; \
 	esac; done; unset envd_reset ENVD_CHOSEN_PATH; } 2>/dev/null\
 
 # part SH_RUN_PRELUDE

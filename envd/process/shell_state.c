@@ -46,10 +46,7 @@ find_directory(char path[DIRECTORY_BYTES], const struct user *user)
 static bool
 is_shell_name(const char *name)
 {
-	size_t len =
-	    strspn(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ_abcdefghijklmnopqrstuvwxyz0123456789");
-
-	return name[len] == '\0' && (name[0] < '0' || name[0] > '9');
+	return name[strspn(name, SHELL_NAME_LETTERS)] == '\0' && (name[0] < '0' || name[0] > '9');
 }
 
 int

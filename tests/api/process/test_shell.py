@@ -7,6 +7,7 @@ import pytest
 
 from api.process.helpers import MIB, TERMINAL, fails_with, is_alive, login, send, wait_for_end
 from api.upgrade.helpers import init_after_upgrade, upgrade
+from plain.shells import install_path_profile
 from support.waiting import wait_until
 
 CHOSEN = "/opt/it's here/bin:/usr/bin:/bin"
@@ -29,6 +30,17 @@ def test_a_chosen_path_survives_the_profile(client, source):
     process = client.run(login('echo "$PATH"; ls /proc/$$/fd; env | grep ENV; :'), envs=envs)
     path, *rest = process.stdout.decode().splitlines()
     assert (path, rest, process.stderr) == (CHOSEN, ["0", "1", "2"], b"")
+
+
+@pytest.mark.usefixtures("either_shell")
+@pytest.mark.parametrize("reset", ["export PATH=/usr/bin", "[ -d / ] && PATH='/bin:/usr/bin';"])
+def test_a_chosen_path_survives_any_fixed_reset(client, sandbox, reset):
+    install_path_profile(sandbox)
+    others = '# PATH=/a\nMANPATH=/a\nPATH="/a":$PATH'
+    sandbox.write("/etc/profile", f"{others}\n{reset}\nPATH=/a:/a/usr/bin:$PATH:/z\n")
+    for head in "", LONG:
+        process = client.run(login(head + 'echo "$PATH"'), envs={"PATH": CHOSEN})
+        assert process.stdout.decode() == f"/a:/a/usr/bin:{CHOSEN}:/z\n"
 
 
 def test_a_profile_that_resets_nothing_gets_no_help(client, sandbox):
