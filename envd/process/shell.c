@@ -234,8 +234,6 @@ bool
 shell_awaits_last_command(pid_t pid, const Process__ProcessConfig *config, struct arena *arena)
 {
 	struct shell_invocation shell;
-	struct buf children = {0};
-	struct error ignored;
 	char path[64];
 
 	if (!parse(build_argv(config, arena), &shell) || shell.script == NULL)
@@ -245,11 +243,12 @@ shell_awaits_last_command(pid_t pid, const Process__ProcessConfig *config, struc
 		return true;
 
 	snprintf(path, sizeof path, "/proc/%d/task/%d/children", pid, pid);
-	file_read(path, &children, &ignored);
-	int64_t newest = 0;
+	struct buf children = file_contents(path);
+	uint64_t newest = 0;
 	for (struct span rest = buf_span(&children); rest.len > 0;)
-		span_to_i64(span_cut(&rest, ' '), &newest);
+		span_to_u64(span_cut(&rest, ' '), &newest);
 	buf_free(&children);
+	/* gVisor lists no children. The name is then empty, and matches. */
 	struct proc_status awaited = proc_read_status((pid_t)newest);
-	return awaited.name[0] != '\0' && strstr(last, awaited.name) != NULL;
+	return strstr(last, awaited.name) != NULL;
 }
