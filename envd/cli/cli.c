@@ -4,6 +4,8 @@
 
 #include "base/alias.h"
 #include "base/alloc.h"
+#include "base/file.h"
+#include "base/path.h"
 #include "cli/commands.h"
 #include "cli/print.h"
 #include "daemon/flag_files.h"
@@ -214,21 +216,35 @@ open_standard_descriptors(void)
 		close(fd);
 }
 
-/* Not for a subcommand that takes no longer than this would. */
+/* Debian's pidof is sysvinit's, which unlike busybox's and procps's ignores the executable. */
+static bool
+pidof_ignores_executables(void)
+{
+	char *target = link_read_path("/bin/pidof");
+	bool is_sysvinits = target != NULL && span_is(path_base(target), "killall5");
+
+	free(target);
+	return is_sysvinits;
+}
+
+/* For the reason in base/alias.h. The copy takes longer than a quick subcommand does. */
 static void
 hide_from_pidof(const struct cli_command *command, char **argv)
 {
-	static struct words renamed = {0};
+	static struct words renamed;
+	bool is_quick = command->run == probes_health || command->run == processes_ps ||
+	    command->run == processes_kill;
 
-	if (strcmp(program_invocation_name, CLIENT_NAME) == 0) {
-		prctl(PR_SET_NAME, CLIENT_NAME);
-	} else if (command->run != probes_health && command->run != processes_ps &&
-	    command->run != processes_kill && remote_is_in_sandbox()) {
+	if (strcmp(program_invocation_name, CLIENT_NAME) != 0 && !is_quick &&
+	    remote_is_in_sandbox() && !pidof_ignores_executables()) {
 		words_add(&renamed, CLIENT_NAME);
 		while (*argv != NULL)
 			words_add(&renamed, *argv++);
 		alias_exec(renamed.items);
 	}
+	prctl(PR_SET_NAME, CLIENT_NAME);
+	/* Argument 0 now runs on into the subcommand, as in "envd exec". */
+	*strchr(program_invocation_name, '\0') = ' ';
 }
 
 int

@@ -128,8 +128,17 @@ def test_ports_waits_without_the_token(prompt):
 
 
 def test_pidof_finds_the_daemon_alone(prompt, daemon, sandbox):
+    """Those of busybox and procps, unlike sysvinit's, also go by the executable's name."""
+    sandbox.sh("ln -sf busybox /bin/pidof")
     prompt.type("envd exec sh -c 'echo up; exec sleep 99'")
     prompt.wait_for("^up$")
     by_executable = "find /proc/[0-9]*/exe -lname '*/envd' | cut -d/ -f3"
-    found = sandbox.sh(f"pidof envd; pgrep -x envd; {by_executable}")
+    found = sandbox.sh(f"(exec -a pidof killall5 envd); pgrep -x envd; {by_executable}")
     assert found.split() == [str(daemon.inner_pid)] * 3
+
+
+def test_sysvinits_pidof_is_satisfied_without_a_copy_of_the_program(prompt, daemon, sandbox):
+    prompt.type("envd exec sh -c 'echo up; exec sleep 99'")
+    prompt.wait_for("^up$")
+    found = sandbox.sh("pidof envd; pgrep -x envd; readlink /proc/$(pgrep -x envd-client)/exe")
+    assert found.split() == [str(daemon.inner_pid)] * 2 + ["/usr/bin/envd"]
