@@ -69,11 +69,13 @@ void
 run_directory_start(void)
 {
 	static const char *const inherited[] = {RUN_SANDBOX_ID_PATH, RUN_TEMPLATE_ID_PATH,
-	    RUN_CA_STATE_PATH, RUN_CPU_TARGET_PATH, RUN_FORWARDING_PATH, RUN_SERVICES_PATH};
+	    RUN_CA_STATE_PATH, RUN_CPU_TARGET_PATH, RUN_FORWARDING_PATH, RUN_SERVICES_PATH,
+	    RUN_GUEST_FROZEN_PATH};
 	struct stat status;
 
 	make_run_directory();
-	/* Kubernetes makes a volume that every user can write, and so could replace the state in. */
+	/* Kubernetes makes a volume that every user can write, and so could replace the state in.
+	 */
 	if (stat(RUN_DIRECTORY, &status) == 0 && (status.st_mode & (S_IWGRP | S_IWOTH)) != 0)
 		chmod(RUN_DIRECTORY, 0755);
 	for (size_t i = 0; i < countof(inherited); i++)

@@ -24,6 +24,7 @@
 #define RUN_FORWARDING_PATH RUN_DIRECTORY "/localhost-forwarding"
 #define RUN_RESTART_PREFIX RUN_DIRECTORY "/envd-" /* and then the port */
 #define RUN_SERVICES_PATH RUN_DIRECTORY "/envd-services.json"
+#define RUN_GUEST_FROZEN_PATH RUN_DIRECTORY "/envd-guest-frozen"
 #define RUN_HANDOVER_PATH RUN_DIRECTORY "/envd-handover.pb"
 
 /* Both before any worker. A failure shows at the first write. */

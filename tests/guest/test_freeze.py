@@ -120,17 +120,18 @@ def has_restarted(client):
 
 
 def test_a_restarted_daemon_thaws_what_the_last_one_froze(guest):
-    populate(guest, "service")
+    populate(guest, "service", "paused")
+    system(guest, "echo 1 >paused/cgroup.freeze")
     guest.client.init(accessToken="old")
     freeze(guest, mode="hierarchy")
     with contextlib.suppress(OSError, http.client.HTTPException):
         guest.client.start("kill $PPID", tag="_system").close()
     wait_until(lambda: has_restarted(guest.client), "the next daemon")
-    assert requested(guest) == WORKLOAD | {"service"}
+    assert requested(guest) == WORKLOAD | {"service", "paused"}
     with pytest.raises(RpcError, match=r"^unavailable"):
         guest.client.run("true")
     guest.client.init(accessToken="old")
-    assert requested(guest) == set()
+    assert requested(guest) == {"paused"}
 
 
 def test_a_frozen_root_keeps_no_daemon_from_saving_its_state_or_starting(guest):

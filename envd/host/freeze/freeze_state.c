@@ -1,8 +1,10 @@
 #include "host/freeze/freeze_state.h"
 
+#include "base/file.h"
 #include "base/limits.h"
 #include "base/log.h"
 #include "base/worker.h"
+#include "sandbox/run_directory.h"
 #include "spawn/cgroup.h"
 #include "spawn/start_gate.h"
 
@@ -69,9 +71,30 @@ run_freeze(UNUSED struct work *work)
 	    freezing.plan, freezer.is_known_frozen, &freezer.record, &freezing.result);
 }
 
+static int
+write_record(struct span text, struct error *error)
+{
+	return run_directory_write(RUN_GUEST_FROZEN_PATH, text, 0600, error);
+}
+
+/* For the next daemon, should this one die before the thaw. No cgroup has a newline in its name. */
+static void
+save_record(void)
+{
+	static struct background_job job = {WORK_LANE_HOST, .run = write_record};
+	struct buf text = {0};
+
+	for (size_t i = 0; i < freezer.record.count; i++)
+		buf_printf(&text, "%s\n", freezer.record.paths[i]);
+	if (text.len > 0 || access(RUN_GUEST_FROZEN_PATH, F_OK) == 0)
+		background_job_request(&job, buf_span(&text));
+	buf_free(&text);
+}
+
 static void
 on_frozen(UNUSED struct work *work)
 {
+	save_record();
 	if (freezing.result.requested > 0)
 		hold_frozen();
 	else if (!freezer.is_known_frozen)
@@ -181,8 +204,14 @@ freeze_state_start(void)
 {
 	struct error unreadable;
 
-	if (cgroup_root() >= 0 && cgroup_is_requested(cgroup_name(CGROUP_USER), &unreadable) > 0)
-		timer_start(&freezer.watchdog, FREEZE_WATCHDOG_MS, on_watchdog);
+	if (cgroup_root() < 0 || cgroup_is_requested(cgroup_name(CGROUP_USER), &unreadable) <= 0)
+		return;
+	struct buf record = file_contents(RUN_GUEST_FROZEN_PATH);
+	for (char *rest = (char *)buf_text(&record), *path;
+	     (path = strtok_r(NULL, "\n", &rest)) != NULL;)
+		cgroup_list_add(&freezer.record, path);
+	buf_free(&record);
+	timer_start(&freezer.watchdog, FREEZE_WATCHDOG_MS, on_watchdog);
 }
 
 uint64_t
@@ -206,6 +235,7 @@ freeze_state_record(void)
 void
 freeze_state_adopt(char *const *record, size_t count)
 {
+	cgroup_list_free(&freezer.record);
 	for (size_t i = 0; i < count; i++)
 		cgroup_list_add(&freezer.record, record[i]);
 	cgroup_list_sort(&freezer.record);

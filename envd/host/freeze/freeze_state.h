@@ -10,7 +10,7 @@
 /* Freezes, thaws and upgrades each hold this while they run. */
 extern struct async_lock freeze_state_lock;
 
-/* Starts the watchdog if the last daemon has left the workload frozen. */
+/* If the last daemon has left the workload frozen, reads its record and starts the watchdog. */
 void freeze_state_start(void);
 
 /* Both need the lock, and keep it. The thaw may be done before it returns. */
