@@ -16,15 +16,12 @@
 #include "fsutil/write/exit_hold.h"
 
 struct job;
-
-struct job_kind {
-	int (*perform)(struct job *, struct error *); /* on a worker */
-	void (*reply)(struct job *);
-};
+/* On a worker. It leaves the error alone unless it fails. */
+typedef int perform_fn(struct job *, struct error *);
 
 struct job {
 	struct work work;
-	const struct job_kind *kind;
+	perform_fn *perform;
 	struct rpc_call *call;
 	const struct user *user;
 	struct entry_style style;
@@ -33,69 +30,8 @@ struct job {
 	uint32_t depth; /* for ListDir */
 	struct exit_hold hold;
 	struct entry_info info;
-	int result;
 	struct error error;
 };
-
-static void
-job_run(struct work *work)
-{
-	struct job *job = container_of(work, struct job, work);
-
-	if (job->source == NULL || mount_limit_enter(job->source, &job->error) == 0)
-		job->result = job->kind->perform(job, &job->error);
-}
-
-static void
-job_finish(struct work *work)
-{
-	struct job *job = container_of(work, struct job, work);
-
-	if (job->result != 0)
-		rpc_fail(job->call, &job->error);
-	else
-		job->kind->reply(job);
-	list_remove(&job->hold.link);
-	entry_info_free(&job->info);
-	free(job->path);
-	free(job->source);
-	free(job);
-}
-
-static struct job *
-job_new(struct rpc_call *call, const struct job_kind *kind)
-{
-	struct job *job = xcalloc(1, sizeof *job);
-	const struct caller *caller = rpc_caller(call);
-
-	job->kind = kind;
-	job->call = call;
-	job->user = &caller->user;
-	job->style = (struct entry_style){caller->accounts, rpc_acknowledge_legacy_client(call)};
-	return job;
-}
-
-static char *
-job_resolve(struct job *job, const char *path)
-{
-	char *resolved = caller_resolve(rpc_caller(job->call), path, &job->error);
-
-	if (resolved == NULL)
-		job->result = -1;
-	return resolved;
-}
-
-static void
-job_start(struct job *job, const char *path)
-{
-	job->path = job_resolve(job, path);
-	bool has_failed = job->result != 0;
-	job->result = -1; /* until it has been performed */
-	if (has_failed)
-		job_finish(&job->work);
-	else
-		work_submit_file(&job->work, job->path, &job->error, job_run, job_finish);
-}
 
 static int
 perform_stat(struct job *job, struct error *error)
@@ -106,24 +42,6 @@ perform_stat(struct job *job, struct error *error)
 	return error_sys(error, errno == ENOTDIR ? ENOENT : errno, "cannot stat '%s'", job->path);
 }
 
-static void
-reply_stat(struct job *job)
-{
-	Filesystem__StatResponse response = FILESYSTEM__STAT_RESPONSE__INIT;
-
-	response.entry = &job->info.message;
-	rpc_reply(job->call, &response.base);
-}
-
-static void
-serve_stat(struct rpc_call *call, const void *message)
-{
-	static const struct job_kind kind = {perform_stat, reply_stat};
-	const Filesystem__StatRequest *request = message;
-
-	job_start(job_new(call, &kind), request->path);
-}
-
 static int
 perform_make_dir(struct job *job, struct error *error)
 {
@@ -132,51 +50,13 @@ perform_make_dir(struct job *job, struct error *error)
 	return perform_stat(job, error);
 }
 
-static void
-reply_make_dir(struct job *job)
-{
-	Filesystem__MakeDirResponse response = FILESYSTEM__MAKE_DIR_RESPONSE__INIT;
-
-	response.entry = &job->info.message;
-	rpc_reply(job->call, &response.base);
-}
-
-static void
-serve_make_dir(struct rpc_call *call, const void *message)
-{
-	static const struct job_kind kind = {perform_make_dir, reply_make_dir};
-	const Filesystem__MakeDirRequest *request = message;
-
-	job_start(job_new(call, &kind), request->path);
-}
-
 static int
 perform_move(struct job *job, struct error *error)
 {
-	if (move_path(job->source, job->path, job->user->uid, job->user->gid, error) != 0)
+	if (mount_limit_enter(job->source, error) != 0 ||
+	    move_path(job->source, job->path, job->user->uid, job->user->gid, error) != 0)
 		return -1;
 	return perform_stat(job, error);
-}
-
-static void
-reply_move(struct job *job)
-{
-	Filesystem__MoveResponse response = FILESYSTEM__MOVE_RESPONSE__INIT;
-
-	response.entry = &job->info.message;
-	rpc_reply(job->call, &response.base);
-}
-
-static void
-serve_move(struct rpc_call *call, const void *message)
-{
-	static const struct job_kind kind = {perform_move, reply_move};
-	const Filesystem__MoveRequest *request = message;
-	struct job *job = job_new(call, &kind);
-
-	job->result = exit_hold_take(&job->hold, NULL, &job->error);
-	job->source = job_resolve(job, request->source);
-	job_start(job, request->destination);
 }
 
 static int
@@ -209,23 +89,6 @@ perform_list_dir(struct job *job, struct error *error)
 	return walk_each(job->path, list_entry, job, error);
 }
 
-static void
-reply_list_dir(struct job *job)
-{
-	rpc_reply_list(job->call);
-}
-
-static void
-serve_list_dir(struct rpc_call *call, const void *message)
-{
-	static const struct job_kind kind = {perform_list_dir, reply_list_dir};
-	const Filesystem__ListDirRequest *request = message;
-	struct job *job = job_new(call, &kind);
-
-	job->depth = request->depth;
-	job_start(job, request->path);
-}
-
 static int
 perform_remove(struct job *job, struct error *error)
 {
@@ -233,22 +96,104 @@ perform_remove(struct job *job, struct error *error)
 }
 
 static void
-reply_remove(struct job *job)
+job_run(struct work *work)
 {
-	rpc_reply(job->call, NULL);
+	struct job *job = container_of(work, struct job, work);
+
+	job->perform(job, &job->error);
+}
+
+static void
+job_finish(struct work *work)
+{
+	struct job *job = container_of(work, struct job, work);
+	/* The replies of MakeDir and Move have the same one field. */
+	Filesystem__StatResponse response = FILESYSTEM__STAT_RESPONSE__INIT;
+
+	response.entry = &job->info.message;
+	if (job->error.code != ERROR_NONE)
+		rpc_fail(job->call, &job->error);
+	else if (job->perform == perform_list_dir)
+		rpc_reply_list(job->call);
+	else
+		rpc_reply(job->call, job->perform == perform_remove ? NULL : &response.base);
+	list_remove(&job->hold.link);
+	entry_info_free(&job->info);
+	free(job->path);
+	free(job->source);
+	free(job);
+}
+
+static struct job *
+job_new(struct rpc_call *call, perform_fn *perform)
+{
+	struct job *job = xcalloc(1, sizeof *job);
+	const struct caller *caller = rpc_caller(call);
+
+	job->perform = perform;
+	job->call = call;
+	job->user = &caller->user;
+	job->style = (struct entry_style){caller->accounts, rpc_acknowledge_legacy_client(call)};
+	return job;
+}
+
+/* A job that has an error already is only answered. */
+static void
+job_start(struct job *job, const char *path)
+{
+	job->path = caller_resolve(rpc_caller(job->call), path, &job->error);
+	if (job->error.code != ERROR_NONE)
+		job_finish(&job->work);
+	else
+		work_submit_file(&job->work, job->path, &job->error, job_run, job_finish);
+}
+
+static void
+serve_stat(struct rpc_call *call, const void *message)
+{
+	const Filesystem__StatRequest *request = message;
+
+	job_start(job_new(call, perform_stat), request->path);
+}
+
+static void
+serve_make_dir(struct rpc_call *call, const void *message)
+{
+	const Filesystem__MakeDirRequest *request = message;
+
+	job_start(job_new(call, perform_make_dir), request->path);
+}
+
+static void
+serve_move(struct rpc_call *call, const void *message)
+{
+	const Filesystem__MoveRequest *request = message;
+	struct job *job = job_new(call, perform_move);
+
+	exit_hold_take(&job->hold, NULL, &job->error);
+	job->source = caller_resolve(rpc_caller(call), request->source, &job->error);
+	job_start(job, request->destination);
+}
+
+static void
+serve_list_dir(struct rpc_call *call, const void *message)
+{
+	const Filesystem__ListDirRequest *request = message;
+	struct job *job = job_new(call, perform_list_dir);
+
+	job->depth = request->depth;
+	job_start(job, request->path);
 }
 
 static void
 serve_remove(struct rpc_call *call, const void *message)
 {
-	static const struct job_kind kind = {perform_remove, reply_remove};
 	const Filesystem__RemoveRequest *request = message;
-	struct job *job = job_new(call, &kind);
+	struct job *job = job_new(call, perform_remove);
 
 	/* Elsewhere that means the home directory, but here it is surely a mistake. */
 	if (request->path[0] == '\0')
-		job->result =
-		    error_set(&job->error, ERROR_INVALID_ARGUMENT, "cannot remove an empty path");
+		error_set(&job->error, ERROR_INVALID_ARGUMENT, "cannot remove an empty path");
 	job_start(job, request->path);
 }
 
