@@ -21,8 +21,8 @@
 #include "fsutil/write/exit_hold.h"
 #include "fsutil/write/file_table.h"
 #include "fsutil/write/file_writer.h"
-#include "sandbox/caller.h"
 #include "transfer/transfer.h"
+#include "transfer/transfer_log.h"
 #include "transfer/upload_reply.h"
 
 struct compose {

@@ -1,28 +1,18 @@
-/* Turns an upload's body into files: gzip, then multipart, then a safe overwrite of each. */
+/*
+ * Turns an upload into files: its headers, and its body, which may be gzipped and is one file, the
+ * parts of a form or a tar. The first call and the last are for the loop, and touch no file.
+ */
 #pragma once
 
-#include "sandbox/caller.h"
-#include "transfer/upload_reply.h"
-#include "transfer/upload_tar.h"
+#include "http/http.h"
 
-/* What these point to must last as long as the decoder. */
-struct upload_decoder_settings {
-	const struct caller *caller;
-	const char *path;           /* from the query, resolved; NULL leaves it to each part */
-	const char *multipart_type; /* the Content-Type, or NULL if the body is the file itself */
-	bool is_compressed;
-	bool has_mode;
-	mode_t mode;
-	int64_t length; /* of the body, or -1 */
-	struct upload_reply *reply;
-	struct upload_tar *tar; /* the body is an archive if this has a path */
-};
-
-/* Touches no file. */
-struct upload_decoder *upload_decoder_new(const struct upload_decoder_settings *, struct error *);
+/* Never NULL. If it fills in the error, all that is left to do is to reply. */
+struct upload_decoder *upload_decoder_new(const struct http_request *, struct error *);
 /* The path that it is writing, or else the empty one. */
 const char *upload_decoder_path(const struct upload_decoder *);
-/* Blocks. After the last piece every file is whole, and in the reply. */
+/* Blocks. After the last piece every file is whole. */
 int upload_decoder_add(struct upload_decoder *, struct span piece, bool last, struct error *);
-/* Takes back the file that was being written. Blocks, unless the decoder was never fed. */
-void upload_decoder_free(struct upload_decoder *);
+/* Blocks, and must follow any piece. Takes back a file that is unfinished. */
+void upload_decoder_end(struct upload_decoder *);
+/* Logs the upload, ends the request with the error or else the files, and frees the decoder. */
+void upload_decoder_reply(struct upload_decoder *, struct http_request *, const struct error *);

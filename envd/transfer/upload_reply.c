@@ -1,38 +1,20 @@
 #include "transfer/upload_reply.h"
 
+#include <inttypes.h>
 #include <isa-l/crc.h>
 
 #include "base/alloc.h"
-#include "base/json_writer.h"
 #include "base/limits.h"
 #include "base/path.h"
-#include "http/body_producer.h"
 
 #define FIRST_SLOTS ((size_t)16)
 
-struct upload_reply {
-	struct metadata metadata;
-	/* For each file: a byte that says whether it has the metadata, its path, and a NUL. */
-	struct buf records;
-	size_t count, latest;
-	uint64_t bytes;
-	/* An open hash table of the paths' offsets. base/table would take four times the memory. */
-	uint32_t *slots;
-	size_t slot_count;
-
-	struct body_source source;
-	struct json_writer json;
-	size_t replied;
-};
-
 struct upload_reply *
-upload_reply_new(struct metadata *metadata)
+upload_reply_new(void)
 {
-	struct upload_reply *reply = xmalloc(sizeof *reply);
+	struct upload_reply *reply = xcalloc(1, sizeof *reply);
 
-	*reply =
-	    (struct upload_reply){.metadata = *metadata, .records = {.max = UPLOAD_PATHS_BYTES}};
-	*metadata = (struct metadata){0};
+	reply->records.max = UPLOAD_PATHS_BYTES;
 	return reply;
 }
 
@@ -45,12 +27,6 @@ upload_reply_free(struct upload_reply *reply)
 	buf_free(&reply->records);
 	free(reply->slots);
 	free(reply);
-}
-
-const struct metadata *
-upload_reply_metadata(const struct upload_reply *reply)
-{
-	return &reply->metadata;
 }
 
 /* The slot that holds the path, or the empty one where it belongs. */
@@ -106,20 +82,6 @@ void
 upload_reply_confirm_metadata(struct upload_reply *reply)
 {
 	reply->records.data[reply->latest] = true;
-}
-
-void
-upload_reply_count_bytes(struct upload_reply *reply, uint64_t count)
-{
-	reply->bytes += count;
-}
-
-void
-upload_reply_describe(const struct upload_reply *reply, struct transfer_record *record)
-{
-	record->path = reply->count > 0 ? reply->records.data + reply->latest + 1 : NULL;
-	record->size = reply->bytes;
-	record->files = reply->count;
 }
 
 /* Older Python SDKs throw on any key beyond these. */
@@ -191,5 +153,15 @@ upload_reply_send_one(struct http_request *request, const char *path)
 	struct buf body = {0};
 
 	put_entry(&(struct json_writer){.out = &body}, path, NULL);
+	http_reply_buf(request, 200, HTTP_JSON, &body);
+}
+
+void
+upload_reply_send_totals(struct http_request *request, const struct unpack_totals *totals)
+{
+	struct buf body = {0};
+
+	buf_printf(&body, "{\"entries\":%" PRIu64 ",\"bytes\":%" PRIu64 ",\"skipped\":%" PRIu64 "}",
+	    totals->entries, totals->bytes, totals->skipped);
 	http_reply_buf(request, 200, HTTP_JSON, &body);
 }
