@@ -27,10 +27,11 @@ struct download {
 	struct work work;
 	struct http_request *request;
 	struct caller *caller;
-	unsigned codings;             /* those that may be used; a worker narrows them to one */
-	struct download_file content; /* for an archive, only the path */
+	char *path;
+	unsigned codings; /* those that may be used; a worker narrows them to one */
 	bool wants_content, skips_unreadable;
-	struct body_source *archive;
+	struct download_file *content; /* NULL for an archive */
+	struct body_source *source;    /* of either, until it is closed or a producer takes it */
 	struct error error;
 };
 
@@ -46,46 +47,36 @@ add_disposition(struct http_request *request, const char *kind, struct span name
 }
 
 static void
-reply_range(
-    struct http_request *request, int status, struct download_file *content, struct range range)
+stream(struct download *download, int status, int64_t length)
 {
-	struct span body = buf_span(&content->head);
-
-	if (content->fd >= 0) {
-		http_start(request, status, (int64_t)range.length);
-		body_producer_start(
-		    request, HTTP_CODING_IDENTITY, download_file_source(content, range));
-	} else if (range.length == body.len) {
-		http_reply_buf(request, status, NULL, &content->head);
-	} else {
-		http_reply(
-		    request, status, NULL, (struct span){body.data + range.offset, range.length});
-	}
+	http_start(download->request, status, length);
+	body_producer_start(download->request, download->codings, download->source);
+	download->source = NULL;
 }
 
 static void
-reply_ranges(struct http_request *request, struct download_file *content,
-    const struct ranges *ranges, const char *type)
+reply_ranges(struct download *download)
 {
+	struct download_file *content = download->content;
 	uint64_t noise[2] = {0};
-	char boundary[33];
 
 	if (getrandom(noise, sizeof noise, GRND_NONBLOCK) < 0)
 		noise[0] = (uint64_t)time(NULL);
-	snprintf(boundary, sizeof boundary, "%016" PRIx64 "%016" PRIx64, noise[0], noise[1]);
-	http_add_headerf(request, "Content-Type", "multipart/byteranges; boundary=%s", boundary);
-	http_start(request, 206, HTTP_LENGTH_UNKNOWN);
-	body_producer_start(request, HTTP_CODING_IDENTITY,
-	    download_file_ranges_source(content, ranges, type, boundary));
+	snprintf(content->boundary, sizeof content->boundary, "%016" PRIx64 "%016" PRIx64, noise[0],
+	    noise[1]);
+	http_add_headerf(download->request, "Content-Type", "multipart/byteranges; boundary=%s",
+	    content->boundary);
+	stream(download, 206, HTTP_LENGTH_UNKNOWN);
 }
 
 /* For a file of known size, uncompressed. */
 static void
-reply_bytes(struct http_request *request, struct download_file *content, const char *type)
+reply_bytes(struct download *download)
 {
-	struct ranges ranges;
-	int status =
-	    ranges_parse(conditions_range(request, content->modified), content->size, &ranges);
+	struct http_request *request = download->request;
+	struct download_file *content = download->content;
+	int status = ranges_parse(
+	    conditions_range(request, content->modified), content->size, &content->ranges);
 
 	if (status == 416) {
 		http_add_headerf(request, "Content-Range", "bytes */%" PRIu64, content->size);
@@ -95,52 +86,61 @@ reply_bytes(struct http_request *request, struct download_file *content, const c
 	}
 	conditions_add_validator(request, content->modified);
 	http_add_header(request, "Accept-Ranges", "bytes");
-	if (ranges.count > 1) {
-		reply_ranges(request, content, &ranges, type);
+	if (content->ranges.count > 1) {
+		reply_ranges(download);
 		return;
 	}
 
-	struct range range = status == 206 ? ranges.items[0] : (struct range){0, content->size};
-	http_add_header(request, "Content-Type", type);
+	struct range range =
+	    status == 206 ? content->ranges.items[0] : (struct range){0, content->size};
+	http_add_header(request, "Content-Type", content->type);
 	if (status == 206)
 		http_add_headerf(request, "Content-Range", "bytes %" PRIu64 "-%" PRIu64 "/%" PRIu64,
 		    range.offset, range.offset + range.length - 1, content->size);
-	reply_range(request, status, content, range);
+	content->rest = range;
+	if (content->fd >= 0)
+		stream(download, status, (int64_t)range.length);
+	else if (range.length == content->head.len)
+		http_reply_buf(request, status, NULL, &content->head);
+	else
+		http_reply(request, status, NULL,
+		    (struct span){content->head.data + range.offset, range.length});
 }
 
 static void
-reply_content(struct http_request *request, struct download_file *content, enum http_coding coding)
+reply_content(struct download *download)
 {
-	struct span name = path_base(content->path);
-	const char *type = media_type_of(name, buf_span(&content->head));
+	struct http_request *request = download->request;
+	struct download_file *content = download->content;
+	struct span name = path_base(download->path);
 	int status = conditions_status(request, content->modified);
 
+	content->type = media_type_of(name, buf_span(&content->head));
 	add_disposition(request, "inline", name);
 	if (status != 200) {
 		conditions_add_validator(request, content->modified);
 		http_reply_empty(request, status);
-	} else if (coding == HTTP_CODING_GZIP || content->size == DOWNLOAD_SIZE_UNKNOWN) {
+	} else if (download->codings == HTTP_CODING_GZIP ||
+	    content->size == DOWNLOAD_SIZE_UNKNOWN) {
 		conditions_add_validator(request, content->modified);
-		http_add_header(request, "Content-Type", type);
-		http_start(request, 200, HTTP_LENGTH_UNKNOWN);
-		body_producer_start(request, coding,
-		    download_file_source(content, (struct range){0, content->size}));
+		http_add_header(request, "Content-Type", content->type);
+		content->rest.length = content->size;
+		stream(download, 200, HTTP_LENGTH_UNKNOWN);
 	} else {
-		reply_bytes(request, content, type);
+		reply_bytes(download);
 	}
 }
 
 static void
 reply_archive(struct download *download)
 {
-	struct span name = path_base(download->content.path);
+	struct span name = path_base(download->path);
 	char *filename =
 	    xasprintf("%.*s.tar", SPAN_ARG(span_is(name, "/") ? span_of("root") : name));
 
 	add_disposition(download->request, "attachment", span_of(filename));
 	http_add_header(download->request, "Content-Type", "application/x-tar");
-	http_start(download->request, 200, HTTP_LENGTH_UNKNOWN);
-	body_producer_start(download->request, download->codings, download->archive);
+	stream(download, 200, HTTP_LENGTH_UNKNOWN);
 	free(filename);
 }
 
@@ -149,12 +149,14 @@ open_file(struct work *work)
 {
 	struct download *download = container_of(work, struct download, work);
 
-	if (download_file_open(&download->content, download->wants_content, &download->error) ==
-		0 &&
-	    download->codings == (HTTP_CODING_IDENTITY | HTTP_CODING_GZIP))
-		download->codings = download_file_shrinks(&download->content)
-		    ? HTTP_CODING_GZIP
-		    : HTTP_CODING_IDENTITY;
+	download->content =
+	    download_file_open(download->path, download->wants_content, &download->error);
+	if (download->content == NULL)
+		return;
+	download->source = &download->content->source;
+	if (download->codings == (HTTP_CODING_IDENTITY | HTTP_CODING_GZIP))
+		download->codings = download_file_shrinks(download->content) ? HTTP_CODING_GZIP
+									     : HTTP_CODING_IDENTITY;
 }
 
 static void
@@ -162,51 +164,59 @@ open_archive(struct work *work)
 {
 	struct download *download = container_of(work, struct download, work);
 
-	download->archive = download_tar_open(download->content.path, download->caller->accounts,
+	download->source = download_tar_open(download->path, download->caller->accounts,
 	    download->skips_unreadable ? tar_add_comment : NULL, &download->error);
 	if (download->codings & HTTP_CODING_GZIP)
 		download->codings = HTTP_CODING_GZIP;
 }
 
 static void
-close_content(struct work *work)
+close_source(struct work *work)
 {
-	download_file_free(&container_of(work, struct download, work)->content);
+	struct download *download = container_of(work, struct download, work);
+
+	if (download->source != NULL)
+		download->source->close(download->source);
+	download->source = NULL;
 }
 
 static void
 free_download(struct work *work)
 {
-	close_content(work);
-	free(container_of(work, struct download, work));
+	struct download *download = container_of(work, struct download, work);
+
+	close_source(work);
+	caller_free(download->caller);
+	free(download->path);
+	free(download);
 }
 
 static void
 finish(struct work *work)
 {
 	struct download *download = container_of(work, struct download, work);
-	struct download_file *content = &download->content;
+	uint64_t size = download->content != NULL ? download->content->size : DOWNLOAD_SIZE_UNKNOWN;
 	bool is_unacceptable = download->error.code == ERROR_NONE && download->codings == 0;
 
 	if (is_unacceptable)
 		error_set(&download->error, ERROR_INVALID_ARGUMENT,
 		    "no acceptable encoding: there are identity and, without a range, gzip");
 	transfer_log(download->request,
-	    &(struct transfer_record){download->caller, content->path, .size = content->size},
+	    &(struct transfer_record){download->caller, download->path, .size = size},
 	    &download->error);
 	http_add_header(download->request, "Vary", "Accept-Encoding");
 	if (is_unacceptable)
 		http_reply_error(download->request, 406, "%s", download->error.message);
 	else if (download->error.code != ERROR_NONE)
 		http_reply_failure(download->request, &download->error);
-	else if (download->archive != NULL)
+	else if (download->content == NULL)
 		reply_archive(download);
 	else
-		reply_content(download->request, content, download->codings);
+		reply_content(download);
 
-	caller_free(download->caller);
-	if (content->fd >= 0)
-		work_submit_file(work, content->path, NULL, close_content, free_download);
+	/* A file that is not streamed may still be open, and a close can block. */
+	if (download->source != NULL && download->content != NULL && download->content->fd >= 0)
+		work_submit_file(work, download->path, NULL, close_source, free_download);
 	else
 		free_download(work);
 }
@@ -233,7 +243,7 @@ prepare(struct download *download, struct error *error)
 	const char *path = http_query(request, "path"), *format = http_query(request, "format");
 
 	if ((download->caller = caller_new(http_query(request, "username"), error)) == NULL ||
-	    (download->content.path = caller_resolve(download->caller, path, error)) == NULL ||
+	    (download->path = caller_resolve(download->caller, path, error)) == NULL ||
 	    (download->codings = usable_codings(request)) == 0)
 		return NULL;
 	if (format == NULL || format[0] == '\0')
@@ -252,12 +262,10 @@ transfer_serve_download(struct http_request *request)
 
 	*download = (struct download){.request = request,
 	    .wants_content = strcmp(http_method(request), "HEAD") != 0,
-	    .skips_unreadable = span_is(span_of(http_query(request, "unreadable")), "skip"),
-	    .content = {.fd = -1, .size = DOWNLOAD_SIZE_UNKNOWN}};
+	    .skips_unreadable = span_is(span_of(http_query(request, "unreadable")), "skip")};
 	work_fn *open = prepare(download, &download->error);
 	if (open != NULL)
-		work_submit_file(
-		    &download->work, download->content.path, &download->error, open, finish);
+		work_submit_file(&download->work, download->path, &download->error, open, finish);
 	else
 		finish(&download->work);
 }

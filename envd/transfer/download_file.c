@@ -32,13 +32,6 @@ read_more(const struct download_file *content, struct buf *out, size_t count, st
 	return 0;
 }
 
-static void
-close_file(struct download_file *content)
-{
-	fd_close(&content->fd);
-	file_use_end(&content->use);
-}
-
 static int
 check_kind(const char *path, const struct stat *status, struct error *error)
 {
@@ -79,7 +72,8 @@ read_head(
 		    "path '%s' is a pipe with no writer", content->path);
 	if (has_ended > 0) {
 		content->size = head->len;
-		close_file(content);
+		fd_close(&content->fd);
+		file_use_end(&content->use);
 	} else if (head->len <= stated_size && !content->is_pipe &&
 	    !filesystem_has(content->fd, FILESYSTEM_OF_CONTROLS)) {
 		content->size = stated_size;
@@ -87,8 +81,8 @@ read_head(
 	return has_ended < 0 ? -1 : 0;
 }
 
-int
-download_file_open(struct download_file *content, bool wants_content, struct error *error)
+static int
+open_and_read_head(struct download_file *content, bool wants_content, struct error *error)
 {
 	const char *path = content->path;
 	struct stat status;
@@ -104,13 +98,9 @@ download_file_open(struct download_file *content, bool wants_content, struct err
 		return entry_explain(errno, path, error);
 	content->is_pipe = S_ISFIFO(status.st_mode);
 	content->modified = status.st_mtime;
-	if (check_kind(path, &status, error) != 0 ||
-	    read_head(content, (uint64_t)status.st_size, wants_content, error) != 0) {
-		close_file(content);
+	if (check_kind(path, &status, error) != 0)
 		return -1;
-	}
-	file_use_unlock(&content->use);
-	return 0;
+	return read_head(content, (uint64_t)status.st_size, wants_content, error);
 }
 
 static bool
@@ -139,33 +129,11 @@ download_file_shrinks(const struct download_file *content)
 	return got > 0 && sample_shrinks((struct span){middle, (size_t)got});
 }
 
-void
-download_file_free(struct download_file *content)
-{
-	close_file(content);
-	buf_free(&content->head);
-	free(content->path);
-	content->path = NULL;
-}
-
-/* The content as a response body. */
-struct reading {
-	struct body_source source;
-	struct download_file content;
-	struct range rest; /* of the file, or of the range that is being sent */
-
-	struct ranges ranges;
-	size_t next_range;
-	const char *type;
-	char *boundary;
-};
-
 /* Adds up to a block of the rest. A file that ends before its stated size has shrunk. */
 static int
-read_rest(struct reading *reading, struct buf *block, struct error *error)
+read_rest(struct download_file *content, struct buf *block, struct error *error)
 {
-	struct download_file *content = &reading->content;
-	struct range *rest = &reading->rest;
+	struct range *rest = &content->rest;
 	size_t wanted = min_size(rest->length, BODY_BLOCK_BYTES), before = block->len;
 	bool has_size = content->size != DOWNLOAD_SIZE_UNKNOWN;
 	int has_ended = 0;
@@ -194,9 +162,8 @@ read_rest(struct reading *reading, struct buf *block, struct error *error)
 static ssize_t
 send_rest(struct body_source *source, int socket, size_t most)
 {
-	struct reading *reading = container_of(source, struct reading, source);
-	struct download_file *content = &reading->content;
-	struct range *rest = &reading->rest;
+	struct download_file *content = container_of(source, struct download_file, source);
+	struct range *rest = &content->rest;
 
 	if (file_use_resume(&content->use, content->path, &(struct error){0}) != 0)
 		return -1;
@@ -212,78 +179,52 @@ send_rest(struct body_source *source, int socket, size_t most)
 }
 
 static int
-fill_whole(struct body_source *source, struct buf *block, struct error *error)
+fill(struct body_source *source, struct buf *block, struct error *error)
 {
-	struct reading *reading = container_of(source, struct reading, source);
+	struct download_file *content = container_of(source, struct download_file, source);
+	struct range *rest = &content->rest;
+	bool has_parts = content->ranges.count > 1;
 
-	return read_rest(reading, block, error) != 0 ? -1 : reading->rest.length > 0;
-}
-
-static int
-fill_ranges(struct body_source *source, struct buf *block, struct error *error)
-{
-	struct reading *reading = container_of(source, struct reading, source);
-	struct range *rest = &reading->rest;
-
-	if (rest->length == 0) {
+	if (has_parts && rest->length == 0) {
 		buf_printf(
-		    block, "%s--%s", reading->next_range > 0 ? "\r\n" : "", reading->boundary);
-		if (reading->next_range == reading->ranges.count) {
+		    block, "%s--%s", content->next_range > 0 ? "\r\n" : "", content->boundary);
+		if (content->next_range == content->ranges.count) {
 			buf_add_text(block, "--\r\n");
 			return 0;
 		}
-		*rest = reading->ranges.items[reading->next_range++];
+		*rest = content->ranges.items[content->next_range++];
 		buf_printf(block,
 		    "\r\nContent-Range: bytes %" PRIu64 "-%" PRIu64 "/%" PRIu64
 		    "\r\nContent-Type: %s\r\n\r\n",
-		    rest->offset, rest->offset + rest->length - 1, reading->content.size,
-		    reading->type);
+		    rest->offset, rest->offset + rest->length - 1, content->size, content->type);
 	}
-	return read_rest(reading, block, error) != 0 ? -1 : 1;
+	return read_rest(content, block, error) != 0 ? -1 : has_parts || rest->length > 0;
 }
 
 static void
-close_reading(struct body_source *source)
+close_content(struct body_source *source)
 {
-	struct reading *reading = container_of(source, struct reading, source);
+	struct download_file *content = container_of(source, struct download_file, source);
 
-	download_file_free(&reading->content);
-	free(reading->boundary);
-	free(reading);
+	fd_close(&content->fd);
+	file_use_end(&content->use);
+	buf_free(&content->head);
+	free(content);
 }
 
-static struct reading *
-reading_new(struct download_file *content)
+struct download_file *
+download_file_open(const char *path, bool wants_content, struct error *error)
 {
-	struct reading *reading = xcalloc(1, sizeof *reading);
+	size_t size = strlen(path) + 1;
+	struct download_file *content = xmalloc(sizeof *content + size);
 
-	reading->source.close = close_reading;
-	reading->source.path = content->path;
-	reading->content = *content;
-	*content = (struct download_file){.fd = -1};
-	return reading;
-}
-
-struct body_source *
-download_file_source(struct download_file *content, struct range range)
-{
-	struct reading *reading = reading_new(content);
-
-	reading->source.fill = fill_whole;
-	reading->source.send = send_rest;
-	reading->rest = range;
-	return &reading->source;
-}
-
-struct body_source *
-download_file_ranges_source(struct download_file *content, const struct ranges *ranges,
-    const char *type, const char *boundary)
-{
-	struct reading *reading = reading_new(content);
-
-	reading->source.fill = fill_ranges;
-	reading->ranges = *ranges;
-	reading->type = type;
-	reading->boundary = xstrdup(boundary);
-	return &reading->source;
+	*content = (struct download_file){{fill, close_content, content->path, send_rest}, .fd = -1,
+	    .size = DOWNLOAD_SIZE_UNKNOWN};
+	memcpy(content->path, path, size);
+	if (open_and_read_head(content, wants_content, error) != 0) {
+		close_content(&content->source);
+		return NULL;
+	}
+	file_use_unlock(&content->use);
+	return content;
 }

@@ -1,4 +1,4 @@
-/* A file that has been opened for a download. All of this blocks, except where it says not. */
+/* A file that has been opened for a download. All of this blocks. */
 #pragma once
 
 #include <time.h>
@@ -10,26 +10,28 @@
 #define DOWNLOAD_SIZE_UNKNOWN UINT64_MAX
 
 struct download_file {
-	char *path;
+	struct body_source source;
 	int fd;              /* -1 if the head is all of it */
 	struct file_use use; /* while there is more to read */
 	struct buf head;     /* the first bytes */
 	uint64_t size;       /* unknown if the filesystem's figure cannot be trusted */
 	time_t modified;
 	bool is_pipe;
+
+	/* What the source is to give: the rest, or else a multipart/byteranges body. */
+	struct range rest;
+	struct ranges ranges;
+	size_t next_range;
+	const char *type;
+	char boundary[33];
+	char path[];
 };
 
 /*
- * Fills in all but the path. Only a regular file, a pipe that has a writer and the null device can
- * be read. If no content is wanted, little of a file is read, and nothing of a pipe.
+ * Only a regular file, a pipe that has a writer and the null device can be read. If no content is
+ * wanted, little of a file is read, and nothing of a pipe. The source's close frees it, and does
+ * not block once fd is -1.
  */
-int download_file_open(struct download_file *, bool wants_content, struct error *);
+struct download_file *download_file_open(const char *path, bool wants_content, struct error *);
 /* Whether samples say that gzip would pay. */
 bool download_file_shrinks(const struct download_file *);
-/* Frees the path too. Does not block once fd is -1. */
-void download_file_free(struct download_file *);
-
-/* Neither blocks; both take the content. The second makes a multipart/byteranges body. */
-struct body_source *download_file_source(struct download_file *, struct range);
-struct body_source *download_file_ranges_source(
-    struct download_file *, const struct ranges *, const char *type, const char *boundary);
