@@ -1,7 +1,8 @@
 #include "fsutil/tree/move.h"
 
+#include <linux/stat.h>
 #include <stdio.h>
-#include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
@@ -10,7 +11,6 @@
 #include "fsutil/parents.h"
 #include "fsutil/tree/copy_tree.h"
 #include "fsutil/tree/remove.h"
-#include "fsutil/tree/tree_digest.h"
 #include "fsutil/tree/walk.h"
 #include "fsutil/write/exit_hold.h"
 #include "fsutil/write/file_table.h"
@@ -21,7 +21,8 @@ struct move {
 	const char *source, *destination;
 	struct stat status; /* the source's */
 	struct file_use use, names[2];
-	char *staging; /* where a copy was made */
+	uint64_t digest; /* a number that changes if anything at or below the source does */
+	char *staging;   /* where a copy was made */
 };
 
 static int
@@ -49,6 +50,55 @@ check_removable(const struct move *move)
 	return errnum;
 }
 
+static bool
+is_mount(int directory, const char *name)
+{
+	const int flags = AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT | AT_STATX_DONT_SYNC;
+	struct statx status;
+
+	return syscall(SYS_statx, directory, name, flags, 0, &status) == 0 &&
+	    (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0;
+}
+
+/*
+ * Adds to the digest; a directory's change time covers the names in it. A mount is a failure, even
+ * a bind mount of the same filesystem. The walk is NULL for the source itself.
+ */
+static int
+digest_entry(void *context, struct walk *walk, const struct walk_entry *entry, struct error *error)
+{
+	struct move *move = context;
+	struct stat status;
+
+	if (entry->leaving)
+		return 0;
+	if (exit_hold_check(error) != 0)
+		return -1;
+	if (fstatat(entry->directory, entry->name, &status, AT_SYMLINK_NOFOLLOW) != 0)
+		return errno == ENOENT ? 0
+				       : error_sys(error, errno, "cannot move '%s'", entry->path);
+	if ((S_ISDIR(status.st_mode) && status.st_dev != move->status.st_dev) ||
+	    is_mount(entry->directory, entry->name))
+		return error_sys(error, EBUSY, "cannot move '%s'", entry->path);
+
+	const int64_t facts[] = {status.st_size, status.st_ctim.tv_sec, status.st_ctim.tv_nsec};
+	for (size_t i = 0; i < countof(facts); i++)
+		move->digest = (move->digest ^ (uint64_t)facts[i]) * 0x9e3779b97f4a7c15U + 1;
+	if (!S_ISDIR(status.st_mode))
+		return 0;
+	if (walk == NULL)
+		return walk_each(entry->path, digest_entry, move, error);
+	return walk_enter(walk, error) < 0 ? -1 : 0;
+}
+
+static int
+take_digest(struct move *move, struct error *error)
+{
+	move->digest = 0;
+	return digest_entry(
+	    move, NULL, &(struct walk_entry){AT_FDCWD, move->source, .path = move->source}, error);
+}
+
 /* Keeps uploads and downloads from both paths. Not during a copy, which may never end. */
 static void
 lock_names(struct move *move)
@@ -74,15 +124,14 @@ unlock(struct move *move)
  * an overwrite even if the file's time has not moved on, and the locks put off any further one.
  */
 static int
-check_unchanged(struct move *move, uint64_t before, struct error *error)
+check_unchanged(struct move *move, struct error *error)
 {
-	uint64_t after;
+	uint64_t before = move->digest;
 
 	lock_names(move);
-	if (file_use_resume(&move->use, move->source, error) != 0 ||
-	    tree_digest(move->source, &after, error) != 0)
+	if (file_use_resume(&move->use, move->source, error) != 0 || take_digest(move, error) != 0)
 		return -1;
-	if (after != before)
+	if (move->digest != before)
 		return error_set(
 		    error, ERROR_ABORTED, "'%s' changed while it was copied", move->source);
 	return 0;
@@ -93,14 +142,13 @@ static int
 copy_into_place(struct move *move, struct error *error)
 {
 	int errnum = check_removable(move);
-	uint64_t digest;
 
 	if (errnum != 0)
 		return fail(move, errnum, error);
 	if (S_ISREG(move->status.st_mode))
 		file_use_inode(&move->use, move->status.st_dev, move->status.st_ino, false);
 	file_use_unlock(&move->use);
-	if (tree_digest(move->source, &digest, error) != 0)
+	if (take_digest(move, error) != 0)
 		return -1;
 
 	char *staging =
@@ -114,7 +162,7 @@ copy_into_place(struct move *move, struct error *error)
 	int result =
 	    fd < 0 ? fail(move, errno, error) : copy_tree(move->source, fd, STAGED_NAME, error);
 	if (result == 0)
-		result = check_unchanged(move, digest, error);
+		result = check_unchanged(move, error);
 	if (result == 0 && renameat(fd, STAGED_NAME, AT_FDCWD, move->destination) != 0)
 		result = fail(move, errno, error);
 	if (result != 0 && error->errnum == ECANCELED)
