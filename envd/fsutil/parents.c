@@ -111,12 +111,7 @@ make_all(struct span directory, uid_t uid, gid_t gid, struct parents *made, stru
 int
 parents_make(const char *path, uid_t uid, gid_t gid, struct parents *made, struct error *error)
 {
-	struct parents unrecorded = {0};
-	int result =
-	    make_all(path_parent(path), uid, gid, made != NULL ? made : &unrecorded, error);
-
-	parents_end(&unrecorded, true);
-	return result;
+	return make_all(path_parent(path), uid, gid, made, error);
 }
 
 int

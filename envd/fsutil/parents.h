@@ -14,8 +14,8 @@ struct parents {
 };
 
 /*
- * Makes the directories that lead to an absolute path, and records them unless `made` is NULL.
- * A file in the way is invalid_argument. A failure leaves nothing made.
+ * Makes the directories that lead to an absolute path, and records them. A file in the way is
+ * invalid_argument. A failure leaves nothing made.
  */
 int parents_make(const char *path, uid_t, gid_t, struct parents *made, struct error *);
 /* Makes the path itself too. A directory that was there already is already_exists. */

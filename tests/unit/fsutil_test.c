@@ -46,7 +46,10 @@ make_parents(const char *name, struct parents *made)
 static void
 make_file(const char *name)
 {
-	ck_assert_int_eq(make_parents(name, NULL), 0);
+	struct parents made = {0};
+
+	ck_assert_int_eq(make_parents(name, &made), 0);
+	parents_end(&made, true);
 	ck_assert_int_eq(mknod(name, S_IFREG | 0644, 0), 0);
 }
 

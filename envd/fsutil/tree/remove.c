@@ -22,14 +22,6 @@ unlink_in_turn(int directory, const char *name, const char *path, bool is_direct
 }
 
 static int
-remove_name(const char *path, bool is_directory, struct error *error)
-{
-	if (unlink_in_turn(AT_FDCWD, path, path, is_directory) == 0)
-		return 0;
-	return error_sys(error, errno, "cannot remove '%s'", path);
-}
-
-static int
 remove_entry(struct walk *walk, const struct walk_entry *entry, struct error *error)
 {
 	do {
@@ -67,18 +59,18 @@ remove_path(const char *path, struct error *error)
 {
 	struct stat status;
 
-	if (lstat(path, &status) != 0) {
-		if (errno == ENOENT || errno == ENOTDIR)
-			return 0;
-		return error_sys(error, errno, "cannot remove '%s'", path);
-	}
-	if (!S_ISDIR(status.st_mode))
-		return remove_name(path, false, error);
-	if (rmdir(path) == 0)
+	if (lstat(path, &status) != 0)
+		return errno == ENOENT || errno == ENOTDIR
+		    ? 0
+		    : error_sys(error, errno, "cannot remove '%s'", path);
+	bool is_directory = S_ISDIR(status.st_mode);
+	if (is_directory && rmdir(path) == 0)
 		return 0;
-	if (remove_contents(path, error) != 0)
+	if (is_directory && remove_contents(path, error) != 0)
 		return -1;
-	return remove_name(path, true, error);
+	if (unlink_in_turn(AT_FDCWD, path, path, is_directory) != 0)
+		return error_sys(error, errno, "cannot remove '%s'", path);
+	return 0;
 }
 
 int

@@ -176,18 +176,6 @@ walk_enter_fd(struct walk *walk, int fd, struct error *error)
 	return 1;
 }
 
-static int
-enter(struct walk *walk, struct error *error)
-{
-	int fd = directory_open(walk->entry.directory, walk->entry.name);
-
-	if (fd >= 0)
-		return walk_enter_fd(walk, fd, error);
-	if (walk_is_gone(errno))
-		return 0;
-	return error_sys(error, errno, "cannot open '%s'", walk->entry.path);
-}
-
 bool
 walk_refresh(struct walk *walk, int errnum)
 {
@@ -217,13 +205,19 @@ int
 walk_enter(struct walk *walk, struct error *error)
 {
 	struct error failure;
-	int result;
 
-	while ((result = enter(walk, &failure)) < 0 && walk_refresh(walk, failure.errnum))
-		continue;
-	if (result < 0)
-		*error = failure;
-	return result;
+	do {
+		int fd = directory_open(walk->entry.directory, walk->entry.name);
+
+		if (fd < 0 && walk_is_gone(errno))
+			return 0;
+		if (fd < 0)
+			error_sys(&failure, errno, "cannot open '%s'", walk->entry.path);
+		else if (walk_enter_fd(walk, fd, &failure) > 0)
+			return 1;
+	} while (walk_refresh(walk, failure.errnum));
+	*error = failure;
+	return -1;
 }
 
 struct walk *
