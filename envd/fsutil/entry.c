@@ -45,7 +45,7 @@ entry_read(struct entry *entry, int directory, const char *name, const char *pat
 	if (S_ISLNK(entry->mode) && read_link(entry, directory, name, path) != 0)
 		return -1;
 	if (S_ISREG(entry->mode) || S_ISDIR(entry->mode))
-		metadata_read_path(&entry->metadata, path, entry->link_target != NULL);
+		metadata_read(&entry->metadata, -1, path);
 	return 0;
 }
 

@@ -14,13 +14,6 @@
 /* The kernel allocates whatever size it is offered, so offer little at first. */
 #define FIRST_TRY_BYTES 256
 
-/* A descriptor, unless there is a path. */
-struct attribute_source {
-	int fd;
-	const char *path;
-	bool follow_link;
-};
-
 /* An item is its key, a NUL, the value's length, the value and another NUL. */
 void
 metadata_append(struct metadata *set, const char *key, struct span value)
@@ -96,23 +89,18 @@ metadata_add(struct metadata *set, const char *key, const char *value, struct er
 
 /* One attribute's value, or with no name the list of names. */
 static ssize_t
-query(const struct attribute_source *file, const char *name, char *out, size_t size)
+query(int fd, const char *path, const char *name, char *out, size_t size)
 {
-	if (file->path == NULL)
-		return name != NULL ? fgetxattr(file->fd, name, out, size)
-				    : flistxattr(file->fd, out, size);
-	if (file->follow_link)
-		return name != NULL ? getxattr(file->path, name, out, size)
-				    : listxattr(file->path, out, size);
-	return name != NULL ? lgetxattr(file->path, name, out, size)
-			    : llistxattr(file->path, out, size);
+	if (path == NULL)
+		return name != NULL ? fgetxattr(fd, name, out, size) : flistxattr(fd, out, size);
+	return name != NULL ? getxattr(path, name, out, size) : listxattr(path, out, size);
 }
 
 static int
-fetch(const struct attribute_source *file, const char *name, struct buf *out)
+fetch(int fd, const char *path, const char *name, struct buf *out)
 {
 	char small[FIRST_TRY_BYTES];
-	ssize_t len = query(file, name, small, sizeof small);
+	ssize_t len = query(fd, path, name, small, sizeof small);
 
 	out->len = 0;
 	if (len >= 0) {
@@ -120,7 +108,7 @@ fetch(const struct attribute_source *file, const char *name, struct buf *out)
 	} else if (errno == ERANGE) {
 		char *large = xmalloc(XATTR_SIZE_MAX);
 
-		if ((len = query(file, name, large, XATTR_SIZE_MAX)) > 0)
+		if ((len = query(fd, path, name, large, XATTR_SIZE_MAX)) > 0)
 			buf_add(out, large, (size_t)len);
 		free(large);
 	}
@@ -129,16 +117,16 @@ fetch(const struct attribute_source *file, const char *name, struct buf *out)
 
 /* Returns 0 or the errno of the listing. An attribute that cannot be read is left out. */
 static int
-read_set(struct metadata *set, const struct attribute_source *file, bool text_only)
+read_set(struct metadata *set, int fd, const char *path, bool text_only)
 {
 	struct buf names = {0}, value = {0};
-	int errnum = fetch(file, NULL, &names) != 0 ? errno : 0;
+	int errnum = fetch(fd, path, NULL, &names) != 0 ? errno : 0;
 
 	set->items.len = set->count = 0;
 	for (struct span rest = {buf_text(&names), names.len}; rest.len > 0;) {
 		const char *name = span_cut(&rest, '\0').data;
 
-		if (strncmp(name, PREFIX, PREFIX_LEN) != 0 || fetch(file, name, &value) != 0)
+		if (strncmp(name, PREFIX, PREFIX_LEN) != 0 || fetch(fd, path, name, &value) != 0)
 			continue;
 		struct span bytes = {buf_text(&value), value.len};
 		if (!text_only || (utf8_is_text(span_of(name)) && utf8_is_text(bytes)))
@@ -150,15 +138,9 @@ read_set(struct metadata *set, const struct attribute_source *file, bool text_on
 }
 
 void
-metadata_read(struct metadata *set, int fd)
+metadata_read(struct metadata *set, int fd, const char *path)
 {
-	read_set(set, &(struct attribute_source){.fd = fd}, true);
-}
-
-void
-metadata_read_path(struct metadata *set, const char *path, bool follow_link)
-{
-	read_set(set, &(struct attribute_source){.path = path, .follow_link = follow_link}, true);
+	read_set(set, fd, path, true);
 }
 
 static bool
@@ -195,7 +177,7 @@ int
 metadata_replace(const struct metadata *set, int fd, const char *path, struct error *error)
 {
 	struct metadata old = {0};
-	bool is_listed = read_set(&old, &(struct attribute_source){.fd = fd}, false) == 0;
+	bool is_listed = read_set(&old, fd, NULL, false) == 0;
 	int errnum = change_set(fd, &old, set);
 
 	if (errnum != 0)
@@ -213,16 +195,16 @@ metadata_is_present(int fd)
 {
 	struct metadata stored = {0};
 
-	metadata_read(&stored, fd);
+	metadata_read(&stored, fd, NULL);
 	bool is_present = stored.count > 0;
 	metadata_free(&stored);
 	return is_present;
 }
 
 bool
-metadata_is_supported(int fd)
+metadata_accepts(ssize_t result)
 {
-	return flistxattr(fd, NULL, 0) >= 0;
+	return result >= 0 || errno == EPERM || errno == ENOTSUP || errno == ENOSYS;
 }
 
 bool

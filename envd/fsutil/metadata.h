@@ -34,9 +34,11 @@ int metadata_add(struct metadata *, const char *key, const char *value, struct e
 /* Adds an item as it is, with no check. */
 void metadata_append(struct metadata *, const char *key, struct span value);
 
-/* Both replace the set with what the file has, less whatever is unreadable or is not text. */
-void metadata_read(struct metadata *, int fd);
-void metadata_read_path(struct metadata *, const char *path, bool follow_link);
+/*
+ * Replaces the set with what a file has, less whatever is unreadable or is not text. The file is
+ * the one at the path, through any link, or the open one if that is NULL.
+ */
+void metadata_read(struct metadata *, int fd, const char *path);
 
 /*
  * Makes the set the file's whole metadata, or else leaves the old one whole. Other attributes stay,
@@ -46,8 +48,8 @@ void metadata_read_path(struct metadata *, const char *path, bool follow_link);
 int metadata_replace(const struct metadata *, int fd, const char *path, struct error *);
 /* Whether the file has any. */
 bool metadata_is_present(int fd);
-/* False where no attributes can be listed. Some filesystems say so with EIO. */
-bool metadata_is_supported(int fd);
+/* For the result of a call on a mode, time or attribute: whether it worked, or never can there. */
+bool metadata_accepts(ssize_t result);
 
 /*
  * Gives a file in a directory to a user, and to the group that it would have if the user had made

@@ -70,7 +70,7 @@ add_header(struct archive *archive, struct tar_entry *entry, int fd, struct buf 
 	struct id_text owner, group;
 
 	if (fd >= 0)
-		metadata_read(&archive->metadata, fd);
+		metadata_read(&archive->metadata, fd, NULL);
 	else
 		metadata_free(&archive->metadata);
 	entry->metadata = &archive->metadata;

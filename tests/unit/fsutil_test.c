@@ -194,7 +194,7 @@ START_TEST(replacing_metadata_leaves_other_attributes)
 	ck_assert_int_eq(metadata_add(&set, "key", "second", &error), 0);
 	ck_assert_int_eq(metadata_replace(&set, fd, "f", &error), 0);
 
-	metadata_read(&set, fd);
+	metadata_read(&set, fd, NULL);
 	ck_assert(set.count == 1 && metadata_next(&set, &item));
 	ck_assert_str_eq(item.key, "key");
 	ck_assert_str_eq(item.value, "First");

@@ -99,8 +99,8 @@ set_attributes(const struct unpack *unpack, int fd, struct error *error)
 	    metadata_replace(&member->metadata, fd, member->name, error) != 0)
 		return -1;
 	if (unpack_tree_set_owner(&unpack->tree, fd) != 0 ||
-	    !unpack_tree_accepts(fchmod(fd, (member->mode & KEPT_MODE) | inherited)) ||
-	    !unpack_tree_accepts(futimens(fd, times)))
+	    !metadata_accepts(fchmod(fd, (member->mode & KEPT_MODE) | inherited)) ||
+	    !metadata_accepts(futimens(fd, times)))
 		return fail(unpack, error);
 	return 0;
 }

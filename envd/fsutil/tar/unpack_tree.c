@@ -13,12 +13,6 @@
 /* About what a table and malloc add to each name. */
 #define NAME_OVERHEAD_BYTES 64
 
-bool
-unpack_tree_accepts(int result)
-{
-	return result == 0 || errno == EPERM || errno == ENOTSUP || errno == ENOSYS;
-}
-
 int
 unpack_tree_set_owner(const struct unpack_tree *tree, int fd)
 {
@@ -130,7 +124,7 @@ make_parent(struct unpack_tree *tree, const char *whole_name, struct span compon
 
 	if (fd >= 0 && is_made &&
 	    (unpack_tree_set_owner(tree, fd) != 0 ||
-		!unpack_tree_accepts(fchmod(fd, PARENT_MODE | (tree->before.st_mode & S_ISGID)))))
+		!metadata_accepts(fchmod(fd, PARENT_MODE | (tree->before.st_mode & S_ISGID)))))
 		fd_close(&fd);
 	if (is_made && tree->unnamed_bytes < ARCHIVE_LINKS_BYTES &&
 	    table_put(&tree->unnamed, whole_name, len, tree) == NULL)

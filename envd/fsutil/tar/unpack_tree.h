@@ -44,7 +44,5 @@ void unpack_tree_leave(struct unpack_tree *);
 int unpack_tree_open(const struct unpack_tree *, struct span name);
 /* One step of that. */
 int unpack_tree_open_child(int parent, const char *name);
-/* For the result of a change of mode or time: whether it was made, or never can be. */
-bool unpack_tree_accepts(int result);
 /* For a file in the current directory. */
 int unpack_tree_set_owner(const struct unpack_tree *, int fd);

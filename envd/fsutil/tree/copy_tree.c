@@ -46,21 +46,15 @@ fail(int errnum, const char *path, struct error *error)
 
 /* The helpers return 0 or an errno. */
 
-static bool
-is_unsupported(int errnum)
-{
-	return errnum == EPERM || errnum == ENOTSUP || errnum == ENOSYS;
-}
-
 /* rclone has no attributes, and says so with EIO. */
 static int
 copy_attributes(int from, int to)
 {
 	ssize_t len = flistxattr(from, NULL, 0);
 
-	if (len < 0 && !is_unsupported(errno) && !filesystem_has(from, FILESYSTEM_OF_OBJECTS))
+	if (!metadata_accepts(len) && !filesystem_has(from, FILESYSTEM_OF_OBJECTS))
 		return errno;
-	if (len <= 0 || !metadata_is_supported(to))
+	if (len <= 0 || flistxattr(to, NULL, 0) < 0)
 		return 0;
 	char *names = xmalloc(XATTR_LIST_MAX), *value = xmalloc(XATTR_SIZE_MAX);
 	len = flistxattr(from, names, XATTR_LIST_MAX);
@@ -69,8 +63,9 @@ copy_attributes(int from, int to)
 	for (char *name = names; errnum == 0 && name - names < len; name += strlen(name) + 1) {
 		ssize_t size = fgetxattr(from, name, value, XATTR_SIZE_MAX);
 
-		if ((size < 0 || fsetxattr(to, name, value, (size_t)size, 0) != 0) &&
-		    errno != ENODATA && !is_unsupported(errno))
+		if (!metadata_accepts(
+			size < 0 ? -1 : fsetxattr(to, name, value, (size_t)size, 0)) &&
+		    errno != ENODATA)
 			errnum = errno;
 	}
 	free(names);
@@ -78,32 +73,31 @@ copy_attributes(int from, int to)
 	return errnum;
 }
 
-/* Also gives the mode that suits the owner that the copy ends up with. */
+/* A copy that cannot have the owner must not have the set-id bits either. */
 static int
-copy_owner(const struct stat *status, struct place to, mode_t *mode)
+copy_owner(struct stat *status, struct place to)
 {
-	*mode = status->st_mode & 07777;
 	if (fchownat(to.directory, to.name, status->st_uid, status->st_gid, AT_SYMLINK_NOFOLLOW) ==
 	    0)
 		return 0;
-	*mode &= ~(mode_t)(S_ISUID | S_ISGID);
+	status->st_mode &= ~(mode_t)(S_ISUID | S_ISGID);
 	return metadata_owner_has_failed(errno) ? errno : 0;
 }
 
 static int
-copy_mode_and_times(const struct stat *status, struct place to, mode_t mode)
+copy_mode_and_times(const struct stat *status, struct place to)
 {
 	const struct timespec times[] = {status->st_atim, status->st_mtim};
 
-	if (!S_ISLNK(status->st_mode) && fchmodat(to.directory, to.name, mode, 0) != 0 &&
-	    !is_unsupported(errno))
-		return errno;
-	if (S_ISLNK(status->st_mode) && filesystem_has(to.directory, FILESYSTEM_FOLLOWS_LINKS))
+	if (S_ISLNK(status->st_mode)) {
+		if (!filesystem_has(to.directory, FILESYSTEM_FOLLOWS_LINKS))
+			utimensat(to.directory, to.name, times, AT_SYMLINK_NOFOLLOW);
 		return 0;
-	if (utimensat(to.directory, to.name, times, AT_SYMLINK_NOFOLLOW) != 0 &&
-	    !is_unsupported(errno) && !S_ISLNK(status->st_mode))
-		return errno;
-	return 0;
+	}
+	bool is_done =
+	    metadata_accepts(fchmodat(to.directory, to.name, status->st_mode & 07777, 0)) &&
+	    metadata_accepts(utimensat(to.directory, to.name, times, AT_SYMLINK_NOFOLLOW));
+	return is_done ? 0 : errno;
 }
 
 static int
@@ -123,13 +117,11 @@ copy_contents(int from, int to, const struct stat *status)
 
 /* Fills a new regular file, or finishes a directory whose contents are there. */
 static int
-copy_through_descriptors(struct place from, const struct stat *found, struct place to)
+copy_through_descriptors(struct place from, struct stat *status, struct place to)
 {
-	bool is_file = S_ISREG(found->st_mode);
+	bool is_file = S_ISREG(status->st_mode);
 	struct file_use use = {0};
-	struct stat now = *found, *status = &now;
-	mode_t mode = 0;
-	int source = file_use_open(&use, from.directory, from.name, from.path, O_NOFOLLOW, &now);
+	int source = file_use_open(&use, from.directory, from.name, from.path, O_NOFOLLOW, status);
 
 	if (source < 0)
 		return errno;
@@ -141,7 +133,7 @@ copy_through_descriptors(struct place from, const struct stat *found, struct pla
 
 	/* The owner comes before the attributes, since changing it drops a file's capabilities. */
 	if (errnum == 0)
-		errnum = copy_owner(status, to, &mode);
+		errnum = copy_owner(status, to);
 	if (errnum == 0)
 		errnum = copy_attributes(source, copy);
 	if (copy >= 0 && close(copy) != 0 && errnum == 0)
@@ -150,15 +142,14 @@ copy_through_descriptors(struct place from, const struct stat *found, struct pla
 		errnum = EINPROGRESS;
 	file_use_end(&use);
 	close(source);
-	return errnum != 0 ? errnum : copy_mode_and_times(status, to, mode);
+	return errnum != 0 ? errnum : copy_mode_and_times(status, to);
 }
 
 /* Anything but a directory. */
 static int
-copy_leaf(struct place from, const struct stat *status, struct place to)
+copy_leaf(struct place from, struct stat *status, struct place to)
 {
 	char target[PATH_MAX + 1];
-	mode_t mode;
 
 	if (S_ISREG(status->st_mode))
 		return copy_through_descriptors(from, status, to);
@@ -173,8 +164,8 @@ copy_leaf(struct place from, const struct stat *status, struct place to)
 	} else if (mknodat(to.directory, to.name, status->st_mode, status->st_rdev) != 0) {
 		return errno;
 	}
-	int errnum = copy_owner(status, to, &mode);
-	return errnum != 0 ? errnum : copy_mode_and_times(status, to, mode);
+	int errnum = copy_owner(status, to);
+	return errnum != 0 ? errnum : copy_mode_and_times(status, to);
 }
 
 /* False if this is the inode's first name, or cannot be linked, and so has to be copied. */
