@@ -32,12 +32,6 @@ struct archive {
 	uint64_t size, unread;
 };
 
-static int
-cannot_read(const char *path, struct error *error)
-{
-	return error_sys(error, errno, "cannot read '%s'", path);
-}
-
 static void
 close_file(struct archive *archive)
 {
@@ -81,19 +75,16 @@ add_header(struct archive *archive, struct tar_entry *entry, int fd, struct buf 
 
 /* The header is made from the open file, so that it describes the content that follows. */
 static int
-add_file(struct archive *archive, const struct walk_entry *found, struct stat *status,
-    struct buf *block, struct error *error)
+add_file(
+    struct archive *archive, const struct walk_entry *found, struct stat *status, struct buf *block)
 {
 	struct tar_entry entry = {.name = found->relative, .status = status};
 
 	archive->fd = file_use_open(
 	    &archive->use, found->directory, found->name, found->path, O_NOFOLLOW, status);
-	/* A file that is still arriving is left out, since a part of it would pass for the whole.
-	 */
+	/* One that is still arriving is left out, since a part of it would pass for the whole. */
 	if (archive->fd < 0)
-		return walk_is_gone(errno) || errno == ENXIO || errno == EINPROGRESS
-		    ? 0
-		    : cannot_read(found->path, error);
+		return errno == ENXIO || errno == EINPROGRESS ? 0 : -1;
 	if (S_ISREG(status->st_mode)) {
 		entry.link = earlier_name(archive, found->relative, status);
 		archive->path = found->path;
@@ -115,7 +106,7 @@ add_content(struct archive *archive, struct buf *block, struct error *error)
 		return -1;
 	ssize_t got = archive->fd >= 0 ? read(archive->fd, buf_reserve(block, wanted), wanted) : 0;
 	if (got < 0)
-		return cannot_read(archive->path, error);
+		return error_sys(error, errno, "cannot read '%s'", archive->path);
 	if (got > 0) {
 		block->len += (size_t)got;
 		archive->unread -= (uint64_t)got;
@@ -132,51 +123,50 @@ add_content(struct archive *archive, struct buf *block, struct error *error)
 	return 0;
 }
 
+/* Only a regular file is opened. A tar has no way to hold a socket. Returns -1 with errno. */
 static int
-add_directory(
-    struct archive *archive, const struct walk_entry *found, struct buf *block, struct error *error)
-{
-	struct stat status;
-	struct tar_entry entry = {.name = found->relative, .status = &status};
-	int fd = directory_open(found->directory, found->name);
-
-	if (fd < 0)
-		return walk_is_gone(errno) ? 0 : cannot_read(found->path, error);
-	if (fstat(fd, &status) != 0) {
-		cannot_read(found->path, error);
-		close(fd);
-		return -1;
-	}
-	add_header(archive, &entry, fd, block);
-	return walk_enter_fd(archive->walk, fd, error) < 0 ? -1 : 0;
-}
-
-/* Only a regular file is opened. A tar has no way to hold a socket. */
-static int
-add_leaf(
-    struct archive *archive, const struct walk_entry *found, struct buf *block, struct error *error)
+add_leaf(struct archive *archive, const struct walk_entry *found, struct buf *block)
 {
 	struct stat status;
 	struct tar_entry entry = {.name = found->relative, .status = &status};
 	char target[PATH_MAX];
 
 	if (fstatat(found->directory, found->name, &status, AT_SYMLINK_NOFOLLOW) != 0)
-		return errno == ENOENT ? 0 : cannot_read(found->path, error);
+		return -1;
 	if (S_ISREG(status.st_mode))
-		return add_file(archive, found, &status, block, error);
+		return add_file(archive, found, &status, block);
 	if (S_ISDIR(status.st_mode) || S_ISSOCK(status.st_mode))
 		return 0;
 	if (S_ISLNK(status.st_mode)) {
 		ssize_t len = readlinkat(found->directory, found->name, target, sizeof target - 1);
 
 		if (len < 0)
-			return errno == ENOENT || errno == EINVAL ? 0
-								  : cannot_read(found->path, error);
+			return errno == EINVAL ? 0 : -1;
 		target[len] = '\0';
 		entry.link = target;
 	}
 	add_header(archive, &entry, -1, block);
 	return 0;
+}
+
+static int
+add_entry(
+    struct archive *archive, const struct walk_entry *found, struct buf *block, struct error *error)
+{
+	struct stat status;
+	int fd = -1;
+
+	if (found->type != DT_DIR) {
+		if (add_leaf(archive, found, block) == 0)
+			return 0;
+	} else if ((fd = directory_open(found->directory, found->name)) >= 0 &&
+	    fstat(fd, &status) == 0) {
+		add_header(
+		    archive, &(struct tar_entry){found->relative, .status = &status}, fd, block);
+		return walk_enter_fd(archive->walk, fd, error) < 0 ? -1 : 0;
+	}
+	fd_close(&fd);
+	return walk_is_gone(errno) ? 0 : error_sys(error, errno, "cannot read '%s'", found->path);
 }
 
 static int
@@ -194,8 +184,7 @@ add_next(struct archive *archive, struct buf *block, struct error *error)
 	if (temporary_is_in(found->name))
 		return 0;
 	for (size_t start = block->len; !found->leaving; block->len = start) {
-		if ((found->type == DT_DIR ? add_directory : add_leaf)(
-			archive, found, block, error) == 0)
+		if (add_entry(archive, found, block, error) == 0)
 			break;
 		bool tries_again = walk_refresh(archive->walk, error->errnum);
 		if (!tries_again && archive->on_gap == NULL)
@@ -246,18 +235,13 @@ struct body_source *
 download_tar_open(
     const char *path, struct accounts *accounts, download_tar_gap_fn *on_gap, struct error *error)
 {
-	struct stat status;
+	struct walk *walk = walk_open(path, error);
 
-	if (stat(path, &status) != 0) {
-		entry_explain(errno, path, error);
-		return NULL;
-	}
-	if (!S_ISDIR(status.st_mode)) {
+	if (walk == NULL && error->errnum == ENOENT)
+		entry_explain(ENOENT, path, error);
+	else if (walk == NULL && error->errnum == ENOTDIR)
 		error_set(error, ERROR_INVALID_ARGUMENT,
 		    "path '%s' is not a directory, which format=tar needs", path);
-		return NULL;
-	}
-	struct walk *walk = walk_open(path, error);
 	if (walk == NULL)
 		return NULL;
 
