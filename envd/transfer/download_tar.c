@@ -178,7 +178,7 @@ add_next(struct archive *archive, struct buf *block, struct error *error)
 		int result = walk_close(archive->walk, error);
 
 		archive->walk = NULL;
-		tar_add_end(block);
+		tar_add_zeros(block, TAR_END_BYTES);
 		return result;
 	}
 	if (temporary_is_in(found->name))

@@ -20,20 +20,10 @@ tar_add_zeros(struct buf *out, size_t count)
 	out->len += count;
 }
 
-void
-tar_add_end(struct buf *out)
-{
-	tar_add_zeros(out, 2 * TAR_BLOCK_BYTES);
-}
-
 static size_t
 digits_of(size_t number)
 {
-	size_t digits = 1;
-
-	while ((number /= 10) > 0)
-		digits++;
-	return digits;
+	return (size_t)snprintf(NULL, 0, "%zu", number);
 }
 
 /* "length keyword=value\n", where the length counts its own digits. */

@@ -5,6 +5,9 @@
 
 #include "fsutil/metadata.h"
 
+/* An archive ends with this many zeros. */
+#define TAR_END_BYTES 1024
+
 struct tar_entry {
 	const char *name; /* a directory's gets its slash here */
 	const struct stat *status;
@@ -21,4 +24,3 @@ void tar_add_comment(struct buf *, const char *text);
 /* The zeros that follow content of a size. */
 size_t tar_padding(uint64_t size);
 void tar_add_zeros(struct buf *, size_t count);
-void tar_add_end(struct buf *);

@@ -11,7 +11,6 @@
 #include "base/filesystem_kind.h"
 #include "base/path.h"
 #include "base/temporary.h"
-#include "fsutil/parents.h"
 #include "fsutil/tar/tar_reader.h"
 #include "fsutil/tar/unpack_tree.h"
 #include "fsutil/write/exit_hold.h"
@@ -28,7 +27,6 @@ struct unpack_name {
 };
 
 struct unpack {
-	bool has_made_top;
 	struct tar_reader *reader;
 	struct unpack_totals *totals;
 	char temporary[TEMPORARY_NAME_BYTES];
@@ -111,7 +109,7 @@ make_directory(struct unpack *unpack, struct error *error)
 	const struct unpack_name *name = &unpack->name;
 	bool is_top = name->text.len == 0;
 
-	if (is_top && !unpack->has_made_top)
+	if (is_top && !unpack->tree.has_made_top)
 		return 0;
 	int parent = unpack_tree_enter(&unpack->tree, name->parent);
 	bool is_new = parent >= 0 && (is_top || mkdirat(parent, name->base, S_IRWXU) == 0);
@@ -268,25 +266,6 @@ finish(struct unpack *unpack, struct error *error)
 	return 0;
 }
 
-/* Not before the first entry, so that a body that is no archive makes nothing. */
-static int
-open_top(struct unpack *unpack, struct error *error)
-{
-	struct unpack_tree *tree = &unpack->tree;
-	struct error failure;
-
-	if (tree->top >= 0)
-		return 0;
-	unpack->has_made_top =
-	    parents_make_directory(tree->path, tree->uid, tree->gid, &failure) == 0;
-	if (!unpack->has_made_top && failure.code != ERROR_ALREADY_EXISTS) {
-		*error = failure;
-		return -1;
-	}
-	temporary_choose_name(unpack->temporary);
-	return unpack_tree_open_top(tree, error);
-}
-
 static int
 on_begin(void *context, const struct tar_member *member, struct error *error)
 {
@@ -300,7 +279,8 @@ on_begin(void *context, const struct tar_member *member, struct error *error)
 	if (S_ISREG(member->mode) && member->link != NULL &&
 	    !clean_name(&unpack->link, member->link))
 		return refuse(unpack, "a hard link may not be absolute or have '..' in it", error);
-	return exit_hold_check(error) != 0 ? -1 : open_top(unpack, error);
+	/* Not before the first entry, so that a body that is no archive makes nothing. */
+	return exit_hold_check(error) != 0 ? -1 : unpack_tree_open_top(&unpack->tree, error);
 }
 
 static int
@@ -354,6 +334,7 @@ unpack_new(const char *path, uid_t uid, gid_t gid, struct unpack_totals *totals)
 	unpack->tree.path = xstrdup(path);
 	unpack->reader = tar_reader_new(totals->on_comment != NULL ? &commented : &plain, unpack);
 	unpack->totals = totals;
+	temporary_choose_name(unpack->temporary);
 	unpack->tree.uid = uid;
 	unpack->tree.gid = gid;
 	unpack->tree.top = unpack->tree.current = unpack->directory = unpack->fd = -1;
@@ -390,7 +371,9 @@ unpack_add(struct unpack *unpack, struct span piece, struct error *error)
 int
 unpack_finish(struct unpack *unpack, struct error *error)
 {
-	return tar_reader_finish(unpack->reader, error) != 0 ? -1 : open_top(unpack, error);
+	return tar_reader_finish(unpack->reader, error) != 0
+	    ? -1
+	    : unpack_tree_open_top(&unpack->tree, error);
 }
 
 void

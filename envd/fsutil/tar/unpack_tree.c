@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/limits.h"
 #include "fsutil/metadata.h"
+#include "fsutil/parents.h"
 #include "fsutil/tree/walk.h"
 
 #define PARENT_MODE 0755
@@ -178,6 +179,12 @@ unpack_tree_enter(struct unpack_tree *tree, struct span name)
 int
 unpack_tree_open_top(struct unpack_tree *tree, struct error *error)
 {
+	if (tree->top >= 0)
+		return 0;
+	tree->has_made_top = parents_make_directory(tree->path, tree->uid, tree->gid, error) == 0;
+	if (!tree->has_made_top && error->code != ERROR_ALREADY_EXISTS)
+		return -1;
+	error->code = ERROR_NONE;
 	if ((tree->top = walk_open_root(tree->path, error)) < 0)
 		return -1;
 	if (fstat(tree->top, &tree->top_status) != 0)

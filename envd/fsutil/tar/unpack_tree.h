@@ -23,6 +23,7 @@ struct unpack_tree {
 
 	int top, current; /* or -1 */
 	struct stat top_status;
+	bool has_made_top;
 	struct buf current_name;
 	struct stat before; /* of the current directory */
 	bool is_to_be_put_back;
@@ -33,7 +34,8 @@ struct unpack_tree {
 	uint8_t marks[UNPACK_TREE_MARKS_BYTES];
 };
 
-/* Comes first. The path may lead through links. */
+/* Comes first, and may come again. The path may lead through links, and is made if it is missing.
+ */
 int unpack_tree_open_top(struct unpack_tree *, struct error *);
 /* Notes that the archive has named this directory. True if it was made earlier, as a parent. */
 bool unpack_tree_mark(struct unpack_tree *, struct span name);
