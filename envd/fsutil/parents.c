@@ -86,8 +86,7 @@ make_components(char *path, uid_t uid, gid_t gid, struct parents *made)
 		if (errnum == 0)
 			*at = separator;
 	}
-	if (fd >= 0)
-		close(fd);
+	fd_close(&fd);
 	return errnum;
 }
 

@@ -1,7 +1,5 @@
 #include "transfer/conditions.h"
 
-#include "base/span.h"
-
 #define HTTP_DATE "%a, %d %b %Y %H:%M:%S GMT"
 
 /* False if the header is absent or is not a date, in which case it is to be ignored. */

@@ -1,11 +1,9 @@
-/* Conditional and range requests, as in RFC 9110. A file's only validator is its time; it has no
- * ETag. */
+/* Conditional and range requests, as in RFC 9110. A file has no ETag, only its time. */
 #pragma once
 
 #include <time.h>
 
 #include "base/limits.h"
-#include "base/util.h"
 #include "http/http.h"
 
 bool conditions_are_present(const struct http_request *);

@@ -9,12 +9,6 @@ struct parameter {
 	bool is_quoted;
 };
 
-struct span
-parameters_subject(struct span header)
-{
-	return span_trim(span_cut(&header, ';'));
-}
-
 static bool
 begins_with_escape(struct span text)
 {

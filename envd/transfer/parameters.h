@@ -3,9 +3,6 @@
 
 #include "base/buf.h"
 
-/* What precedes the parameters, such as a media type. */
-struct span parameters_subject(struct span header);
-
 /*
  * Sets value to the decoded parameter, which the caller frees, or to NULL if it is absent. name*
  * wins over name. Between quotes only \\ and \" are escapes, since clients send the backslashes of

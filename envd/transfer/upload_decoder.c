@@ -8,7 +8,6 @@
 #include "fsutil/write/file_writer.h"
 #include "transfer/media_type.h"
 #include "transfer/multipart.h"
-#include "transfer/parameters.h"
 #include "transfer/transfer_log.h"
 #include "transfer/upload_reply.h"
 
@@ -144,7 +143,7 @@ prepare_files(
 {
 	static const struct multipart_handler parts = {begin_part, add_content, end_file};
 	const char *content_type = http_header(request, "content-type");
-	struct span type = parameters_subject(span_of(content_type));
+	struct span rest = span_of(content_type), type = span_trim(span_cut(&rest, ';'));
 
 	decoder->reply = upload_reply_new();
 	if (read_attributes(decoder, request, error) != 0)

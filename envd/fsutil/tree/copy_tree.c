@@ -30,8 +30,7 @@ struct tree_copy {
 	int current; /* the directory being filled */
 	size_t depth;
 	struct stat top_status;
-	struct table
-	    links; /* from a source inode with several names to its copy's path below top */
+	struct table links; /* from an inode with several names to its copy's path below top */
 	size_t charge;
 };
 
@@ -203,10 +202,8 @@ begin_directory(struct tree_copy *tree, const char *name, const struct stat *sta
 {
 	if (file_is_same(status, &tree->top_status))
 		return EINVAL; /* the copy itself, by way of a bind mount */
-	if (mkdirat(tree->current, name, 0700) != 0)
-		return errno;
 	tree->depth++;
-	return change_directory(tree, name);
+	return mkdirat(tree->current, name, 0700) != 0 ? errno : change_directory(tree, name);
 }
 
 static int
