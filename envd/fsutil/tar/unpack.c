@@ -224,16 +224,6 @@ finish_link_or_pipe(struct unpack *unpack, int parent, struct error *error)
 	return unpack_tree_set_owner(&unpack->tree, unpack->fd) != 0 ? fail(unpack, error) : 0;
 }
 
-static int
-finish_file(struct unpack *unpack, struct error *error)
-{
-	uint64_t size = unpack->member->size;
-
-	if (unpack->position < size && ftruncate(unpack->fd, (off_t)size) != 0)
-		return fail(unpack, error);
-	return set_attributes(unpack, unpack->fd, error);
-}
-
 /* The directory is looked up afresh, in case it has been moved while the content arrived. */
 static int
 finish(struct unpack *unpack, struct error *error)
@@ -244,14 +234,16 @@ finish(struct unpack *unpack, struct error *error)
 
 	if (parent < 0)
 		return fail(unpack, error);
-	if (!is_hard_link) {
-		if ((S_ISREG(member->mode) ? finish_file(unpack, error)
-					   : finish_link_or_pipe(unpack, parent, error)) != 0)
-			return -1;
-		/* A network filesystem reports a full disk only now. */
-		if (fd_close(&unpack->fd) != 0)
-			return fail(unpack, error);
-	}
+	/* A sparse file may end in a hole. */
+	if (unpack->position < member->size && ftruncate(unpack->fd, (off_t)member->size) != 0)
+		return fail(unpack, error);
+	if (!is_hard_link &&
+	    (S_ISREG(member->mode) ? set_attributes(unpack, unpack->fd, error)
+				   : finish_link_or_pipe(unpack, parent, error)) != 0)
+		return -1;
+	/* A network filesystem reports a full disk only now. */
+	if (fd_close(&unpack->fd) != 0)
+		return fail(unpack, error);
 	if (unpack->made == unpack->temporary) {
 		take_turn(unpack);
 		if (renameat(parent, unpack->temporary, parent, unpack->name.base) != 0)

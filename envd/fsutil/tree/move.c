@@ -22,7 +22,7 @@ struct move {
 	struct stat status; /* the source's */
 	struct file_use use, names[2];
 	uint64_t digest; /* a number that changes if anything at or below the source does */
-	char *staging;   /* where a copy was made */
+	char *staging;   /* where a copy is made, if it comes to that */
 };
 
 static int
@@ -151,14 +151,9 @@ copy_into_place(struct move *move, struct error *error)
 	if (take_digest(move, error) != 0)
 		return -1;
 
-	char *staging =
+	move->staging =
 	    xasprintf("%.*s/" TEMPORARY_TEMPLATE, SPAN_ARG(path_parent(move->destination)));
-	if (mkdtemp(staging) == NULL) {
-		fail(move, errno, error);
-		free(staging);
-		return -1;
-	}
-	int fd = directory_open(AT_FDCWD, move->staging = staging);
+	int fd = mkdtemp(move->staging) != NULL ? directory_open(AT_FDCWD, move->staging) : -1;
 	int result =
 	    fd < 0 ? fail(move, errno, error) : copy_tree(move->source, fd, STAGED_NAME, error);
 	if (result == 0)
