@@ -5,21 +5,6 @@
 #include "daemon/daemon.h"
 #include "pid1/pid1.h"
 #include "sandbox/restart_state.h"
-#include "spawn/spawner.h"
-
-static void *
-run_loop(void *options)
-{
-	daemon_serve(options);
-	exit(0);
-}
-
-static void
-serve(struct options *options)
-{
-	daemon_prepare(options);
-	spawner_serve(run_loop, options);
-}
 
 static void
 print_usage(void)
@@ -104,6 +89,6 @@ main(int argc, char **argv)
 	else if (options.commit)
 		puts(ENVD_COMMIT);
 	else
-		serve(&options);
+		daemon_run(&options);
 	return 0;
 }

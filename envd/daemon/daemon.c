@@ -4,17 +4,18 @@
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 
+#include "base/alloc.h"
 #include "base/limits.h"
 #include "base/log.h"
+#include "base/version.h"
 #include "base/worker.h"
-#include "daemon/listeners.h"
+#include "daemon/routes.h"
 #include "daemon/seccomp.h"
 #include "fsutil/write/exit_hold.h"
 #include "host/host.h"
 #include "host/logs/log_export.h"
 #include "host/upgrade/resume.h"
 #include "host/upgrade/upgrade.h"
-#include "http/server.h"
 #include "ports/ports.h"
 #include "process/registry.h"
 #include "process/supervisor.h"
@@ -23,6 +24,7 @@
 #include "spawn/cgroup.h"
 #include "spawn/own_cgroup.h"
 #include "spawn/spawn.h"
+#include "spawn/spawner.h"
 
 #define RUN_CHECK_MS 1000
 #define EXIT_POLL_MS 5
@@ -99,33 +101,36 @@ set_up_limits(void)
 	}
 }
 
+/* A failure is fatal, except for root's socket, which the daemon can serve without. */
 static void
-set_up_cgroups(const struct options *options)
+listen_on(const char *text, bool is_for_root)
 {
+	struct address address;
 	struct error error;
 
-	if (!options->no_cgroups && cgroups_start(options->cgroup_root, &error) != 0)
-		log_stderr("running without cgroups: %s", error.message);
-	own_cgroup_start();
+	if (address_parse(&address, text, ADDRESS_TO_LISTEN, &error) != 0 ||
+	    http_listen(&address, is_for_root, &error) != 0) {
+		if (!is_for_root)
+			fatal("%s", error.message);
+		log_message(LOG_LEVEL_INFO, "envd", "%s", error.message);
+	} else if (!is_for_root) {
+		ports_add_own(address_tcp_port(&address));
+		log_message(
+		    LOG_LEVEL_INFO, "envd", "envd %s is listening on %s", ENVD_VERSION, text);
+	}
 }
 
 static void
-confine(const struct options *options)
+start_listening(const struct options *options)
 {
-	struct error error;
+	char *address = xasprintf("tcp:%s:%u", options->bind, options->port);
 
-	if (!options->no_seccomp && seccomp_confine(options->seccomp_trap, &error) != 0)
-		log_stderr("running unfiltered: %s", error.message);
-}
-
-void
-daemon_prepare(const struct options *options)
-{
-	if (options->mmds_addr != NULL)
-		log_export_start();
-	options_apply(options);
-	set_up_signals();
-	set_up_cgroups(options);
+	http_configure(&(struct http_settings){options->allow_origin, routes, route_count});
+	for (size_t i = 0; i < options->listeners.count; i++)
+		listen_on(options->listeners.items[i], false);
+	if (options->listeners.count == 0)
+		listen_on(address, false);
+	free(address);
 }
 
 static int
@@ -147,19 +152,20 @@ check_run_directory(struct timer *timer)
 	timer_start(timer, RUN_CHECK_MS, check_run_directory);
 }
 
-void
-daemon_serve(const struct options *options)
+static void *
+run_loop(void *context)
 {
 	static struct timer run_check;
+	const struct options *options = context;
 	struct error error;
 
-	process_set_timeout_kills_group(options->timeout_kills_group);
+	process_timeouts_kill_groups = options->timeout_kills_group;
 	supervisor_prepare(options->services.items, options->services.count);
 	set_up_limits();
 	run_directory_start();
 	/* First, so that a second daemon ends here, before it has touched the first one's state. */
 	if (!options->resume_handover)
-		listeners_start(options);
+		start_listening(options);
 	restart_state_start(options->port, options->resume_handover);
 	host_start(options->mmds_addr);
 	upgrade_start(
@@ -167,14 +173,32 @@ daemon_serve(const struct options *options)
 	if (ports_start(options->forward_addr, &error) != 0)
 		fatal("%s", error.message);
 	/* Before any worker, since threads inherit the filter. */
-	confine(options);
+	if (!options->no_seccomp && seccomp_confine(options->seccomp_trap, &error) != 0)
+		log_stderr("running unfiltered: %s", error.message);
 	workers_start();
 	if (options->resume_handover) {
 		resume_from_handover();
-		listeners_start(options);
+		start_listening(options);
 	}
-	listeners_add_root_socket();
+	if (geteuid() == 0)
+		listen_on("unix:" RUN_SOCKET_PATH, true);
 	timer_start(&run_check, RUN_CHECK_MS, check_run_directory);
 	supervisor_start();
 	uv_run(uv_default_loop(), UV_RUN_DEFAULT);
+	exit(0);
+}
+
+void
+daemon_run(struct options *options)
+{
+	struct error error;
+
+	if (options->mmds_addr != NULL)
+		log_export_start();
+	options_apply(options);
+	set_up_signals();
+	if (!options->no_cgroups && cgroups_start(options->cgroup_root, &error) != 0)
+		log_stderr("running without cgroups: %s", error.message);
+	own_cgroup_start();
+	spawner_serve(run_loop, options);
 }

@@ -18,13 +18,7 @@ struct pending_signal {
 	void *context;
 };
 
-static bool timeout_kills_group;
-
-void
-process_set_timeout_kills_group(bool kills_group)
-{
-	timeout_kills_group = kills_group;
-}
+bool process_timeouts_kill_groups;
 
 bool
 process_is_shutdown(void)
@@ -174,7 +168,7 @@ process_run(
 	    .process = process,
 	    .child = child,
 	    .config = buf_take(config),
-	    .timeout_kills_group = timeout_kills_group,
+	    .timeout_kills_group = process_timeouts_kill_groups,
 	    .exit_is_enough = process->output.is_terminal,
 	};
 	process->running = running;

@@ -72,7 +72,7 @@ struct running {
 };
 
 /* Whether by default a deadline kills the descendants too, and not the first process alone. */
-void process_set_timeout_kills_group(bool);
+extern bool process_timeouts_kill_groups;
 
 /* Whether process 1 has begun a shutdown. No process can have died of that before this is true. */
 bool process_is_shutdown(void);
