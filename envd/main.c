@@ -64,6 +64,19 @@ hide_arguments(char **argv)
 	return copy.items;
 }
 
+/*
+ * Otherwise a socket could take the number of a closed one, and be sent output. A machine with no
+ * console starts init with none, and that comes here again once it has mounted /dev.
+ */
+static void
+open_standard_descriptors(void)
+{
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+		if (fcntl(fd, F_GETFD) < 0)
+			open("/dev/null", O_RDWR);
+	}
+}
+
 int
 main(int argc, char **argv)
 {
@@ -72,6 +85,7 @@ main(int argc, char **argv)
 
 	if (argc == 0)
 		return 2;
+	open_standard_descriptors();
 	if (may_be_typed && argc > 1 && cli_has_command(argv[1]))
 		return cli_run(argv + 1);
 	argv = hide_arguments(argv);

@@ -204,18 +204,6 @@ read_arguments(const struct cli_command *command, struct invocation *invocation,
 	return 0;
 }
 
-/* Otherwise a socket could take the number of a closed one, and be sent the command's output. */
-static void
-open_standard_descriptors(void)
-{
-	int fd;
-
-	while ((fd = open("/dev/null", O_RDWR)) >= 0 && fd <= STDERR_FILENO)
-		continue;
-	if (fd >= 0)
-		close(fd);
-}
-
 /* Debian's pidof is sysvinit's, which unlike busybox's and procps's ignores the executable. */
 static bool
 pidof_ignores_executables(void)
@@ -256,7 +244,6 @@ cli_run(char **argv)
 	int status = -1;
 
 	hide_from_pidof(command, argv);
-	open_standard_descriptors();
 	bool is_misused = read_arguments(command, &invocation, argv, &error) != 0;
 	if (is_misused)
 		print_notice("%s", error.message);

@@ -26,8 +26,8 @@
 #include "pid1/pid1_system.h"
 #include "process/process.h"
 #include "sandbox/restart_state.h"
+#include "spawn/spawn.h"
 
-#define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 #define ALIAS "/run/.init"
 /* Carries the program's real path across the exec of the alias. */
 #define PROGRAM_VARIABLE "ENVD_INIT_PROGRAM"
@@ -64,29 +64,21 @@ wait_for_signal(const sigset_t *signals, int64_t deadline_ms)
 	return sigtimedwait(signals, NULL, deadline_ms == NEVER ? NULL : &timeout);
 }
 
-static void
-find_own_program(struct pid1 *init)
-{
-	const char *program = getenv(PROGRAM_VARIABLE);
-
-	if (program != NULL)
-		snprintf(init->program, sizeof init->program, "%s", program);
-	else if (readlink("/proc/self/exe", init->program, PATH_MAX - 1) < 0)
-		init->program[0] = '\0';
-}
-
 /* For the reason in base/alias.h. A machine can use a mount, which saves the copy's memory. */
 static void
 change_name(struct pid1 *init)
 {
-	if (getenv(PROGRAM_VARIABLE) == NULL && init->program[0] != '\0') {
+	const char *program = getenv(PROGRAM_VARIABLE);
+
+	if (program == NULL && (program = link_read_path("/proc/self/exe")) != NULL) {
 		init->argv[0] = "init";
-		setenv(PROGRAM_VARIABLE, init->program, 1);
+		setenv(PROGRAM_VARIABLE, program, 1);
 		if (init->is_machine && mknod(ALIAS, S_IFREG, 0) == 0 &&
-		    mount(init->program, ALIAS, NULL, MS_BIND, NULL) == 0)
+		    mount(program, ALIAS, NULL, MS_BIND, NULL) == 0)
 			execv(ALIAS, init->argv);
 		alias_exec(init->argv);
 	}
+	snprintf(init->program, sizeof init->program, "%s", span_of(program).data);
 	unsetenv(PROGRAM_VARIABLE);
 	prctl(PR_SET_NAME, "init");
 }
@@ -151,22 +143,6 @@ note_ending(struct pid1 *init, int status)
 		warnx("the daemon exited with %d; restarting it", WEXITSTATUS(status));
 }
 
-/* Reaps every child that has ended, and says whether the daemon was among them. */
-static bool
-reap(struct pid1 *init, pid_t daemon)
-{
-	bool daemon_ended = false;
-	int status;
-
-	for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
-		if (pid == daemon) {
-			daemon_ended = true;
-			note_ending(init, status);
-		}
-	}
-	return daemon_ended;
-}
-
 static void
 wait_for_children(int64_t limit_ms)
 {
@@ -225,15 +201,15 @@ pid1_run(char **argv)
 	static struct pid1 init;
 	int64_t next_start_ms = 0;
 	pid_t daemon = -1;
+	int status;
 
 	block_signals(&init.signals);
 	/* Turns Ctrl-Alt-Del into SIGINT. Only the first pid namespace may ask for that. */
 	init.is_machine = reboot(RB_DISABLE_CAD) == 0;
 	if (getenv(PROGRAM_VARIABLE) == NULL)
 		pid1_system_prepare(init.is_machine);
-	setenv("PATH", DEFAULT_PATH, 0);
+	setenv("PATH", SPAWN_DEFAULT_PATH, 0);
 	init.argv = argv;
-	find_own_program(&init);
 	change_name(&init);
 	keep_restart_state();
 
@@ -249,8 +225,12 @@ pid1_run(char **argv)
 		int received = wait_for_signal(&init.signals, daemon < 0 ? next_start_ms : NEVER);
 		if (received > 0 && received != SIGCHLD)
 			shut_down(&init, received, daemon);
-		if (reap(&init, daemon))
-			daemon = -1;
+		for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+			if (pid == daemon) {
+				daemon = -1;
+				note_ending(&init, status);
+			}
+		}
 	}
 	return become_daemon(&init);
 }

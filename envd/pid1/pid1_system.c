@@ -71,18 +71,6 @@ make_root_writable(void)
 		mount(NULL, "/", NULL, MS_REMOUNT, NULL);
 }
 
-/* A machine with no console starts init with no descriptors at all. */
-static void
-open_standard_streams(void)
-{
-	int fd;
-
-	do
-		fd = open("/dev/null", O_RDWR);
-	while (fd >= 0 && fd <= STDERR_FILENO);
-	fd_close(&fd);
-}
-
 static void
 link_standard_streams(void)
 {
@@ -148,7 +136,6 @@ pid1_system_prepare(bool is_machine)
 	if (is_machine)
 		make_root_writable();
 	mount_missing(is_machine);
-	open_standard_streams();
 	if (!bring_up_loopback() && is_machine)
 		warnx("cannot bring up the loopback interface");
 	if (is_machine) {
