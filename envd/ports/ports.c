@@ -271,11 +271,11 @@ on_start_or_end(void)
 int
 ports_start(const char *forward_address, struct error *error)
 {
-	static const struct activity_observer activity = {scanner_note_activity, on_start_or_end};
 	static struct scanner_observer scans = {.on_scan = on_scan};
 	struct in_addr address;
 
-	activity_observe(&activity);
+	activity_note_io = scanner_note_activity;
+	activity_note_start_or_end = on_start_or_end;
 	bridges_kill_leftovers();
 	if (forward_address[0] == '\0')
 		return 0;

@@ -125,7 +125,7 @@ keep_path(const struct shell_start *start, bool has_script, struct buf *code)
 		    gap + strlen(" RESETS"));
 	/* Not in the script, where pkill -f would match its words. */
 	if (is_by_file || resets.len > 0)
-		environment_add(start->environment, "ENVD_CHOSEN_PATH", path);
+		environment_set(start->environment, "ENVD_CHOSEN_PATH", path);
 	buf_free(&profile);
 	buf_free(&resets);
 }

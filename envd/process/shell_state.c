@@ -14,7 +14,7 @@
 bool
 shell_state_is_wanted(const struct environment *environment)
 {
-	return span_of(environment_get(environment, SESSION_VARIABLE)).len > 0;
+	return environment_get(environment, SESSION_VARIABLE)[0] != '\0';
 }
 
 static bool
@@ -73,7 +73,7 @@ shell_state_add_prelude(struct buf *prelude, const struct shell_start *start, st
 			buf_printf(prelude, " %s", name);
 	}
 	buf_add_text(prelude, "' envd_mark='\036'\n");
-	shell_assign(prelude, "envd_path", span_of(environment_get(environment, "PATH")).data);
+	shell_assign(prelude, "envd_path", environment_get(environment, "PATH"));
 	buf_add_text(prelude, SH_STATE_LOAD);
 	return 0;
 }

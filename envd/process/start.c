@@ -229,6 +229,7 @@ make_plan(struct start *start, struct error *error)
 
 	struct shell_start shell = {&environment, config, &caller->user, .script = -1};
 	int result = shell_prepare(&shell, error);
+	table_free(&environment.slots, NULL);
 	*plan = (struct spawn_plan){
 	    .argv = shell.argv,
 	    .envp = environment.entries,

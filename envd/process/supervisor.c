@@ -256,9 +256,7 @@ supervisor_prepare(char *const *commands, size_t count)
 void
 supervisor_start(void)
 {
-	struct error ignored; /* restart_state.c has reported it. */
-
-	if (service_count > 0 && (boot = boot_identify(&ignored)) != NULL)
+	if (service_count > 0 && (boot = boot_identify()) != NULL)
 		load();
 	for (size_t i = 0; i < service_count; i++) {
 		struct service *service = &services[i];

@@ -4,12 +4,12 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <sys/stat.h>
-#include <time.h>
 
 #include "base/arena.h"
 #include "base/file.h"
 #include "base/limits.h"
 #include "base/table.h"
+#include "base/timestamp.h"
 
 /* Timestamps move in ticks, so a file this fresh can change again without showing it. */
 #define CLOCK_TICK_NS 20000000
@@ -22,8 +22,7 @@ struct group {
 
 /* What tells one state of a file from another. */
 struct file_version {
-	uint64_t inode;
-	int64_t size, changed_ns;
+	uint64_t inode, size, changed_ns;
 };
 
 struct accounts {
@@ -121,12 +120,6 @@ accounts_parse(struct span passwd, struct span group)
 	return accounts;
 }
 
-static int64_t
-nanoseconds(struct timespec time)
-{
-	return (int64_t)((uint64_t)time.tv_sec * 1000000000U + (uint64_t)time.tv_nsec);
-}
-
 static struct file_version
 version_of(const char *path)
 {
@@ -134,7 +127,8 @@ version_of(const char *path)
 
 	if (stat(path, &status) != 0)
 		return (struct file_version){0};
-	return (struct file_version){status.st_ino, status.st_size, nanoseconds(status.st_ctim)};
+	return (struct file_version){
+	    status.st_ino, (uint64_t)status.st_size, timestamp_ns(status.st_ctim)};
 }
 
 /* NULL if a file is there but cannot be read just now, for want of a descriptor, say. */
@@ -143,17 +137,14 @@ load(const struct file_version versions[2])
 {
 	struct buf texts[2] = {{.max = ACCOUNTS_FILE_BYTES}, {.max = ACCOUNTS_FILE_BYTES}};
 	struct accounts *accounts = NULL;
-	struct timespec now;
+	uint64_t now_ns = timestamp_now_ns(CLOCK_REALTIME);
 	struct error error;
 	bool is_readable = true, is_settled = true;
 
-	clock_gettime(CLOCK_REALTIME, &now);
 	for (size_t i = 0; i < 2; i++) {
-		int64_t age_ns = nanoseconds(now) - versions[i].changed_ns;
-
 		if (file_read(paths[i], &texts[i], &error) != 0 && error.code != ERROR_NOT_FOUND)
 			is_readable = false;
-		if (age_ns >= 0 && age_ns < CLOCK_TICK_NS)
+		if (now_ns - versions[i].changed_ns < CLOCK_TICK_NS)
 			is_settled = false;
 	}
 	if (is_readable) {

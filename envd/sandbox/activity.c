@@ -1,25 +1,9 @@
 #include "sandbox/activity.h"
 
-#include <stddef.h>
-
-static const struct activity_observer *observer;
-
-void
-activity_observe(const struct activity_observer *new_observer)
+static void
+ignore(void)
 {
-	observer = new_observer;
 }
 
-void
-activity_note_io(void)
-{
-	if (observer != NULL)
-		observer->on_io();
-}
-
-void
-activity_note_start_or_end(void)
-{
-	if (observer != NULL)
-		observer->on_start_or_end();
-}
+void (*activity_note_io)(void) = ignore;
+void (*activity_note_start_or_end)(void) = ignore;

@@ -19,30 +19,14 @@ boot_is_container(void)
 	return strcmp(name, MACHINE_PID_NAMESPACE) != 0;
 }
 
-/* gVisor may have no boot id. Its time of boot will do, since its clock is never set. */
-static struct span
-machine_boot(struct buf *text, struct error *error)
-{
-	struct error ignored;
-
-	if (file_read("/proc/sys/kernel/random/boot_id", text, error) == 0)
-		return span_trim(buf_span(text));
-	file_read("/proc/stat", text, &ignored);
-	struct span rest = span_of(strstr(buf_text(text), "btime "));
-	return span_cut(&rest, '\n');
-}
-
 char *
 boot_identify_process(pid_t pid)
 {
 	char *path = xasprintf("/proc/%d/stat", pid), *identity = NULL;
-	struct buf stat = {0};
-	struct error hidden;
-	struct span field = {0};
-
-	file_read(path, &stat, &hidden);
-	struct span rest = span_of(strrchr(buf_text(&stat), ')'));
+	struct buf stat = file_contents(path);
+	struct span rest = span_of(strrchr(buf_text(&stat), ')')), field = {0};
 	bool is_alive = rest.len > 2 && rest.data[2] != 'Z';
+
 	for (int i = 0; i <= START_TIME_FIELD; i++)
 		field = span_cut(&rest, ' ');
 	if (is_alive)
@@ -54,15 +38,22 @@ boot_identify_process(pid_t pid)
 
 /* A container shares the machine's boot id, so the start of its first process counts too. */
 char *
-boot_identify(struct error *error)
+boot_identify(void)
 {
-	struct buf id = {0};
-	struct span machine = machine_boot(&id, error);
+	struct buf text = file_contents("/proc/sys/kernel/random/boot_id");
+	struct span machine = span_trim(buf_span(&text));
 	char *first = boot_identify_process(1); /* NULL under hidepid */
+
+	/* gVisor may have no boot id. Its time of boot will do, since its clock is never set. */
+	if (machine.len == 0) {
+		buf_free(&text);
+		text = file_contents("/proc/stat");
+		machine = span_of(strstr(buf_text(&text), "btime "));
+		machine.len = strcspn(machine.data, "\n");
+	}
 	char *identity =
 	    machine.len > 0 ? xasprintf("%.*s %s", SPAN_ARG(machine), span_of(first).data) : NULL;
-
-	buf_free(&id);
+	buf_free(&text);
 	free(first);
 	return identity;
 }

@@ -10,7 +10,7 @@
 #include "sandbox/caller.h"
 #include "sandbox/token.h"
 
-static const char **variables;
+static struct variable *variables;
 static size_t variable_count;
 static uid_t owner = (uid_t)-1;
 
@@ -69,10 +69,13 @@ presets_read_token(const char *path, struct error *error)
 void
 presets_add_variable(const char *assignment)
 {
-	if (assignment[0] == '=' || strchr(assignment, '=') == NULL)
+	size_t name_len = strcspn(assignment, "=");
+
+	if (name_len == 0 || assignment[name_len] == '\0')
 		return;
 	variables = xgrowarray(variables, variable_count, sizeof *variables);
-	variables[variable_count++] = assignment;
+	variables[variable_count++] = (struct variable){
+	    .name = xstrndup(assignment, name_len), .value = assignment + name_len + 1};
 }
 
 void
@@ -92,7 +95,7 @@ presets_warn_if_unexpanded(const char *assignment)
 	}
 }
 
-const char *const *
+const struct variable *
 presets_variables(size_t *count)
 {
 	*count = variable_count;

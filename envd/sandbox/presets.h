@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "sandbox/accounts.h"
+#include "sandbox/defaults.h"
 
 /* Stores the token that a file holds, without the white space around it. */
 int presets_read_token(const char *path, struct error *);
@@ -14,7 +15,7 @@ int presets_read_token(const char *path, struct error *);
 void presets_add_variable(const char *assignment);
 /* For a value that a person wrote, perhaps as if a shell would read it. */
 void presets_warn_if_unexpanded(const char *assignment);
-const char *const *presets_variables(size_t *count);
+const struct variable *presets_variables(size_t *count);
 
 /* The variables were written for one user: the one named, or with NULL the daemon's own. */
 void presets_set_owner(const char *name);

@@ -204,9 +204,9 @@ restart_state_start(uint16_t port, bool is_upgrade)
 	struct saved saved = {0};
 	struct error error;
 
-	state.boot = boot_identify(&error);
-	if (state.boot == NULL) {
-		log_failure(LOG_LEVEL_WARN, "envd", "settings will not survive a restart", &error);
+	if ((state.boot = boot_identify()) == NULL) {
+		log_message(LOG_LEVEL_WARN, "envd",
+		    "settings will not survive a restart: /proc does not identify this boot");
 		return;
 	}
 	file.path = xasprintf(RUN_RESTART_PREFIX "%u.json", port);

@@ -56,7 +56,7 @@ make_run_directory(void)
 static int
 write_file(const char *path, struct span contents, mode_t mode, struct error *error)
 {
-	char *parent = xasprintf("%.*s", SPAN_ARG(path_parent(path)));
+	char *parent = path_parent_copy(path);
 	int result = make_run_directory() != 0 || make_directory(parent, 0700) != 0
 	    ? error_sys(error, errno, "cannot create '%s'", path)
 	    : file_replace(path, contents, mode, error);

@@ -12,6 +12,8 @@
 /* A SHA-256 digest in base64, without its one padding character. */
 #define SIGNATURE_LETTERS 43
 
+struct init_state init_state;
+
 static struct span token;
 static struct token_hash stored_hash;
 
@@ -101,7 +103,8 @@ token_matches(struct span guess)
 bool
 token_is_required(void)
 {
-	return token_is_set() || init_state_awaits_token();
+	/* After an upgrade the token is unknown, so everyone is refused until /init has spoken. */
+	return token_is_set() || (init_state.upgrade_outcome != NULL && !init_state.is_initialised);
 }
 
 static bool

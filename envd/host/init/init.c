@@ -295,7 +295,7 @@ set_cpus(struct init_call *init)
 static void
 mark_initialised(struct init_call *init)
 {
-	init_state_set_initialised();
+	init_state.is_initialised = true;
 	port_switch_end_hold();
 	advance(init);
 }

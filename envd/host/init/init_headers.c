@@ -31,8 +31,8 @@ init_headers_add_daemon(struct http_request *http, bool has_succeeded)
 {
 	http_add_header(http, "X-Envd-Version", ENVD_VERSION);
 	add_memory(http, has_succeeded);
-	if (init_state_upgrade_outcome() != NULL)
-		http_add_header(http, "X-Envd-Handover", init_state_upgrade_outcome());
+	if (init_state.upgrade_outcome != NULL)
+		http_add_header(http, "X-Envd-Handover", init_state.upgrade_outcome);
 }
 
 static void

@@ -151,7 +151,7 @@ restore_watcher(struct span packed, void *context)
 static void
 on_init_deadline(UNUSED struct timer *timer)
 {
-	if (!init_state_is_initialised())
+	if (!init_state.is_initialised)
 		freeze_state_rescue("no /init has followed the upgrade");
 }
 
@@ -216,6 +216,5 @@ resume_from_handover(void)
 	}
 	handover_file_remove(&file);
 	describe_outcome(&(struct json_writer){.out = &header}, &outcome);
-	init_state_set_upgraded(buf_text(&header));
-	buf_free(&header);
+	init_state.upgrade_outcome = buf_text(&header);
 }

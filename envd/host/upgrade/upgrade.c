@@ -142,7 +142,7 @@ upgrade_serve(struct http_request *http)
 {
 	struct span target = span_of(http_header(http, "x-envd-upgrade-bin"));
 
-	if (!init_state_is_initialised()) {
+	if (!init_state.is_initialised) {
 		http_reply_text(http, 409, "cannot upgrade before /init");
 	} else if (target.len > 0 && !span_is(target, NEW_BINARY_PATH)) {
 		http_reply_text(http, 400, "X-Envd-Upgrade-Bin must be %s", NEW_BINARY_PATH);
