@@ -1,7 +1,6 @@
 #include "host/host.h"
 
 #include "base/budget.h"
-#include "base/fatal.h"
 #include "base/json_writer.h"
 #include "host/ca/ca.h"
 #include "host/cpus/cpus.h"
@@ -10,7 +9,6 @@
 #include "host/metrics/metrics.h"
 #include "host/metrics/oom.h"
 #include "host/metrics/usage.h"
-#include "host/mmds/identity.h"
 #include "host/mmds/mmds.h"
 #include "ports/port_switch.h"
 #include "sandbox/defaults.h"
@@ -27,17 +25,12 @@ follow_container_limit(void)
 void
 host_start(const char *mmds_address)
 {
-	struct error error;
-
 	follow_container_limit();
 	freeze_state_start();
-	if (mmds_address != NULL) {
-		if (mmds_start(mmds_address, &error) != 0)
-			fatal("-mmds-addr: %s", error.message);
+	mmds_start(mmds_address);
+	if (mmds_address != NULL)
 		cpus_start();
-	}
 	oom_start(mmds_address != NULL);
-	identity_start(mmds_address != NULL);
 	port_switch_start(mmds_address != NULL);
 	memory_limit_start(mmds_address != NULL);
 	ca_start();

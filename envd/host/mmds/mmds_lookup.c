@@ -3,12 +3,15 @@
 #include <stdio.h>
 
 #include "base/alloc.h"
-#include "base/fatal.h"
 #include "base/json_reader.h"
 #include "base/limits.h"
 #include "base/log.h"
 #include "base/loop.h"
 #include "spawn/command.h"
+
+#define WARNING_INTERVAL_MS 10000
+
+struct url mmds_service;
 
 static const char **
 field_named(struct mmds_document *document, struct span key)
@@ -58,7 +61,7 @@ fail(struct mmds_lookup *lookup, const char *cause)
 	struct error error;
 
 	error_set(&error, ERROR_UNAVAILABLE, "cannot read the metadata at %s: %s",
-	    lookup->service->authority, cause);
+	    mmds_service.authority, cause);
 	lookup->done(NULL, &error);
 }
 
@@ -107,102 +110,70 @@ on_service_token(struct fetch *fetch, struct fetch_response *response, const str
 
 	char *headers =
 	    xasprintf("X-metadata-token: %.*s\r\nAccept: application/json\r\n", SPAN_ARG(token));
-	const struct fetch_request request = {
-	    .url = lookup->service, .method = "GET", .headers = headers};
+	const struct fetch_request request = {&mmds_service, "GET", .headers = headers};
 	fetch_start(fetch, &request, on_document);
 	free(headers);
 }
 
 void
-mmds_lookup_start(struct mmds_lookup *lookup, const struct url *service, mmds_lookup_fn *done)
+mmds_lookup_start(struct mmds_lookup *lookup, mmds_lookup_fn *done)
 {
-	const struct fetch_request request = {
-	    .url = service,
-	    .method = "PUT",
-	    .target = "/latest/api/token",
-	    .headers = "X-metadata-token-ttl-seconds: 60\r\n",
-	};
+	static const struct fetch_request request = {&mmds_service, "PUT", "/latest/api/token",
+	    .headers = "X-metadata-token-ttl-seconds: 60\r\n"};
 
-	lookup->service = service;
 	lookup->done = done;
 	fetch_start(&lookup->fetch, &request, on_service_token);
 }
 
-void
-mmds_lookup_cancel(struct mmds_lookup *lookup)
-{
-	fetch_cancel(&lookup->fetch);
-}
-
-#define WARNING_INTERVAL_MS 10000
-
-static const char *const chains[] = {"PREROUTING", "OUTPUT"};
+/* In each chain the rule is deleted, which fails if it was not there, and then inserted. */
+static const char *const changes[][3] = {
+    {"-D", "PREROUTING"}, {"-I", "PREROUTING", "1"}, {"-D", "OUTPUT"}, {"-I", "OUTPUT", "1"}};
 
 static struct {
-	const struct url *service;
 	void (*done)(void);
-	size_t chain;
+	size_t step;
 	uint64_t quiet_until;
 } repair;
 
-static void delete_rule(void);
+static command_fn on_changed;
 
 static void
-run_iptables(bool inserts, command_fn *done)
+run_iptables(void)
 {
-	const struct url *service = repair.service;
 	char port[sizeof "65535"];
+	const char *const *change = changes[repair.step];
 	const char *const rule[] = {
-	    "-d", service->ip, "-p", "tcp", "--dport", port, "-j", "RETURN"};
-	const char *argv[20] = {
-	    service->address.any.sa_family == AF_INET6 ? "ip6tables" : "iptables", "-w", "5", "-t",
-	    "nat", inserts ? "-I" : "-D", chains[repair.chain]};
-	size_t count = 0;
+	    "-d", mmds_service.ip, "-p", "tcp", "--dport", port, "-j", "RETURN"};
+	const char *argv[17] = {
+	    mmds_service.address.any.sa_family == AF_INET6 ? "ip6tables" : "iptables", "-w", "5",
+	    "-t", "nat", change[0], change[1], change[2]};
 
-	snprintf(port, sizeof port, "%u", service->port);
-	while (argv[count] != NULL)
-		count++;
-	if (inserts)
-		argv[count++] = "1";
-	memcpy((void *)(argv + count), (const void *)rule, sizeof rule);
-	command_run(argv, MMDS_IPTABLES_MS, done, NULL);
+	snprintf(port, sizeof port, "%u", mmds_service.port);
+	memcpy((void *)(argv + (change[2] != NULL ? 8 : 7)), (const void *)rule, sizeof rule);
+	command_run(argv, MMDS_IPTABLES_MS, on_changed, NULL);
 }
 
 static void
-on_inserted(UNUSED void *unused, const struct command_result *result)
+on_changed(UNUSED void *context, const struct command_result *result)
 {
-	if (result->failure == NULL && ++repair.chain < countof(chains)) {
-		delete_rule();
+	bool has_failed = result->failure != NULL && strcmp(changes[repair.step][0], "-I") == 0;
+
+	if (!has_failed && ++repair.step < countof(changes)) {
+		run_iptables();
 		return;
 	}
-	if (result->failure != NULL && clock_ms() >= repair.quiet_until) {
+	if (has_failed && clock_ms() >= repair.quiet_until) {
 		repair.quiet_until = clock_ms() + WARNING_INTERVAL_MS;
 		log_failure(LOG_LEVEL_WARN, "envd",
 		    "cannot re-pin the route to the metadata service", result->failure);
 	}
-	repair.service = NULL;
+	repair.step = 0;
 	repair.done();
 }
 
-/* The deletion fails whenever there was no such rule. */
-static void
-on_deleted(UNUSED void *unused, UNUSED const struct command_result *result)
-{
-	run_iptables(true, on_inserted);
-}
-
-static void
-delete_rule(void)
-{
-	run_iptables(false, on_deleted);
-}
-
 void
-mmds_lookup_repin_route(const struct url *service, void (*done)(void))
+mmds_lookup_repin_route(void (*done)(void))
 {
-	require(repair.service == NULL);
-	repair.service = service;
 	repair.done = done;
-	repair.chain = 0;
-	delete_rule();
+	run_iptables();
 }

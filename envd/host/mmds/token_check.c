@@ -9,12 +9,11 @@
 #include "host/mmds/token_check.h"
 
 #include "base/log.h"
-#include "host/mmds/identity.h"
+#include "host/mmds/mmds.h"
 
 #define SLOW_LOOKUP_MS 100
 
 static struct {
-	const struct url *service;
 	struct list all; /* in the order of arrival, so those in the lookup come first */
 	struct mmds_lookup lookup;
 	struct timer patience;
@@ -28,7 +27,7 @@ look_up(mmds_lookup_fn *done)
 {
 	list_each (link, &checks.all)
 		container_of(link, struct token_check, link)->is_in_lookup = true;
-	mmds_lookup_start(&checks.lookup, checks.service, done);
+	mmds_lookup_start(&checks.lookup, done);
 }
 
 /* The hash is no secret, as anything in the guest can read it, so a plain comparison will do. */
@@ -54,7 +53,7 @@ judge(const struct mmds_document *document)
 		/* The first command can come before the poll that follows this /init. */
 		if (check->verdict != TOKEN_DIFFERS && document != NULL &&
 		    !mmds_document_is_empty(document))
-			identity_set(document);
+			mmds_publish(document);
 		check->done(check);
 	}
 	checks.is_busy = false;
@@ -83,7 +82,7 @@ on_first_lookup(const struct mmds_document *document, UNUSED const struct error 
 	if (document != NULL)
 		judge(document);
 	else
-		mmds_lookup_repin_route(checks.service, on_repinned);
+		mmds_lookup_repin_route(on_repinned);
 }
 
 static void
@@ -100,16 +99,10 @@ on_slow_lookup(UNUSED struct timer *timer)
 }
 
 void
-token_check_set_service(const struct url *service)
-{
-	checks.service = service;
-}
-
-void
 token_check_start(struct token_check *check, struct span token, void (*done)(struct token_check *))
 {
 	*check = (struct token_check){.done = done};
-	if (checks.service == NULL) {
+	if (mmds_service.port == 0) {
 		check->verdict = TOKEN_HAS_NO_HASH;
 		done(check);
 		return;

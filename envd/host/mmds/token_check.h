@@ -2,7 +2,6 @@
 #pragma once
 
 #include "base/list.h"
-#include "http/client/url.h"
 #include "sandbox/token.h"
 
 enum token_verdict {
@@ -21,8 +20,6 @@ struct token_check {
 	void (*done)(struct token_check *);
 };
 
-/* The URL must last. Without this call there is never a hash. */
-void token_check_set_service(const struct url *);
 /* Calls done with the verdict set: at once if there is no service. */
 void token_check_start(struct token_check *, struct span token, void (*done)(struct token_check *));
 /* Withdraws a check whose lookup has not begun; done is then not called. */
