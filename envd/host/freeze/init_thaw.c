@@ -15,7 +15,7 @@ on_quiet(struct async_lock_waiter *waiter)
 
 	thaw->freeze_count = freeze_state_count();
 	async_lock_release(&freeze_state_lock);
-	thaw->done(thaw);
+	thaw->done(thaw->context);
 }
 
 void
@@ -40,7 +40,7 @@ on_audited(struct work *work)
 	if (freeze_state_hierarchy_freeze() == thaw->audited_freeze)
 		http_add_header(thaw->http, "X-Envd-Freeze-Audit", buf_text(&thaw->audit));
 	buf_free(&thaw->audit);
-	thaw->done(thaw);
+	thaw->done(thaw->context);
 }
 
 void
@@ -50,7 +50,7 @@ init_thaw_audit(struct init_thaw *thaw)
 	if (thaw->audited_freeze != 0)
 		work_submit_host(&thaw->work, run_audit, on_audited);
 	else
-		thaw->done(thaw);
+		thaw->done(thaw->context);
 }
 
 static void
@@ -61,7 +61,7 @@ on_thawed(void *context, UNUSED const struct error *error)
 	if (http_client_has_left(thaw->http))
 		init_thaw_count_unobserved();
 	async_lock_release(&freeze_state_lock);
-	thaw->done(thaw);
+	thaw->done(thaw->context);
 }
 
 static void
@@ -75,7 +75,7 @@ begin_thaw(struct async_lock_waiter *waiter)
 	}
 	log_message(LOG_LEVEL_WARN, "envd", "not thawing: a freeze began after this /init arrived");
 	async_lock_release(&freeze_state_lock);
-	thaw->done(thaw);
+	thaw->done(thaw->context);
 }
 
 void

@@ -5,10 +5,11 @@
 #include "base/worker.h"
 #include "http/http.h"
 
-/* Goes inside its owner, zeroed but for the first two. */
+/* Goes inside its owner, zeroed but for the first three. */
 struct init_thaw {
 	struct http_request *http;
-	void (*done)(struct init_thaw *); /* ends each step, perhaps before the step has returned */
+	void (*done)(void *context); /* ends each step, perhaps before the step has returned */
+	void *context;
 
 	struct async_lock_waiter waiter;
 	struct work work;

@@ -54,7 +54,7 @@ struct init_call {
 
 static struct async_lock lock = ASYNC_LOCK_INIT(lock);
 
-static void advance(struct init_call *);
+static void advance(void *init);
 
 static void
 fail(struct init_call *init, int status, const struct error *error)
@@ -92,17 +92,11 @@ on_leave(void *context)
 		give_up(init, "another /init");
 }
 
-static void
-on_freezer_done(struct init_thaw *thaw)
-{
-	advance(container_of(thaw, struct init_call, thaw));
-}
-
 /* Before "100 Continue", which is the host's cue to take its timestamp. */
 static void
 await_quiet(struct init_call *init)
 {
-	init->thaw = (struct init_thaw){.http = init->http, .done = on_freezer_done};
+	init->thaw = (struct init_thaw){.http = init->http, .done = advance, .context = init};
 	init_thaw_await_quiet(&init->thaw);
 }
 
@@ -311,17 +305,11 @@ thaw(struct init_call *init)
 	}
 }
 
-static void
-on_saved(void *init)
-{
-	advance(init);
-}
-
 /* What has been answered for must hold after a crash. */
 static void
 await_files(struct init_call *init)
 {
-	run_file_await_all(on_saved, init);
+	run_file_await_all(advance, init);
 }
 
 static void
@@ -352,7 +340,7 @@ may_log_refusal(void)
 static void
 respond(struct init_call *init)
 {
-	init_headers_add_daemon(init->http, init->status == 0);
+	init_headers_add(init->http, init->status == 0, init->cpu_refusal);
 	if (init->status != 0) {
 		if (init->is_authorised || may_log_refusal())
 			log_failure(LOG_LEVEL_WARN, "envd", "/init failed", &init->error);
@@ -361,7 +349,6 @@ respond(struct init_call *init)
 		if (!http_client_has_left(init->http))
 			http_add_headerf(init->http, "X-Envd-Init-Unobserved", "%" PRIu64,
 			    init_thaw_take_unobserved());
-		init_headers_add_settings(init->http, init->cpu_refusal);
 		http_reply_done(init->http);
 		mmds_poll();
 	}
@@ -369,10 +356,10 @@ respond(struct init_call *init)
 }
 
 enum condition {
+	ALWAYS,
 	UNLESS_FAILED,
 	UNLESS_FAILED_OR_STALE,
 	IF_AUTHORISED,
-	ALWAYS,
 };
 
 static const struct step {
@@ -396,25 +383,18 @@ static const struct step {
     {respond, ALWAYS},
 };
 
-static bool
-holds(enum condition condition, const struct init_call *init)
-{
-	switch (condition) {
-	case UNLESS_FAILED:
-		return init->status == 0;
-	case UNLESS_FAILED_OR_STALE:
-		return init->status == 0 && !init->is_stale;
-	case IF_AUTHORISED:
-		return init->is_authorised;
-	default:
-		return true;
-	}
-}
-
 static void
-advance(struct init_call *init)
+advance(void *context)
 {
-	while (!holds(steps[init->next_step].condition, init))
+	struct init_call *init = context;
+	const bool holds[] = {
+	    [ALWAYS] = true,
+	    [UNLESS_FAILED] = init->status == 0,
+	    [UNLESS_FAILED_OR_STALE] = init->status == 0 && !init->is_stale,
+	    [IF_AUTHORISED] = init->is_authorised,
+	};
+
+	while (!holds[steps[init->next_step].condition])
 		init->next_step++;
 	steps[init->next_step++].run(init);
 }

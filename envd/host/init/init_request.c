@@ -8,12 +8,6 @@
 #include "base/timestamp.h"
 
 static bool
-is_named(const char *key, const char *name)
-{
-	return strcasecmp(key, name) == 0;
-}
-
-static bool
 has_room(struct json_reader *json, size_t count, size_t limit, const char *what)
 {
 	if (count < limit)
@@ -73,9 +67,9 @@ read_volume(struct json_reader *json)
 
 	json_enter_object(json);
 	for (const char *key; (key = json_next_member(json)) != NULL;) {
-		if (is_named(key, "nfs_target"))
+		if (strcasecmp(key, "nfs_target") == 0)
 			volume.target = read_string_or_empty(json);
-		else if (is_named(key, "path"))
+		else if (strcasecmp(key, "path") == 0)
 			volume.path = read_string_or_empty(json);
 		else
 			json_skip(json);
@@ -100,30 +94,30 @@ read_volumes(struct init_request *request, struct json_reader *json)
 static void
 read_field(struct init_request *request, const char *key, struct json_reader *json)
 {
-	if (is_named(key, "timestamp"))
+	if (strcasecmp(key, "timestamp") == 0)
 		read_timestamp(request, json);
-	else if (is_named(key, "envVars"))
+	else if (strcasecmp(key, "envVars") == 0)
 		read_variables(request, json);
-	else if (is_named(key, "accessToken"))
+	else if (strcasecmp(key, "accessToken") == 0)
 		read_token(request, json);
-	else if (is_named(key, "exposeLocalhostPorts"))
+	else if (strcasecmp(key, "exposeLocalhostPorts") == 0)
 		request->has_port_switch = json_read_bool(json, &request->exposes_ports);
-	else if (is_named(key, "hyperloopIP"))
+	else if (strcasecmp(key, "hyperloopIP") == 0)
 		request->hyperloop_ip = json_read_string(json);
-	else if (is_named(key, "defaultUser"))
+	else if (strcasecmp(key, "defaultUser") == 0)
 		request->user = json_read_string(json);
-	else if (is_named(key, "defaultWorkdir"))
+	else if (strcasecmp(key, "defaultWorkdir") == 0)
 		request->workdir = json_read_string(json);
-	else if (is_named(key, "caBundle"))
+	else if (strcasecmp(key, "caBundle") == 0)
 		request->ca_bundle = json_read_string(json);
-	else if (is_named(key, "volumeMounts"))
+	else if (strcasecmp(key, "volumeMounts") == 0)
 		read_volumes(request, json);
-	else if (is_named(key, "lifecycleID"))
+	else if (strcasecmp(key, "lifecycleID") == 0)
 		request->lifecycle_id = json_read_string(json);
-	else if (is_named(key, "cpuCount"))
+	else if (strcasecmp(key, "cpuCount") == 0)
 		request->has_cpu_count =
 		    json_read_int(json, INT64_MIN, INT64_MAX, &request->cpu_count);
-	else if (is_named(key, "thaw"))
+	else if (strcasecmp(key, "thaw") == 0)
 		request->skips_thaw = span_is(span_of(json_read_string(json)), "skip");
 	else
 		json_skip(json);
