@@ -52,21 +52,20 @@ is_in_effect(bool is_known_frozen)
 static void
 renew_record(struct freeze_pass *pass)
 {
-	struct cgroup_walk walk;
+	struct cgroup_list all;
 	struct error unreadable;
 
 	cgroup_list_free(pass->record);
-	cgroup_walk(&walk);
-	for (size_t i = 0; i < walk.found.count; i++) {
-		const char *path = walk.found.paths[i];
+	cgroup_walk(&all, &unreadable);
+	for (size_t i = 0; i < all.count; i++) {
+		const char *path = all.paths[i];
 
 		if (!is_protected(path) && cgroup_is_requested(path, &unreadable) > 0)
 			cgroup_list_add(pass->record, path);
 	}
-	cgroup_list_sort(pass->record);
-	cgroup_list_free(&walk.found);
+	cgroup_list_free(&all);
 	pass->is_record_fresh = true;
-	pass->result->is_truncated = walk.is_truncated;
+	pass->result->is_truncated = all.is_truncated;
 }
 
 /* The guest's cgroups come and go; ours should not. */
@@ -105,7 +104,6 @@ visit(struct freeze_pass *pass, const char *path)
 	} else if (pass->is_record_fresh && cgroup_is_requested(path, &unreadable) > 0) {
 		/* The guest has frozen it since the walk. */
 		cgroup_list_add(pass->record, path);
-		cgroup_list_sort(pass->record);
 	} else {
 		request_freeze(pass, path);
 	}
@@ -196,13 +194,12 @@ cgroup_freezer_freeze(const struct freeze_plan *plan, bool is_known_frozen,
 static int
 thaw_tree(const struct cgroup_list *record, struct error *error)
 {
-	struct cgroup_walk walk;
+	struct cgroup_list all;
 	struct error failure;
-	int result = 0;
+	int result = cgroup_walk(&all, error);
 
-	cgroup_walk(&walk);
-	for (size_t i = 0; i < walk.found.count; i++) {
-		const char *path = walk.found.paths[i];
+	for (size_t i = 0; i < all.count; i++) {
+		const char *path = all.paths[i];
 
 		if (cgroup_is_on_chain(path) || cgroup_list_has(record, path))
 			continue;
@@ -214,15 +211,7 @@ thaw_tree(const struct cgroup_list *record, struct error *error)
 			result = -1;
 		}
 	}
-	cgroup_list_free(&walk.found);
-
-	if (walk.is_truncated)
-		return error_set(error, ERROR_RESOURCE_EXHAUSTED,
-		    "there are more cgroups than the limit of %d", FREEZE_CGROUPS_MAX);
-	if (walk.has_failed) {
-		*error = walk.error;
-		return -1;
-	}
+	cgroup_list_free(&all);
 	return result;
 }
 
@@ -250,15 +239,15 @@ void
 cgroup_freezer_audit(struct json_writer *json)
 {
 	size_t frozen = 0, escaped = 0, violations = 0;
-	struct cgroup_walk walk;
+	struct cgroup_list all;
 	struct error unreadable;
 
-	cgroup_walk(&walk);
+	cgroup_walk(&all, &unreadable);
 	/* The first is the root, which cannot be frozen. */
-	for (size_t i = 1; i < walk.found.count; i++) {
-		int settled = cgroup_is_settled(walk.found.paths[i], &unreadable);
+	for (size_t i = 1; i < all.count; i++) {
+		int settled = cgroup_is_settled(all.paths[i], &unreadable);
 
-		if (is_protected(walk.found.paths[i]))
+		if (is_protected(all.paths[i]))
 			violations += settled > 0;
 		else if (settled > 0)
 			frozen++;
@@ -266,11 +255,11 @@ cgroup_freezer_audit(struct json_writer *json)
 			escaped++;
 	}
 	json_begin_object(json, NULL);
-	json_put_uint(json, "visited", walk.found.count);
+	json_put_uint(json, "visited", all.count);
 	json_put_uint(json, "frozen", frozen);
 	json_put_uint(json, "escaped", escaped);
 	json_put_uint(json, "violations", violations);
-	json_put_bool(json, "truncated", walk.is_truncated);
+	json_put_bool(json, "truncated", all.is_truncated);
 	json_end_object(json);
-	cgroup_list_free(&walk.found);
+	cgroup_list_free(&all);
 }

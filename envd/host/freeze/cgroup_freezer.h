@@ -2,7 +2,7 @@
  * The passes over the cgroup tree that freeze, thaw and audit it. They keep no state, they need
  * cgroups, and they block, so they are for a worker.
  *
- * The record is the sorted list of cgroups that the guest froze itself, which a thaw leaves alone.
+ * The record is the list of cgroups that the guest froze itself, which a thaw leaves alone.
  * is_known_frozen says that a freeze known to this process has had no clean thaw. The kernel's
  * state counts too, since an earlier daemon may have done the freezing.
  */

@@ -37,24 +37,14 @@ compare_paths(const void *a, const void *b)
 	return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
-static void
-sort_from(struct cgroup_list *list, size_t first)
-{
-	if (list->count > first)
-		qsort(list->paths + first, list->count - first, sizeof *list->paths, compare_paths);
-}
-
-void
-cgroup_list_sort(struct cgroup_list *list)
-{
-	sort_from(list, 0);
-}
-
 bool
 cgroup_list_has(const struct cgroup_list *list, const char *path)
 {
-	return list->count > 0 &&
-	    bsearch(&path, list->paths, list->count, sizeof *list->paths, compare_paths) != NULL;
+	for (size_t i = 0; i < list->count; i++) {
+		if (strcmp(list->paths[i], path) == 0)
+			return true;
+	}
+	return false;
 }
 
 static void
@@ -98,27 +88,32 @@ cgroup_list_children(struct cgroup_list *list, const char *parent, struct error 
 		closedir(directory);
 	else if (fd >= 0)
 		close(fd);
-	sort_from(list, first);
+	if (list->count > first)
+		qsort(list->paths + first, list->count - first, sizeof *list->paths, compare_paths);
 	return errnum != 0 ? error_sys(error, errnum, "cannot list cgroup '%s'", parent) : 0;
 }
 
-void
-cgroup_walk(struct cgroup_walk *walk)
+int
+cgroup_walk(struct cgroup_list *found, struct error *error)
 {
-	struct cgroup_list *found = &walk->found;
-	struct error error;
+	struct error failure;
+	int result = 0;
 
-	*walk = (struct cgroup_walk){0};
+	*found = (struct cgroup_list){0};
 	cgroup_list_add(found, ".");
-	for (size_t i = 0; i < found->count && !walk->is_truncated; i++) {
-		if (cgroup_list_children(found, found->paths[i], &error) != 0 &&
-		    !cgroup_has_vanished(&error)) {
-			walk->has_failed = true;
-			walk->error = error;
+	for (size_t i = 0; i < found->count && !found->is_truncated; i++) {
+		if (cgroup_list_children(found, found->paths[i], &failure) != 0 &&
+		    !cgroup_has_vanished(&failure)) {
+			*error = failure;
+			result = -1;
 		}
-		walk->is_truncated = found->count > FREEZE_CGROUPS_MAX;
+		found->is_truncated = found->count > FREEZE_CGROUPS_MAX;
 	}
 	truncate_list(found, FREEZE_CGROUPS_MAX);
+	if (found->is_truncated)
+		return error_set(error, ERROR_RESOURCE_EXHAUSTED,
+		    "there are more cgroups than the limit of %d", FREEZE_CGROUPS_MAX);
+	return result;
 }
 
 static bool

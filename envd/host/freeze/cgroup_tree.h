@@ -10,11 +10,10 @@
 struct cgroup_list {
 	char **paths;
 	size_t count;
+	bool is_truncated; /* by cgroup_walk, at FREEZE_CGROUPS_MAX */
 };
 
 void cgroup_list_add(struct cgroup_list *, const char *path);
-void cgroup_list_sort(struct cgroup_list *);
-/* The list must be sorted. */
 bool cgroup_list_has(const struct cgroup_list *, const char *path);
 /* The list stays usable. */
 void cgroup_list_free(struct cgroup_list *);
@@ -22,15 +21,8 @@ void cgroup_list_free(struct cgroup_list *);
 /* Adds a cgroup's children, in name order. */
 int cgroup_list_children(struct cgroup_list *, const char *parent, struct error *);
 
-struct cgroup_walk {
-	struct cgroup_list found; /* breadth first, beginning with the root */
-	bool is_truncated;        /* there are more than FREEZE_CGROUPS_MAX */
-	bool has_failed;          /* one that still exists could not be listed */
-	struct error error;
-};
-
-/* The caller frees what was found. */
-void cgroup_walk(struct cgroup_walk *);
+/* Breadth first, from the root. It fails unless it has found all; free the list either way. */
+int cgroup_walk(struct cgroup_list *found, struct error *);
 
 /* The daemon's own cgroup and those above it. */
 bool cgroup_is_on_chain(const char *path);

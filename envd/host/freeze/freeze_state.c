@@ -20,30 +20,19 @@ static struct {
 	struct timer watchdog;
 } freezer;
 
-/* The lock allows one of these at a time. */
-
-static struct freezing {
+/* The freeze or the thaw that is under way. The lock allows one at a time. */
+static struct pass {
 	struct work work;
+	void *context;
+
 	const struct freeze_plan *plan;
 	struct freeze_result result;
-	void (*done)(void *, const struct freeze_result *);
-	void *context;
-} freezing;
+	void (*frozen)(void *, const struct freeze_result *);
 
-static struct thawing {
-	struct work work;
 	bool is_clean, can_start;
 	struct error error;
-	void (*done)(void *, const struct error *);
-	void *context;
-} thawing;
-
-static void
-require_idle(void)
-{
-	require(
-	    freeze_state_lock.is_taken && !freezing.work.is_pending && !thawing.work.is_pending);
-}
+	void (*thawed)(void *, const struct error *);
+} pass;
 
 static struct {
 	struct async_lock_waiter waiter;
@@ -67,8 +56,7 @@ hold_frozen(void)
 static void
 run_freeze(UNUSED struct work *work)
 {
-	cgroup_freezer_freeze(
-	    freezing.plan, freezer.is_known_frozen, &freezer.record, &freezing.result);
+	cgroup_freezer_freeze(pass.plan, freezer.is_known_frozen, &freezer.record, &pass.result);
 }
 
 static int
@@ -95,17 +83,17 @@ static void
 on_frozen(UNUSED struct work *work)
 {
 	save_record();
-	if (freezing.result.requested > 0)
+	if (pass.result.requested > 0)
 		hold_frozen();
 	else if (!freezer.is_known_frozen)
 		start_gate_open();
-	if (freezing.result.failed > 0 || freezing.result.not_frozen > 0)
+	if (pass.result.failed > 0 || pass.result.not_frozen > 0)
 		log_message(LOG_LEVEL_WARN, "envd",
 		    "the freeze was incomplete: %zu cgroups failed and %zu did not stop in time",
-		    freezing.result.failed, freezing.result.not_frozen);
-	if (freezing.result.is_hierarchy)
+		    pass.result.failed, pass.result.not_frozen);
+	if (pass.result.is_hierarchy)
 		freezer.hierarchy_freeze = freezer.count;
-	freezing.done(freezing.context, &freezing.result);
+	pass.frozen(pass.context, &pass.result);
 }
 
 static void
@@ -113,14 +101,14 @@ on_gate_closed(bool is_closed)
 {
 	if (!is_closed) {
 		log_message(LOG_LEVEL_WARN, "envd", "cannot freeze: a process is still starting");
-		freezing.result.is_hierarchy = freezing.plan->is_hierarchy;
-		freezing.result.failed = WORKLOAD_CGROUPS;
-		freezing.done(freezing.context, &freezing.result);
+		pass.result.is_hierarchy = pass.plan->is_hierarchy;
+		pass.result.failed = WORKLOAD_CGROUPS;
+		pass.frozen(pass.context, &pass.result);
 	} else if (cgroup_root() < 0) {
-		freezing.result.requested = freezing.result.unobservable = WORKLOAD_CGROUPS;
-		on_frozen(&freezing.work);
+		pass.result.requested = pass.result.unobservable = WORKLOAD_CGROUPS;
+		on_frozen(&pass.work);
 	} else {
-		work_submit_host(&freezing.work, run_freeze, on_frozen);
+		work_submit_host(&pass.work, run_freeze, on_frozen);
 	}
 }
 
@@ -128,8 +116,8 @@ void
 freeze_state_freeze(const struct freeze_plan *plan,
     void (*done)(void *, const struct freeze_result *), void *context)
 {
-	require_idle();
-	freezing = (struct freezing){.plan = plan, .done = done, .context = context};
+	require(freeze_state_lock.is_taken && !pass.work.is_pending);
+	pass = (struct pass){.plan = plan, .frozen = done, .context = context};
 	freezer.count++;
 	freezer.hierarchy_freeze = 0;
 	start_gate_close(on_gate_closed);
@@ -138,36 +126,36 @@ freeze_state_freeze(const struct freeze_plan *plan,
 static void
 run_thaw(UNUSED struct work *work)
 {
-	thawing.is_clean = cgroup_freezer_thaw(freezer.is_known_frozen, &freezer.record,
-			       &thawing.can_start, &thawing.error) == 0;
+	pass.is_clean = cgroup_freezer_thaw(freezer.is_known_frozen, &freezer.record,
+			    &pass.can_start, &pass.error) == 0;
 }
 
 static void
 on_thawed(UNUSED struct work *work)
 {
-	if (thawing.is_clean) {
+	if (pass.is_clean) {
 		freezer.is_known_frozen = false;
 		timer_stop(&freezer.watchdog);
 	} else {
-		log_failure(LOG_LEVEL_ERROR, "envd", "the thaw was incomplete", &thawing.error);
+		log_failure(LOG_LEVEL_ERROR, "envd", "the thaw was incomplete", &pass.error);
 	}
-	if (thawing.can_start)
+	if (pass.can_start)
 		start_gate_open();
-	thawing.done(thawing.context, thawing.is_clean ? NULL : &thawing.error);
+	pass.thawed(pass.context, pass.is_clean ? NULL : &pass.error);
 }
 
 void
 freeze_state_thaw(void (*done)(void *, const struct error *), void *context)
 {
-	require_idle();
-	thawing = (struct thawing){.done = done, .context = context};
+	require(freeze_state_lock.is_taken && !pass.work.is_pending);
+	pass = (struct pass){.thawed = done, .context = context};
 	freezer.hierarchy_freeze = 0;
 	if (cgroup_root() >= 0) {
-		work_submit_host(&thawing.work, run_thaw, on_thawed);
+		work_submit_host(&pass.work, run_thaw, on_thawed);
 		return;
 	}
-	thawing.is_clean = thawing.can_start = true;
-	on_thawed(&thawing.work);
+	pass.is_clean = pass.can_start = true;
+	on_thawed(&pass.work);
 }
 
 static void
@@ -238,7 +226,6 @@ freeze_state_adopt(char *const *record, size_t count)
 	cgroup_list_free(&freezer.record);
 	for (size_t i = 0; i < count; i++)
 		cgroup_list_add(&freezer.record, record[i]);
-	cgroup_list_sort(&freezer.record);
 	start_gate_begin_closed();
 	hold_frozen();
 }
