@@ -5,14 +5,7 @@
 #include "process/output_handover.h"
 #include "process/registry.h"
 #include "rpc/codec.h"
-#include "spawn/spawn.h"
 #include "spawn/start_gate.h"
-
-bool
-process_handover_is_starting(void)
-{
-	return spawns_pending() > 0;
-}
 
 /* At least 1, since 0 would mean never. */
 static int64_t
@@ -119,8 +112,8 @@ process_handover_count_holders(void)
 	return count;
 }
 
-static Handover__Output *
-output_in(const Handover__State *part)
+Handover__Output *
+process_handover_output(const Handover__State *part)
 {
 	return part->n_processes > 0 ? part->processes[0]->output : part->exits[0]->output;
 }
@@ -131,7 +124,7 @@ take_back(struct process *process, const Handover__State *part)
 	if (process->running != NULL)
 		codec_encode(
 		    CODEC_PROTO, &part->processes[0]->config->base, &process->running->config);
-	output_handover_take_back(&process->output, output_in(part));
+	output_handover_take_back(&process->output, process_handover_output(part));
 }
 
 static int
@@ -150,7 +143,7 @@ save_part(struct process *process, int (*store)(Handover__State *, void *), void
 	int result = store(&part, context);
 	if (result != 0)
 		take_back(process, &part);
-	output_handover_free(output_in(&part));
+	output_handover_free(process_handover_output(&part));
 	arena_free(&arena);
 	return result;
 }
@@ -169,7 +162,7 @@ process_handover_save(int (*store)(Handover__State *, void *), void *context)
 }
 
 void
-process_handover_take_back(const Handover__State *part)
+process_handover_take_back(Handover__State *part)
 {
 	last_taken_back = next_process(last_taken_back);
 	take_back(last_taken_back, part);
@@ -271,15 +264,15 @@ start_kill_timers(void)
 	}
 }
 
-struct process_losses
+size_t
 process_handover_restore(const Handover__State *state)
 {
-	struct process_losses losses = {0};
+	size_t losses = 0;
 
 	for (size_t i = 0; i < state->n_processes; i++)
-		losses.processes += !restore_process(state->processes[i]);
+		losses += !restore_process(state->processes[i]);
 	for (size_t i = 0; i < state->n_exits; i++)
-		losses.exits += !restore_exit(state->exits[i]);
+		losses += !restore_exit(state->exits[i]);
 	start_gate_when_open(start_kill_timers);
 	return losses;
 }

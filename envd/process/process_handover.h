@@ -4,8 +4,8 @@
 #include "base/util.h"
 #include "handover/handover.pb-c.h"
 
-/* Whether a child of any kind is being started. Save only when none is. */
-bool process_handover_is_starting(void);
+/* That of the part's one process or exit. */
+Handover__Output *process_handover_output(const Handover__State *part);
 /* How many parts will have descriptors: every process, and each exit whose output has a file. */
 size_t process_handover_count_holders(void);
 
@@ -13,13 +13,10 @@ size_t process_handover_count_holders(void);
  * Passes on each process and then each exit, with the descriptors' present numbers, until store
  * fails. Commands and kept output move into the parts, so that they are never in memory twice.
  * Before the caller returns to the loop, it must give back each part that it has stored, in order.
+ * No start may be pending.
  */
 int process_handover_save(int (*store)(Handover__State *part, void *context), void *context);
-void process_handover_take_back(const Handover__State *part);
+void process_handover_take_back(Handover__State *part);
 
-struct process_losses {
-	size_t processes, exits;
-};
-
-/* Takes the descriptors and copies the rest. Kill timers start when the gate opens. */
-struct process_losses process_handover_restore(const Handover__State *);
+/* Takes the descriptors, copies the rest and counts the lost. Deadlines wait for the gate. */
+size_t process_handover_restore(const Handover__State *);

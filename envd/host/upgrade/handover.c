@@ -13,7 +13,6 @@
 #include "ports/port_switch.h"
 #include "process/process_handover.h"
 #include "sandbox/defaults.h"
-#include "sandbox/run_directory.h"
 #include "spawn/spawner.h"
 
 #define FIRST_SLOT 200
@@ -66,48 +65,38 @@ save_record(Handover__State *state, struct arena *arena)
 	}
 }
 
+/* The variables go in twice: all of them in our own field, and the host's where E2B has them. */
 static void
 save_defaults(Handover__State *state, struct arena *arena)
 {
 	const char *user = defaults_user(), *workdir = defaults_workdir();
 	Handover__Defaults *saved = arena_alloc(arena, sizeof *saved);
-	size_t count;
-	const struct variable *variables = defaults_variables(&count);
+	const struct variable *variables = defaults_variables(&state->n_variables);
+	size_t count = state->n_variables;
 
 	handover__defaults__init(saved);
-	if (user != NULL)
-		saved->user = (char *)user;
-	if (workdir != NULL)
-		saved->workdir = (char *)workdir;
+	saved->user = (char *)span_of(user).data;
+	saved->workdir = (char *)span_of(workdir).data;
 	saved->has_workdir = workdir != NULL;
 	saved->variables = arena_alloc(arena, count * sizeof *saved->variables);
+	state->variables = arena_alloc(arena, count * sizeof *state->variables);
 	for (size_t i = 0; i < count; i++) {
-		if (variables[i].is_system)
+		Handover__Variable *ours = state->variables[i] = arena_alloc(arena, sizeof *ours);
+
+		handover__variable__init(ours);
+		ours->name = (char *)variables[i].name;
+		ours->value = (char *)variables[i].value;
+		ours->is_system = variables[i].is_system;
+		if (ours->is_system)
 			continue;
 		Handover__Defaults__VariablesEntry *entry = arena_alloc(arena, sizeof *entry);
 		handover__defaults__variables_entry__init(entry);
-		entry->key = (char *)variables[i].name;
-		entry->value = (char *)variables[i].value;
+		entry->key = ours->name;
+		entry->value = ours->value;
 		saved->variables[saved->n_variables++] = entry;
 	}
 	if (user != NULL || workdir != NULL || saved->n_variables > 0)
 		state->defaults = saved;
-}
-
-static void
-save_variables(Handover__State *state, struct arena *arena)
-{
-	const struct variable *variables = defaults_variables(&state->n_variables);
-
-	state->variables = arena_alloc(arena, state->n_variables * sizeof *state->variables);
-	for (size_t i = 0; i < state->n_variables; i++) {
-		Handover__Variable *saved = state->variables[i] = arena_alloc(arena, sizeof *saved);
-
-		handover__variable__init(saved);
-		saved->name = (char *)variables[i].name;
-		saved->value = (char *)variables[i].value;
-		saved->is_system = variables[i].is_system;
-	}
 }
 
 static const char *const schema_causes[] = {
@@ -132,7 +121,7 @@ schema_needed(const Handover__State *state)
 	return state->n_guest_frozen > 0 ? 2 : 1;
 }
 
-/* Everything but the processes, exits and watchers. */
+/* Everything but the processes and exits. */
 static int
 store_rest(struct handover_file *file, const struct new_binary *binary, struct error *error)
 {
@@ -145,27 +134,22 @@ store_rest(struct handover_file *file, const struct new_binary *binary, struct e
 	cpus_save(save_cpu_writer, &draft);
 	save_record(state, &arena);
 	save_defaults(state, &arena);
-	save_variables(state, &arena);
 	state->forwarding_is_off = port_switch_is_off();
 	state->schema = schema_needed(state);
 	state->writer_version = ENVD_VERSION;
-	if (state->schema <= binary->schema_max)
-		result = handover_file_append(file, state, error);
-	else
+	if (state->schema <= binary->schema_max) {
+		handover__state__pack_to_buffer(state, &file->out);
+		watch_handover_save(&file->out);
+		result = handover_file_end_part(file, error);
+	} else {
 		result = error_set(error, ERROR_FAILED_PRECONDITION,
 		    "version %s would lose every process: it reads schemas up to %u, and %s needs "
 		    "%u",
 		    binary->version, binary->schema_max, schema_causes[state->schema],
 		    state->schema);
+	}
 	arena_free(&arena);
 	return result;
-}
-
-static int
-store_watchers(struct handover_file *file, struct error *error)
-{
-	watch_handover_save(&file->out);
-	return handover_file_end_part(file, error);
 }
 
 struct handover_writer {
@@ -199,7 +183,7 @@ store_process(Handover__State *part, void *context)
 {
 	struct handover_writer *writer = context;
 	Handover__Process *process = part->n_processes > 0 ? part->processes[0] : NULL;
-	Handover__Output *output = process != NULL ? process->output : part->exits[0]->output;
+	Handover__Output *output = process_handover_output(part);
 
 	if (!writer->binary->takes_output_files)
 		output->file = NULL;
@@ -210,13 +194,8 @@ store_process(Handover__State *part, void *context)
 			&process->terminal_fd, file_fd});
 	else if (file_fd != NULL)
 		place_descriptors(writer, (int32_t *[]){NULL, NULL, NULL, NULL, file_fd});
-	return handover_file_append(&writer->file, part, writer->error);
-}
-
-static void
-take_back(Handover__State *part, UNUSED void *context)
-{
-	process_handover_take_back(part);
+	handover__state__pack_to_buffer(part, &writer->file.out);
+	return handover_file_end_part(&writer->file, writer->error);
 }
 
 void
@@ -233,23 +212,15 @@ handover_exec(const struct new_binary *binary, const char **argv, struct error *
 	};
 
 	argv[0] = binary->path;
-	if (handover_file_create(&writer.file, error) == 0 &&
+	if (handover_file_open(&writer.file, O_CREAT | O_EXCL, error) == 0 &&
 	    store_rest(&writer.file, binary, error) == 0 &&
-	    store_watchers(&writer.file, error) == 0 &&
 	    process_handover_save(store_process, &writer) == 0) {
 		const struct new_image image = {
 		    binary->path, (char *const *)argv, writer.placed, writer.placed_count};
 
 		spawner_exec(&image, error);
 	}
-	handover_file_take_parts(&writer.file, take_back, NULL, NULL);
+	handover_file_take_parts(&writer.file, process_handover_take_back, NULL);
 	handover_file_remove(&writer.file);
 	free(writer.placed);
-}
-
-void
-handover_make_room(void)
-{
-	run_directory_restore();
-	unlink(RUN_HANDOVER_PATH);
 }

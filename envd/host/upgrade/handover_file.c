@@ -19,8 +19,8 @@ append_bytes(ProtobufCBuffer *out, size_t len, const uint8_t *data)
 		fwrite(data, 1, len, container_of(out, struct handover_file, out)->stream);
 }
 
-static int
-open_with(struct handover_file *file, int flags, struct error *error)
+int
+handover_file_open(struct handover_file *file, int flags, struct error *error)
 {
 	struct stat status;
 
@@ -32,18 +32,6 @@ open_with(struct handover_file *file, int flags, struct error *error)
 		fatal("out of memory");
 	file->len = (size_t)status.st_size;
 	return 0;
-}
-
-int
-handover_file_create(struct handover_file *file, struct error *error)
-{
-	return open_with(file, O_CREAT | O_EXCL, error);
-}
-
-int
-handover_file_open(struct handover_file *file, struct error *error)
-{
-	return open_with(file, 0, error);
 }
 
 void
@@ -65,13 +53,6 @@ handover_file_end_part(struct handover_file *file, struct error *error)
 	return 0;
 }
 
-int
-handover_file_append(struct handover_file *file, const Handover__State *part, struct error *error)
-{
-	handover__state__pack_to_buffer(part, &file->out);
-	return handover_file_end_part(file, error);
-}
-
 /* The mapping is the file's own memory, and so takes no more. */
 static struct span
 map(const struct handover_file *file)
@@ -91,16 +72,6 @@ unmap(struct span contents)
 		munmap((void *)contents.data, contents.len);
 }
 
-/* Cuts off one field, which with its tag is a part. False if it is malformed, or there is none. */
-static bool
-cut_part(struct span *rest, struct span *part, struct wire_field *field)
-{
-	part->data = rest->data;
-	bool is_cut = wire_cut_field(rest, field);
-	part->len = (size_t)(rest->data - part->data);
-	return is_cut;
-}
-
 static bool
 is_process_or_exit(const struct wire_field *field)
 {
@@ -113,30 +84,26 @@ unpack(struct span bytes)
 	return handover__state__unpack(NULL, bytes.len, (const uint8_t *)bytes.data);
 }
 
-static bool
-is_readable(struct span part)
-{
-	Handover__State *state = unpack(part);
-
-	if (state == NULL)
-		return false;
-	handover__state__free_unpacked(state, NULL);
-	return true;
-}
-
 Handover__State *
 handover_file_read_rest(const struct handover_file *file, struct error *error)
 {
-	struct span contents = map(file), rest = contents, part;
+	struct span contents = map(file), rest = contents;
 	struct buf others = {0};
 	struct wire_field field;
 	bool is_whole = true;
 
-	while (is_whole && rest.len > 0 && (is_whole = cut_part(&rest, &part, &field))) {
-		if (is_process_or_exit(&field))
-			is_whole = is_readable(part);
-		else if (field.number != WATCHERS_FIELD)
+	for (struct span part = rest; is_whole && rest.len > 0; part = rest) {
+		if (!(is_whole = wire_cut_field(&rest, &field)))
+			break;
+		part.len -= rest.len;
+		if (is_process_or_exit(&field)) {
+			Handover__State *trial = unpack(part);
+
+			is_whole = trial != NULL;
+			handover__state__free_unpacked(trial, NULL);
+		} else if (field.number != WATCHERS_FIELD) {
 			buf_add(&others, part.data, part.len);
+		}
 	}
 	Handover__State *state = is_whole ? unpack(buf_span(&others)) : NULL;
 	if (state == NULL)
@@ -154,15 +121,15 @@ free_up_to(const struct handover_file *file, size_t end)
 
 void
 handover_file_take_parts(const struct handover_file *file,
-    void (*take_process_or_exit)(Handover__State *, void *),
-    void (*take_watcher)(struct span, void *), void *context)
+    void (*take_process_or_exit)(Handover__State *), void (*take_watcher)(struct span))
 {
-	struct span contents = map(file), rest = contents, bytes;
+	struct span contents = map(file), rest = contents;
 	struct wire_field field;
 
-	while (cut_part(&rest, &bytes, &field)) {
+	for (struct span bytes = rest; wire_cut_field(&rest, &field); bytes = rest) {
+		bytes.len -= rest.len;
 		if (field.number == WATCHERS_FIELD && take_watcher != NULL) {
-			take_watcher(field.bytes, context);
+			take_watcher(field.bytes);
 			free_up_to(file, contents.len - rest.len);
 		} else if (is_process_or_exit(&field)) {
 			Handover__State *part = unpack(bytes);
@@ -170,7 +137,7 @@ handover_file_take_parts(const struct handover_file *file,
 			if (part == NULL)
 				fatal("out of memory");
 			free_up_to(file, contents.len - rest.len);
-			take_process_or_exit(part, context);
+			take_process_or_exit(part);
 			handover__state__free_unpacked(part, NULL);
 		}
 	}

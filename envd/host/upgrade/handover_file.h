@@ -19,17 +19,14 @@ struct handover_file {
 	size_t len; /* of the parts that are whole */
 };
 
-/* The file must not exist. Whatever these return, handover_file_remove must follow. */
-int handover_file_create(struct handover_file *, struct error *);
-int handover_file_open(struct handover_file *, struct error *);
+/* The flags are those that create it, or 0. Either way, handover_file_remove must follow. */
+int handover_file_open(struct handover_file *, int flags, struct error *);
 void handover_file_remove(struct handover_file *);
 
-int handover_file_append(struct handover_file *, const Handover__State *part, struct error *);
 /* After a part has been packed into out. */
 int handover_file_end_part(struct handover_file *, struct error *);
 
-/* Checks it, and returns everything but the processes, exits and watchers. The caller frees that.
- */
+/* Checks it, and returns all but the processes, exits and watchers. The caller frees that. */
 Handover__State *handover_file_read_rest(const struct handover_file *, struct error *);
 
 /*
@@ -37,5 +34,4 @@ Handover__State *handover_file_read_rest(const struct handover_file *, struct er
  * function for watchers may be NULL.
  */
 void handover_file_take_parts(const struct handover_file *,
-    void (*take_process_or_exit)(Handover__State *part, void *context),
-    void (*take_watcher)(struct span packed, void *context), void *context);
+    void (*take_process_or_exit)(Handover__State *part), void (*take_watcher)(struct span packed));

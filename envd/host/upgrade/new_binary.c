@@ -1,7 +1,6 @@
 #include "host/upgrade/new_binary.h"
 
 #include <ctype.h>
-#include <limits.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
@@ -57,25 +56,17 @@ is_version(struct span text)
 }
 
 /* The first release that is known to read each schema. Any that has /upgrade reads schema 1. */
-static const struct release {
-	unsigned long parts[3];
-	uint32_t schema_max;
-} releases[] = {{{0, 12, 0}, 4}, {{0, 10, 2}, 3}, {{0, 6, 13}, 2}};
+static const char *const first_readers[] = {[2] = "0.6.13", [3] = "0.10.2", [4] = "0.12.0"};
 
 static bool
-is_at_least(const char *version, const struct release *release)
+is_at_least(const char *version, const char *release)
 {
-	char *rest = (char *)version + strcspn(version, "0123456789");
+	size_t len = strlen(release);
 
-	for (size_t i = 0; i < countof(release->parts); i++) {
-		rest += *rest == '.';
-		unsigned long part = isdigit((unsigned char)*rest) ? strtoul(rest, &rest, 10) : 0;
-
-		if (part != release->parts[i])
-			return part > release->parts[i];
-	}
+	version += strcspn(version, "0123456789");
 	/* A pre-release comes before its release. */
-	return *rest != '-';
+	return strverscmp(version, release) >= 0 &&
+	    (strncmp(version, release, len) != 0 || version[len] != '-');
 }
 
 static void
@@ -83,8 +74,9 @@ judge_version(struct new_binary *result, struct span version)
 {
 	snprintf(result->version, sizeof result->version, "%.*s", SPAN_ARG(version));
 	result->schema_max = 1;
-	for (size_t i = countof(releases); i-- > 0 && is_at_least(result->version, &releases[i]);)
-		result->schema_max = releases[i].schema_max;
+	while (result->schema_max + 1 < countof(first_readers) &&
+	    is_at_least(result->version, first_readers[result->schema_max + 1]))
+		result->schema_max++;
 	/* The suffix marks this daemon's releases. */
 	result->takes_output_files =
 	    result->schema_max >= 4 && strstr(result->version, "+c.") != NULL;
@@ -110,25 +102,17 @@ on_tried(UNUSED void *context, const struct command_result *result)
 	}
 }
 
-/* With the flags that it will really get, so that one which it lacks is found out in time. */
-static void
-try_binary(void)
-{
-	binary.trial_argv[0] = binary.result.path;
-	command_run(binary.trial_argv, UPGRADE_TRIAL_MS, on_tried, NULL);
-}
-
 /* Its name, unless that has since been given to another file. */
 static char *
 find_own_executable(void)
 {
-	char name[PATH_MAX] = "";
+	char *name = link_read_path(OWN_EXECUTABLE);
 	struct stat running, named;
 
-	if (readlink(OWN_EXECUTABLE, name, sizeof name - 1) > 0 && stat(name, &named) == 0 &&
-	    stat(OWN_EXECUTABLE, &running) == 0 && named.st_dev == running.st_dev &&
-	    named.st_ino == running.st_ino)
-		return xstrdup(name);
+	if (name != NULL && stat(name, &named) == 0 && stat(OWN_EXECUTABLE, &running) == 0 &&
+	    file_is_same(&named, &running))
+		return name;
+	free(name);
 	return xstrdup(OWN_EXECUTABLE);
 }
 
@@ -149,12 +133,7 @@ store_piece(void)
 		return -1;
 	if (!binary.is_last)
 		return 0;
-	if (fchmod(binary.fd, 0755) != 0)
-		return -1;
-
-	int fd = binary.fd;
-	binary.fd = -1;
-	return close(fd);
+	return fchmod(binary.fd, 0755) != 0 ? -1 : fd_close(&binary.fd);
 }
 
 static void
@@ -166,6 +145,7 @@ run_piece(UNUSED struct work *work)
 		error_sys(&binary.error, errno, "cannot write '%s'", NEW_BINARY_PATH);
 	else if (binary.is_last)
 		binary.result.path = xstrdup(NEW_BINARY_PATH);
+	binary.trial_argv[0] = binary.result.path;
 }
 
 static void
@@ -173,10 +153,10 @@ on_piece_done(UNUSED struct work *work)
 {
 	if (binary.error.code != ERROR_NONE)
 		give_up();
-	else if (binary.is_last)
-		try_binary();
-	else
+	else if (!binary.is_last)
 		http_read(binary.http);
+	else
+		command_run(binary.trial_argv, UPGRADE_TRIAL_MS, on_tried, NULL);
 }
 
 static void

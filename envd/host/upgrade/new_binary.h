@@ -15,7 +15,8 @@ struct new_binary {
 
 /*
  * Stores the request's body, or with no body takes the running executable, and has it print its
- * version. Then done gets the binary, which lasts until the next call, or NULL and the reason. The
+ * version, beside the flags that it will really get, so that one which it lacks is found out in
+ * time. Then done gets the binary, which lasts until the next call, or NULL and the reason. The
  * request stays the caller's to answer. One call at a time.
  */
 void new_binary_prepare(struct http_request *, const char **trial_argv,

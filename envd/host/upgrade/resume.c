@@ -23,20 +23,18 @@ struct tally {
 	size_t carried, lost;
 };
 
-struct outcome {
+static struct {
 	bool has_failed;
 	struct tally processes, exits, watchers;
 	size_t variables;
-};
-
-static struct timer init_deadline;
+} outcome;
 
 /* Everything but the processes, exits and watchers. */
 static Handover__State *
 read_state(struct handover_file *file, struct error *error)
 {
 	Handover__State *state =
-	    handover_file_open(file, error) == 0 ? handover_file_read_rest(file, error) : NULL;
+	    handover_file_open(file, 0, error) == 0 ? handover_file_read_rest(file, error) : NULL;
 
 	if (state == NULL || state->schema <= HANDOVER_SCHEMA_MAX)
 		return state;
@@ -47,15 +45,14 @@ read_state(struct handover_file *file, struct error *error)
 	return NULL;
 }
 
-/* Returns how many of the host's variables it has restored. */
-static size_t
+static void
 restore_defaults(const Handover__State *state)
 {
 	static const Handover__Defaults none = HANDOVER__DEFAULTS__INIT;
 	const Handover__Defaults *defaults = state->defaults != NULL ? state->defaults : &none;
 	struct variable *variables =
 	    xcalloc(state->n_variables + defaults->n_variables + 1, sizeof *variables);
-	size_t count = 0, restored = 0;
+	size_t count = 0;
 
 	defaults_set_user(defaults->user);
 	if (defaults->has_workdir)
@@ -78,8 +75,7 @@ restore_defaults(const Handover__State *state)
 
 	const struct variable *all = defaults_variables(&count);
 	for (size_t i = 0; i < count; i++)
-		restored += !all[i].is_system;
-	return restored;
+		outcome.variables += !all[i].is_system;
 }
 
 /*
@@ -104,48 +100,32 @@ is_child(pid_t pid)
 }
 
 static void
-adopt_output(Handover__Output *output)
+restore_process(Handover__State *part)
 {
+	Handover__Process *process = part->n_processes > 0 ? part->processes[0] : NULL;
+	struct tally *tally = process != NULL ? &outcome.processes : &outcome.exits;
+	Handover__Output *output = process_handover_output(part);
+
+	if (process != NULL) {
+		/* One without a pid is counted as lost. */
+		if (!is_child((pid_t)process->pid))
+			process->pid = 0;
+		adopt_descriptor(&process->stdout_fd);
+		adopt_descriptor(&process->stderr_fd);
+		adopt_descriptor(&process->stdin_fd);
+		adopt_descriptor(&process->terminal_fd);
+	}
 	if (output != NULL && output->file != NULL)
 		adopt_descriptor(&output->file->fd);
-}
-
-/* One without a pid is counted as lost. */
-static void
-adopt_process(Handover__Process *process)
-{
-	if (!is_child((pid_t)process->pid))
-		process->pid = 0;
-	adopt_descriptor(&process->stdout_fd);
-	adopt_descriptor(&process->stderr_fd);
-	adopt_descriptor(&process->stdin_fd);
-	adopt_descriptor(&process->terminal_fd);
-	adopt_output(process->output);
+	tally->carried++;
+	tally->lost += process_handover_restore(part);
 }
 
 static void
-restore_process(Handover__State *part, void *context)
+restore_watcher(struct span packed)
 {
-	struct outcome *outcome = context;
-
-	if (part->n_processes > 0)
-		adopt_process(part->processes[0]);
-	else
-		adopt_output(part->exits[0]->output);
-	struct process_losses lost = process_handover_restore(part);
-	outcome->processes.carried += part->n_processes;
-	outcome->processes.lost += lost.processes;
-	outcome->exits.carried += part->n_exits;
-	outcome->exits.lost += lost.exits;
-}
-
-static void
-restore_watcher(struct span packed, void *context)
-{
-	struct outcome *outcome = context;
-
-	outcome->watchers.carried++;
-	outcome->watchers.lost += !watch_handover_restore(packed);
+	outcome.watchers.carried++;
+	outcome.watchers.lost += !watch_handover_restore(packed);
 }
 
 static void
@@ -156,15 +136,17 @@ on_init_deadline(UNUSED struct timer *timer)
 }
 
 static void
-restore(const struct handover_file *file, const Handover__State *state, struct outcome *outcome)
+restore(const struct handover_file *file, const Handover__State *state)
 {
+	static struct timer init_deadline;
+
 	port_switch_set(!state->forwarding_is_off);
-	outcome->variables = restore_defaults(state);
+	restore_defaults(state);
 	/* Before the processes, whose deadlines wait for the thaw. */
 	freeze_state_adopt(state->guest_frozen, state->n_guest_frozen);
 	timer_start(&init_deadline, UPGRADE_INIT_MS, on_init_deadline);
 
-	handover_file_take_parts(file, restore_process, restore_watcher, outcome);
+	handover_file_take_parts(file, restore_process, restore_watcher);
 
 	for (size_t i = 0; i < state->n_mounts; i++)
 		volumes_restore(state->mounts[i]->path, state->mounts[i]->lifecycle_id);
@@ -176,36 +158,35 @@ restore(const struct handover_file *file, const Handover__State *state, struct o
 	for (size_t i = 0; i < state->n_cpu_writer_pids; i++)
 		cpus_restore(state->cpu_writer_pids[i]);
 	/* Last, because it runs the loop. */
-	outcome->watchers.lost += watch_handover_await_restore();
+	outcome.watchers.lost += watch_handover_await_restore();
 	log_message(LOG_LEVEL_INFO, "envd", "took over from version %s", state->writer_version);
 }
 
 static void
-describe_outcome(struct json_writer *json, const struct outcome *outcome)
+describe_outcome(struct json_writer *json)
 {
 	json_begin_object(json, NULL);
-	json_put_bool(json, "failed", outcome->has_failed);
-	json_put_uint(json, "procs", outcome->processes.carried);
-	json_put_uint(json, "procs_failed", outcome->processes.lost);
-	json_put_uint(json, "retained", outcome->exits.carried);
-	json_put_uint(json, "retained_failed", outcome->exits.lost);
-	json_put_uint(json, "watchers", outcome->watchers.carried);
-	json_put_uint(json, "watchers_failed", outcome->watchers.lost);
-	json_put_uint(json, "env_vars", outcome->variables);
+	json_put_bool(json, "failed", outcome.has_failed);
+	json_put_uint(json, "procs", outcome.processes.carried);
+	json_put_uint(json, "procs_failed", outcome.processes.lost);
+	json_put_uint(json, "retained", outcome.exits.carried);
+	json_put_uint(json, "retained_failed", outcome.exits.lost);
+	json_put_uint(json, "watchers", outcome.watchers.carried);
+	json_put_uint(json, "watchers_failed", outcome.watchers.lost);
+	json_put_uint(json, "env_vars", outcome.variables);
 	json_end_object(json);
 }
 
 void
 resume_from_handover(void)
 {
-	struct outcome outcome = {0};
 	struct buf header = {0};
 	struct error error;
 	struct handover_file file;
 	Handover__State *state = read_state(&file, &error);
 
 	if (state != NULL) {
-		restore(&file, state, &outcome);
+		restore(&file, state);
 		handover__state__free_unpacked(state, NULL);
 	} else if (error.errnum == ENOENT) {
 		freeze_state_rescue("nothing was handed over");
@@ -215,6 +196,6 @@ resume_from_handover(void)
 		freeze_state_rescue("the handover failed");
 	}
 	handover_file_remove(&file);
-	describe_outcome(&(struct json_writer){.out = &header}, &outcome);
+	describe_outcome(&(struct json_writer){.out = &header});
 	init_state.upgrade_outcome = buf_text(&header);
 }

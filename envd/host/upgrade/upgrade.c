@@ -14,8 +14,9 @@
 #include "host/freeze/freeze_state.h"
 #include "host/upgrade/handover.h"
 #include "host/upgrade/new_binary.h"
-#include "process/process_handover.h"
 #include "sandbox/init_state.h"
+#include "sandbox/run_directory.h"
+#include "spawn/spawn.h"
 
 #define IDLE_POLL_MS 2
 
@@ -47,14 +48,6 @@ on_thawed(UNUSED void *context, UNUSED const struct error *thaw_error)
 	fail(&upgrade.error);
 }
 
-/* Returns only if it fails. */
-static void
-hand_over(void)
-{
-	handover_exec(upgrade.binary, upgrade.resume_argv, &upgrade.error);
-	freeze_state_thaw(on_thawed, NULL);
-}
-
 /* An exec would wait for ever for a stuck worker, and lose track of a child that is starting. */
 static void
 hand_over_when_idle(struct timer *timer)
@@ -68,17 +61,18 @@ hand_over_when_idle(struct timer *timer)
 	workers_hold(!exit_holds_exist());
 	/* A write to a log that nobody reads would never come back. */
 	if (!exit_holds_exist() && workers_pending() == log_writes_pending() &&
-	    !process_handover_is_starting()) {
-		hand_over();
+	    spawns_pending() == 0) {
+		handover_exec(upgrade.binary, upgrade.resume_argv, &upgrade.error);
 	} else if (clock_ms() < upgrade.idle_deadline_ms) {
 		timer_start(timer, IDLE_POLL_MS, hand_over_when_idle);
+		return;
 	} else {
 		error_set(&upgrade.error, ERROR_DEADLINE_EXCEEDED, "%s is still busy after %d ms",
 		    workers_pending() > log_writes_pending() ? "a filesystem call"
 							     : "a process start",
 		    UPGRADE_IDLE_MS);
-		freeze_state_thaw(on_thawed, NULL);
 	}
+	freeze_state_thaw(on_thawed, NULL);
 }
 
 static void
@@ -108,10 +102,15 @@ begin_freeze(UNUSED struct async_lock_waiter *waiter)
 	freeze_state_freeze(&plan, on_frozen, NULL);
 }
 
+/*
+ * The loop writes the handover file itself, since nothing may change between that and the exec. If
+ * the filesystem is frozen, it is this worker that waits, and not the loop.
+ */
 static void
 run_make_room(UNUSED struct work *work)
 {
-	handover_make_room();
+	run_directory_restore();
+	unlink(RUN_HANDOVER_PATH);
 }
 
 static void
