@@ -11,7 +11,6 @@
 #include "base/path.h"
 #include "cli/commands.h"
 #include "cli/print.h"
-#include "cli/progress.h"
 #include "cli/remote_call.h"
 #include "filesystem/filesystem.pb-c.h"
 #include "fsutil/tar/tar.h"
@@ -22,7 +21,6 @@
 #define PERMISSION_BITS 0777
 
 struct cp {
-	const struct remote *remote;
 	struct remote_call call;
 	const char *source;
 	struct stat status; /* of the source */
@@ -81,7 +79,7 @@ stat_remote(struct cp *cp, const char *path, struct error *error)
 
 	request.path = (char *)path;
 	const Filesystem__StatResponse *reply =
-	    remote_call_unary(&cp->call, cp->remote, "/filesystem.Filesystem/Stat", &request.base,
+	    remote_call_unary(&cp->call, "/filesystem.Filesystem/Stat", &request.base,
 		&filesystem__stat_response__descriptor, error);
 	if (reply != NULL && reply->entry == NULL)
 		error_set(error, ERROR_UNKNOWN, "the daemon has not described '%s'", path);
@@ -115,22 +113,19 @@ static int
 begin_request(
     struct cp *cp, const char *method, const char *path, const char *headers, struct error *error)
 {
-	struct buf target = {0}, head = {0};
+	struct buf target = {0};
 
 	add_escaped(&target, "/files?path=", path);
-	if (cp->remote->user != NULL)
-		add_escaped(&target, "&username=", cp->remote->user);
+	if (cp->call.remote->user != NULL)
+		add_escaped(&target, "&username=", cp->call.remote->user);
 	if (S_ISDIR(cp->status.st_mode))
 		buf_add_text(&target, "&format=tar");
 	/* On stdout nobody would read the comments that name what was skipped. */
 	if (S_ISDIR(cp->status.st_mode) && strcmp(method, "GET") == 0 && !cp->is_to_stdout)
 		buf_add_text(&target, "&unreadable=skip");
-	remote_add_head(cp->remote, &head, method, buf_text(&target));
-	buf_printf(&head, "%s\r\n", headers);
-	int result =
-	    exchange_begin(&cp->call.exchange, &cp->remote->address, buf_span(&head), error);
+	int result = remote_begin(cp->call.remote, &cp->call.exchange, method, buf_text(&target),
+	    headers, span_of(""), error);
 	buf_free(&target);
-	buf_free(&head);
 	return result;
 }
 
@@ -178,7 +173,7 @@ send_body(struct cp *cp, struct body_source *source, struct error *error)
 	while (more > 0 && sent == 0 && !exchange_is_readable(exchange, 0)) {
 		if ((more = source->fill(source, &block, error)) >= 0 && block.len > 0)
 			sent = exchange_send_chunk(exchange, buf_span(&block), error);
-		progress_add(&cp->progress, block.len);
+		print_progress(&cp->progress, block.len, false);
 		block.len = 0;
 	}
 	buf_free(&block);
@@ -281,7 +276,7 @@ receive_body(struct cp *cp, struct file_writer *file, struct unpack *archive, st
 			if ((file != NULL ? file_writer_add(file, piece, -1, error)
 					  : unpack_add(archive, piece, error)) != 0)
 				return -1;
-			progress_add(&cp->progress, piece.len);
+			print_progress(&cp->progress, piece.len, false);
 		}
 		if (exchange->is_whole)
 			return archive != NULL ? unpack_finish(archive, error) : 0;
@@ -370,7 +365,7 @@ cp_run(const struct invocation *invocation, struct error *error)
 {
 	const char *from = invocation->operands[0], *to = invocation->operands[1];
 	bool is_inward = to[0] == ':';
-	struct cp cp = {.remote = &invocation->remote,
+	struct cp cp = {.call.remote = &invocation->remote,
 	    .source = from + !is_inward,
 	    .is_to_stdout = is_standard(to)};
 
@@ -378,7 +373,7 @@ cp_run(const struct invocation *invocation, struct error *error)
 		return error_set(error, ERROR_INVALID_ARGUMENT,
 		    "one of the two paths must begin with ':', to mark it as the sandbox's");
 	int result = is_inward ? copy_in(&cp, to + 1, error) : copy_out(&cp, to, error);
-	progress_end(&cp.progress);
+	print_progress(&cp.progress, 0, true);
 	if (cp.skipped > 0)
 		print_notice("devices are not copied: %" PRIu64 " left out", cp.skipped);
 	remote_call_close(&cp.call);

@@ -14,7 +14,6 @@
 #include "cli/commands.h"
 #include "cli/input_sender.h"
 #include "cli/output_receiver.h"
-#include "cli/remote_process.h"
 #include "spawn/child.h"
 
 /* How long a signal waits for a connection, before the client gives up. */
@@ -161,6 +160,19 @@ start(struct exec *exec, struct error *error)
 	return result;
 }
 
+static int
+resize(struct exec *exec, struct error *error)
+{
+	Process__ProcessSelector process = remote_call_selector(exec->receiver.pid);
+	Process__UpdateRequest request = PROCESS__UPDATE_REQUEST__INIT;
+
+	request.process = &process;
+	request.has_pty_case = PROCESS__UPDATE_REQUEST__HAS_PTY_PTY;
+	request.pty = measure_terminal(exec);
+	return remote_call_once(
+	    &exec->invocation->remote, "/process.Process/Update", &request.base, error);
+}
+
 /*
  * Returns 1 when it is time to hang up, 0 or -1. A call that fails for any other reason than a lost
  * connection would fail again.
@@ -182,11 +194,9 @@ pass_signals(struct exec *exec, bool is_ready, struct error *error)
 		}
 	}
 	if (exec->is_resized && receiver->is_attached)
-		exec->is_resized = remote_process_resize(receiver->remote, receiver->pid,
-				       measure_terminal(exec), error) != 0 &&
-		    remote_is_away(error);
+		exec->is_resized = resize(exec, error) != 0 && remote_is_away(error);
 	if (exec->held_signal != 0 && receiver->is_attached) {
-		bool is_passed = remote_process_signal(receiver->remote, receiver->pid,
+		bool is_passed = remote_call_signal(receiver->call.remote, receiver->pid,
 				     exec->held_signal, error) == 0;
 
 		exec->has_passed_interrupt |= is_passed && exec->held_signal == SIGINT;
@@ -263,7 +273,7 @@ conclude(const struct exec *exec, int result, struct error *error)
 		    result != 0 && error->errnum == EPIPE && error->code != ERROR_UNAVAILABLE;
 
 		if (receiver->is_attached)
-			remote_process_signal(receiver->remote, receiver->pid,
+			remote_call_signal(receiver->call.remote, receiver->pid,
 			    is_unread ? SIGPIPE : SIGHUP, &ignored);
 		if (result == 0)
 			return SIGNAL_STATUS(exec->parting_signal);
@@ -287,8 +297,8 @@ exec_run(const struct invocation *invocation, struct error *error)
 {
 	struct exec exec = {
 	    .invocation = invocation,
-	    .receiver = {.remote = &invocation->remote},
-	    .sender = {.remote = &invocation->remote, .is_terminal = invocation->has_terminal},
+	    .receiver = {.call.remote = &invocation->remote},
+	    .sender = {.call.remote = &invocation->remote, .is_terminal = invocation->has_terminal},
 	};
 
 	if (invocation->has_no_input) {
@@ -299,7 +309,7 @@ exec_run(const struct invocation *invocation, struct error *error)
 	    ? -1
 	    : relay(&exec, error);
 	int status = conclude(&exec, result, error);
-	output_receiver_close(&exec.receiver);
+	remote_call_close(&exec.receiver.call);
 	input_sender_close(&exec.sender);
 	return status;
 }

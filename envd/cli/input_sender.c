@@ -2,7 +2,6 @@
 
 #include "base/limits.h"
 #include "base/loop.h"
-#include "cli/remote_process.h"
 
 /* With its request, just under what the daemon decodes without a worker. */
 #define PIECE_BYTES (RPC_LARGE_BYTES - 64)
@@ -52,7 +51,7 @@ read_piece(struct input_sender *sender, struct error *error)
 static int
 send_piece(struct input_sender *sender, uint32_t pid, struct error *error)
 {
-	Process__ProcessSelector process = remote_process_selector(pid);
+	Process__ProcessSelector process = remote_call_selector(pid);
 	Process__CloseStdinRequest closing = PROCESS__CLOSE_STDIN_REQUEST__INIT;
 	Process__SendInputRequest request = PROCESS__SEND_INPUT_REQUEST__INIT;
 	Process__ProcessInput input = PROCESS__PROCESS_INPUT__INIT;
@@ -60,15 +59,14 @@ send_piece(struct input_sender *sender, uint32_t pid, struct error *error)
 	sender->state = INPUT_SENDER_AWAITING;
 	closing.process = request.process = &process;
 	if (sender->piece.len == 0)
-		return remote_call_send(&sender->call, sender->remote,
-		    "/process.Process/CloseStdin", &closing.base, error);
+		return remote_call_send(
+		    &sender->call, "/process.Process/CloseStdin", &closing.base, error);
 	input.input_case = sender->is_terminal ? PROCESS__PROCESS_INPUT__INPUT_PTY
 					       : PROCESS__PROCESS_INPUT__INPUT_STDIN;
 	input.pty = (ProtobufCBinaryData){sender->piece.len, (uint8_t *)sender->piece.data};
 	request.input = &input;
 	request.end_position = sender->position + sender->piece.len;
-	return remote_call_send(
-	    &sender->call, sender->remote, "/process.Process/SendInput", &request.base, error);
+	return remote_call_send(&sender->call, "/process.Process/SendInput", &request.base, error);
 }
 
 static int

@@ -17,11 +17,10 @@ enum input_sender_state {
 
 struct input_sender {
 	/* Set by the user of the struct, which is otherwise zeroed. */
-	const struct remote *remote;
-	bool is_terminal; /* the process's input */
+	struct remote_call call; /* its daemon */
+	bool is_terminal;        /* the process's input */
 	enum input_sender_state state;
 
-	struct remote_call call;
 	struct buf piece;
 	uint64_t position; /* of the piece */
 	bool is_last, is_in_line;

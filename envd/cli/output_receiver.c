@@ -2,7 +2,6 @@
 
 #include "base/limits.h"
 #include "base/loop.h"
-#include "cli/remote_process.h"
 
 int
 output_receiver_start(
@@ -10,14 +9,13 @@ output_receiver_start(
 {
 	request->positions = request->details = true;
 	receiver->heard_ms = clock_ms();
-	return remote_call_open(
-	    &receiver->call, receiver->remote, "/process.Process/Start", &request->base, error);
+	return remote_call_open(&receiver->call, "/process.Process/Start", &request->base, error);
 }
 
 int
 output_receiver_connect(struct output_receiver *receiver, struct error *error)
 {
-	Process__ProcessSelector process = remote_process_selector(receiver->pid);
+	Process__ProcessSelector process = remote_call_selector(receiver->pid);
 	Process__ConnectRequest request = PROCESS__CONNECT_REQUEST__INIT;
 
 	request.process = &process;
@@ -25,8 +23,7 @@ output_receiver_connect(struct output_receiver *receiver, struct error *error)
 	request.has_resume_from_case = PROCESS__CONNECT_REQUEST__HAS_RESUME_FROM_RESUME_FROM;
 	request.resume_from = receiver->position;
 	receiver->heard_ms = clock_ms();
-	return remote_call_open(
-	    &receiver->call, receiver->remote, "/process.Process/Connect", &request.base, error);
+	return remote_call_open(&receiver->call, "/process.Process/Connect", &request.base, error);
 }
 
 static void
@@ -144,10 +141,4 @@ output_receiver_advance(
 	return receiver->unwritten.len == 0 &&
 	    (receiver->end != NULL ||
 		(receiver->stop_at != 0 && receiver->position >= receiver->stop_at));
-}
-
-void
-output_receiver_close(struct output_receiver *receiver)
-{
-	remote_call_close(&receiver->call);
 }

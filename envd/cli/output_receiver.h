@@ -7,21 +7,19 @@
 #include <poll.h>
 
 #include "cli/remote_call.h"
-#include "process/process.pb-c.h"
 
 struct output_receiver {
 	/* Set by the user of the struct, which is otherwise zeroed. */
-	const struct remote *remote;
-	uint32_t pid;     /* 0 until a Start has been answered */
-	uint64_t stop_at; /* a position at which to stop early, or 0 */
+	struct remote_call call; /* its daemon */
+	uint32_t pid;            /* 0 until a Start has been answered */
+	uint64_t stop_at;        /* a position at which to stop early, or 0 */
 
 	bool is_attached;
 	unsigned attachments;
 	uint64_t missing; /* bytes that were no longer kept */
-	/* Once it has ended. It lasts until output_receiver_close. */
+	/* Once it has ended. It lasts until the call is closed. */
 	const Process__ProcessEvent__EndEvent *end;
 
-	struct remote_call call;
 	uint64_t position;
 	struct span unwritten;
 	int output;
@@ -39,4 +37,3 @@ int output_receiver_connect(struct output_receiver *, struct error *);
  */
 int output_receiver_advance(
     struct output_receiver *, struct pollfd *, size_t count, struct error *);
-void output_receiver_close(struct output_receiver *);

@@ -4,16 +4,18 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/loop.h"
 #include "base/utf8.h"
 #include "rpc/codec.h"
 
 #define MOST_COLUMNS 8
+#define PROGRESS_INTERVAL_MS 100
+#define ERASE_TO_END "\033[K"
 
+/* Frees the text. */
 static void
-add_visible(struct buf *out, const char *format, va_list args)
+add_visible(struct buf *out, char *text)
 {
-	char *text = xvasprintf(format, args);
-
 	for (struct span rest = span_of(text); rest.len > 0;) {
 		const unsigned char *bytes = (const unsigned char *)rest.data;
 		size_t len = utf8_sequence(rest);
@@ -32,12 +34,9 @@ void
 print_notice(const char *format, ...)
 {
 	struct buf line = {0};
-	va_list args;
 
 	buf_add_text(&line, "envd: ");
-	va_start(args, format);
-	add_visible(&line, format, args);
-	va_end(args);
+	add_visible(&line, FORMATTED(format));
 	buf_add_char(&line, '\n');
 	fd_write_all(STDERR_FILENO, line.data, line.len);
 	buf_free(&line);
@@ -68,11 +67,7 @@ print_json(const ProtobufCMessage *message, struct error *error)
 void
 print_add_cell(struct buf *table, const char *format, ...)
 {
-	va_list args;
-
-	va_start(args, format);
-	add_visible(table, format, args);
-	va_end(args);
+	add_visible(table, FORMATTED(format));
 	buf_add_char(table, '\0');
 }
 
@@ -109,4 +104,27 @@ print_table(struct buf *table, size_t columns, struct error *error)
 	}
 	buf_free(table);
 	return print_text(&text, error);
+}
+
+void
+print_progress(struct progress *progress, size_t bytes, bool is_end)
+{
+	struct buf line = {0};
+
+	progress->done += bytes;
+	if (is_end ? progress->next_ms == 0 : clock_ms() < progress->next_ms)
+		return;
+	progress->next_ms = clock_ms() + PROGRESS_INTERVAL_MS;
+	if (!isatty(STDERR_FILENO))
+		return;
+	buf_add_char(&line, '\r');
+	print_add_size(&line, progress->done);
+	if (progress->total > 0 && progress->done <= progress->total) {
+		buf_add_text(&line, " of ");
+		print_add_size(&line, progress->total);
+		buf_printf(&line, " (%u%%)", (unsigned)(progress->done * 100 / progress->total));
+	}
+	buf_add_text(&line, is_end ? ERASE_TO_END "\n" : ERASE_TO_END);
+	fd_write_all(STDERR_FILENO, line.data, line.len);
+	buf_free(&line);
 }

@@ -52,14 +52,13 @@ await_answer(const struct exchange *exchange, int wait_ms, struct error *error)
 
 /* Returns the listener, or NULL. Each message sets *heard_ms. */
 static Ports__Port *
-watch_port(struct remote_call *call, const struct remote *remote, uint32_t port, uint64_t *heard_ms,
-    struct error *error)
+watch_port(struct remote_call *call, uint32_t port, uint64_t *heard_ms, struct error *error)
 {
 	Ports__WatchRequest request = PORTS__WATCH_REQUEST__INIT;
 	Ports__WatchResponse *event;
 
 	request.port = port;
-	if (remote_call_open(call, remote, "/ports.Ports/Watch", &request.base, error) != 0)
+	if (remote_call_open(call, "/ports.Ports/Watch", &request.base, error) != 0)
 		return NULL;
 	while (remote_call_next(call, &ports__watch_response__descriptor, &event, error) == 0) {
 		if (event != NULL && event->event_case == PORTS__WATCH_RESPONSE__EVENT_OPENED)
@@ -80,7 +79,7 @@ wait_for_port(struct remote_call *call, const struct invocation *invocation, uin
 	Ports__Port *opened;
 	uint64_t heard_ms = 0;
 
-	while ((opened = watch_port(call, &invocation->remote, port, &heard_ms, error)) == NULL) {
+	while ((opened = watch_port(call, port, &heard_ms, error)) == NULL) {
 		if (heard_ms == 0 || !remote_is_away(error) ||
 		    clock_ms() - heard_ms > UPGRADE_INIT_MS)
 			return -1;
@@ -144,7 +143,7 @@ probes_ports(const struct invocation *invocation, struct error *error)
 	const Ports__ListRequest request = PORTS__LIST_REQUEST__INIT;
 	const Ports__ListResponse *list;
 	const char *awaited = invocation->awaited_port;
-	struct remote_call call = {0};
+	struct remote_call call = {.remote = &invocation->remote};
 	uint64_t port = 0;
 	int result = -1;
 
@@ -154,8 +153,8 @@ probes_ports(const struct invocation *invocation, struct error *error)
 		    "--wait needs a port from 1 to 65535, not '%s'", awaited);
 	if (port != 0)
 		result = wait_for_port(&call, invocation, (uint32_t)port, error);
-	else if ((list = remote_call_unary(&call, &invocation->remote, "/ports.Ports/List",
-		      &request.base, &ports__list_response__descriptor, error)) != NULL)
+	else if ((list = remote_call_unary(&call, "/ports.Ports/List", &request.base,
+		      &ports__list_response__descriptor, error)) != NULL)
 		result = print_ports(invocation, list->ports, list->n_ports, "no", error);
 	remote_call_close(&call);
 	if (result != 0 && error->code == ERROR_UNAUTHENTICATED && invocation->remote.is_own)
@@ -167,16 +166,12 @@ int
 probes_health(const struct invocation *invocation, struct error *error)
 {
 	struct exchange exchange = {0};
-	struct buf request = {0};
 	int result = -1;
 
-	remote_add_head(&invocation->remote, &request, "GET", "/health");
-	buf_add_text(&request, "\r\n");
-	if (exchange_begin(&exchange, &invocation->remote.address, buf_span(&request), error) ==
-		0 &&
+	if (remote_begin(
+		&invocation->remote, &exchange, "GET", "/health", "", span_of(""), error) == 0 &&
 	    await_answer(&exchange, HEALTH_WAIT_MS, error) == 0)
 		result = remote_receive_head(&exchange, error);
 	exchange_close(&exchange);
-	buf_free(&request);
 	return result;
 }

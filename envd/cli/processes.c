@@ -6,17 +6,16 @@
 #include "cli/commands.h"
 #include "cli/output_receiver.h"
 #include "cli/print.h"
-#include "cli/remote_process.h"
 
 #define PS_COLUMNS 7
 
 static Process__ListResponse *
-list_processes(struct remote_call *call, const struct remote *remote, struct error *error)
+list_processes(struct remote_call *call, struct error *error)
 {
 	Process__ListRequest request = PROCESS__LIST_REQUEST__INIT;
 
 	request.details = true;
-	return remote_call_unary(call, remote, "/process.Process/List", &request.base,
+	return remote_call_unary(call, "/process.Process/List", &request.base,
 	    &process__list_response__descriptor, error);
 }
 
@@ -85,8 +84,8 @@ int
 processes_ps(const struct invocation *invocation, struct error *error)
 {
 	static const char heading[] = "PID\0USER\0TIME\0OUTPUT\0STATE\0TAG\0COMMAND";
-	struct remote_call call = {0};
-	const Process__ListResponse *list = list_processes(&call, &invocation->remote, error);
+	struct remote_call call = {.remote = &invocation->remote};
+	const Process__ListResponse *list = list_processes(&call, error);
 	struct buf table = {0};
 	int result = -1;
 
@@ -102,14 +101,12 @@ processes_ps(const struct invocation *invocation, struct error *error)
 	return result;
 }
 
-/* By its pid or its tag. A shared tag means the newest that is running, as it does to the daemon.
- */
+/* By its pid or its tag. As for the daemon, a shared tag means the newest that is running. */
 static const Process__ProcessInfo *
-find_process(struct remote_call *call, const struct invocation *invocation, struct error *error)
+find_process(struct remote_call *call, const char *name, struct error *error)
 {
-	const Process__ListResponse *list = list_processes(call, &invocation->remote, error);
+	const Process__ListResponse *list = list_processes(call, error);
 	const Process__ProcessInfo *found = NULL;
-	const char *name = invocation->operands[0];
 	uint64_t pid;
 	bool is_pid = span_to_u64(span_of(name), &pid);
 
@@ -155,12 +152,12 @@ int
 processes_kill(const struct invocation *invocation, struct error *error)
 {
 	int number = invocation->signal != NULL ? read_signal(invocation->signal, error) : SIGTERM;
-	struct remote_call call = {0};
+	struct remote_call call = {.remote = &invocation->remote};
 	const Process__ProcessInfo *process =
-	    number < 0 ? NULL : find_process(&call, invocation, error);
+	    number < 0 ? NULL : find_process(&call, invocation->operands[0], error);
 	int result = process == NULL
 	    ? -1
-	    : remote_process_signal(&invocation->remote, process->pid, number, error);
+	    : remote_call_signal(&invocation->remote, process->pid, number, error);
 
 	remote_call_close(&call);
 	return result;
@@ -169,9 +166,9 @@ processes_kill(const struct invocation *invocation, struct error *error)
 int
 processes_logs(const struct invocation *invocation, struct error *error)
 {
-	struct remote_call call = {0};
-	const Process__ProcessInfo *process = find_process(&call, invocation, error);
-	struct output_receiver receiver = {.remote = &invocation->remote};
+	struct remote_call call = {.remote = &invocation->remote};
+	const Process__ProcessInfo *process = find_process(&call, invocation->operands[0], error);
+	struct output_receiver receiver = {.call.remote = &invocation->remote};
 	int result = -1;
 
 	if (process != NULL) {
@@ -190,6 +187,6 @@ processes_logs(const struct invocation *invocation, struct error *error)
 			    "%" PRIu64 " bytes of output are no longer kept", receiver.missing);
 		receiver.missing = 0;
 	}
-	output_receiver_close(&receiver);
+	remote_call_close(&receiver.call);
 	return result < 0 ? -1 : 0;
 }

@@ -62,21 +62,28 @@ remote_read_token(struct remote *remote, const char *path, struct error *error)
 	return result;
 }
 
-void
-remote_add_head(
-    const struct remote *remote, struct buf *out, const char *method, const char *target)
+int
+remote_begin(const struct remote *remote, struct exchange *exchange, const char *method,
+    const char *target, const char *headers, struct span body, struct error *error)
 {
-	buf_printf(out, "%s %s HTTP/1.1\r\nHost: localhost\r\n", method, target);
+	struct buf request = {0};
+
+	buf_printf(&request, "%s %s HTTP/1.1\r\nHost: localhost\r\n", method, target);
 	if (remote->token != NULL)
-		buf_printf(out, "X-Access-Token: %s\r\n", remote->token);
+		buf_printf(&request, "X-Access-Token: %s\r\n", remote->token);
 	if (remote->user != NULL) {
 		char *pair = xasprintf("%s:", remote->user);
 
-		buf_add_text(out, "Authorization: Basic ");
-		base64_add(out, pair, strlen(pair));
-		buf_add_text(out, "\r\n");
+		buf_add_text(&request, "Authorization: Basic ");
+		base64_add(&request, pair, strlen(pair));
+		buf_add_text(&request, "\r\n");
 		free(pair);
 	}
+	buf_printf(&request, "%s\r\n", headers);
+	buf_add(&request, body.data, body.len);
+	int result = exchange_begin(exchange, &remote->address, buf_span(&request), error);
+	buf_free(&request);
+	return result;
 }
 
 static enum error_code

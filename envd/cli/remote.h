@@ -19,8 +19,9 @@ bool remote_is_in_sandbox(void);
 int remote_locate(struct remote *, const char *address, struct error *);
 int remote_read_token(struct remote *, const char *path, struct error *);
 
-/* Adds a request's line and the usual headers. The caller adds its own, and the empty line. */
-void remote_add_head(const struct remote *, struct buf *, const char *method, const char *target);
+/* Sends a request's head, with these whole lines after the usual headers, and any body so far. */
+int remote_begin(const struct remote *, struct exchange *, const char *method, const char *target,
+    const char *headers, struct span body, struct error *);
 /* Receives the head. For a status other than success it reads the body too, and fails with that. */
 int remote_receive_head(struct exchange *, struct error *);
 /* Fails with the error that a JSON body or the end of a stream holds, if it holds one. */

@@ -1,39 +1,31 @@
 #include "cli/remote_call.h"
 
+#include "base/alloc.h"
 #include "base/limits.h"
 
 #define PINGS_IN_SILENCE 3
 
-static int
-send_request(struct remote_call *call, const struct remote *remote, const char *method,
-    const ProtobufCMessage *message, bool is_stream, struct error *error)
+int
+remote_call_send(struct remote_call *call, const char *method, const ProtobufCMessage *message,
+    struct error *error)
 {
-	struct buf body = {0}, request = {0};
+	bool is_stream = call->envelopes.more_flags != 0;
+	struct buf body = {0};
 
 	if (is_stream)
 		envelope_begin(&body, 0);
 	codec_encode(CODEC_PROTO, message, &body);
 	if (is_stream)
 		envelope_end(&body, 0);
-	remote_add_head(remote, &request, "POST", method);
-	buf_printf(&request,
-	    "Content-Type: application/%sproto\r\nKeepalive-Ping-Interval: %d\r\n"
-	    "Content-Length: %zu\r\n\r\n",
+	char *headers = xasprintf("Content-Type: application/%sproto\r\nKeepalive-Ping-Interval: "
+				  "%d\r\nContent-Length: %zu\r\n",
 	    is_stream ? "connect+" : "", REMOTE_CALL_SILENCE_MS / 1000 / PINGS_IN_SILENCE,
 	    body.len);
-	buf_add(&request, body.data, body.len);
-
-	int result = exchange_begin(&call->exchange, &remote->address, buf_span(&request), error);
+	int result = remote_begin(
+	    call->remote, &call->exchange, "POST", method, headers, buf_span(&body), error);
 	buf_free(&body);
-	buf_free(&request);
+	free(headers);
 	return result;
-}
-
-int
-remote_call_send(struct remote_call *call, const struct remote *remote, const char *method,
-    const ProtobufCMessage *request, struct error *error)
-{
-	return send_request(call, remote, method, request, false, error);
 }
 
 int
@@ -47,23 +39,23 @@ remote_call_await(struct remote_call *call, struct error *error)
 }
 
 void *
-remote_call_unary(struct remote_call *call, const struct remote *remote, const char *method,
-    const ProtobufCMessage *request, const ProtobufCMessageDescriptor *reply, struct error *error)
+remote_call_unary(struct remote_call *call, const char *method, const ProtobufCMessage *request,
+    const ProtobufCMessageDescriptor *reply, struct error *error)
 {
-	if (remote_call_send(call, remote, method, request, error) != 0 ||
+	if (remote_call_send(call, method, request, error) != 0 ||
 	    remote_call_await(call, error) != 0)
 		return NULL;
 	return codec_decode(CODEC_PROTO, reply, &call->exchange.response.body, &call->arena, error);
 }
 
 int
-remote_call_open(struct remote_call *call, const struct remote *remote, const char *method,
-    const ProtobufCMessage *request, struct error *error)
+remote_call_open(struct remote_call *call, const char *method, const ProtobufCMessage *request,
+    struct error *error)
 {
 	remote_call_close(call);
 	call->envelopes.payload.max = RPC_MESSAGE_BYTES;
 	call->envelopes.more_flags = ENVELOPE_CONNECT_END;
-	return send_request(call, remote, method, request, true, error);
+	return remote_call_send(call, method, request, error);
 }
 
 int
@@ -110,5 +102,39 @@ remote_call_close(struct remote_call *call)
 	arena_free(&call->arena);
 	buf_free(&call->envelopes.payload);
 	buf_free(&call->payload);
-	*call = (struct remote_call){0};
+	*call = (struct remote_call){.remote = call->remote};
+}
+
+int
+remote_call_once(const struct remote *remote, const char *method, const ProtobufCMessage *request,
+    struct error *error)
+{
+	struct remote_call call = {.remote = remote};
+	int result = remote_call_send(&call, method, request, error) != 0
+	    ? -1
+	    : remote_call_await(&call, error);
+
+	remote_call_close(&call);
+	return result;
+}
+
+Process__ProcessSelector
+remote_call_selector(uint32_t pid)
+{
+	Process__ProcessSelector selector = PROCESS__PROCESS_SELECTOR__INIT;
+
+	selector.selector_case = PROCESS__PROCESS_SELECTOR__SELECTOR_PID;
+	selector.pid = pid;
+	return selector;
+}
+
+int
+remote_call_signal(const struct remote *remote, uint32_t pid, int number, struct error *error)
+{
+	Process__ProcessSelector process = remote_call_selector(pid);
+	Process__SendSignalRequest request = PROCESS__SEND_SIGNAL_REQUEST__INIT;
+
+	request.process = &process;
+	request.signal = (Process__Signal)number;
+	return remote_call_once(remote, "/process.Process/SendSignal", &request.base, error);
 }
