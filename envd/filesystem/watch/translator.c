@@ -11,18 +11,26 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/limits.h"
 #include "base/path.h"
 #include "base/temporary.h"
 #include "base/timestamp.h"
+#include "filesystem/entry_info.h"
 #include "filesystem/watch/directories.h"
 #include "filesystem/watch/watch_root.h"
 #include "fsutil/tree/walk.h"
 
 #define ARRIVALS (IN_CREATE | IN_MOVED_TO)
 #define DEPARTURES (IN_DELETE | IN_MOVED_FROM)
+#define CHANGE(name) FILESYSTEM__EVENT_TYPE__EVENT_TYPE_##name
+/* What a scan leaves free in the queue, for the event that passes the mark. */
+#define SCAN_MARGIN_BYTES MIB
 
 struct translator {
-	struct translator_settings settings;
+	struct watch_options options;
+	struct translator_output *output;
+	struct accounts
+	    *accounts; /* for entries, from the first that is needed until the tidying */
 	struct watch_root root;
 	struct directories directories;
 	struct buf name; /* that of the event in hand, from the root */
@@ -41,12 +49,39 @@ struct translator {
 	char arrival_name[NAME_MAX + 1];
 };
 
+/* The name is relative to the root, which is ".". */
 static int
-report(struct translator *translator, enum change change, const char *name, struct error *error)
+report(struct translator *translator, Filesystem__EventType change, const char *name,
+    struct error *error)
 {
+	Filesystem__FilesystemEvent event = FILESYSTEM__FILESYSTEM_EVENT__INIT;
+	const char *root = translator->options.path;
+	struct entry_info info = {0};
+	struct arena arena = {0};
+	char *path = NULL;
+
 	if (temporary_is_in(name))
 		return 0;
-	return translator->settings.report(translator->settings.context, change, name, error);
+	event.name = entry_info_text(name, &arena);
+	event.type = change;
+	if (translator->options.include_entry && change != CHANGE(REMOVE) &&
+	    change != CHANGE(RENAME)) {
+		path = strcmp(name, ".") == 0
+		    ? xstrdup(root)
+		    : xasprintf("%s%s%s", root, root[strlen(root) - 1] == '/' ? "" : "/", name);
+		if (translator->accounts == NULL)
+			translator->accounts = accounts_get();
+		struct entry_style style = {.accounts = translator->accounts};
+		if (entry_info_read(&info, AT_FDCWD, path, path, style) == 0) {
+			event.has_entry_case = FILESYSTEM__FILESYSTEM_EVENT__HAS_ENTRY_ENTRY;
+			event.entry = &info.message;
+		}
+	}
+	int result = event_queue_add(&translator->output->events, &event, error);
+	entry_info_free(&info);
+	arena_free(&arena);
+	free(path);
+	return result;
 }
 
 /* What has vanished has an event of its own, and what the daemon may not read cannot be watched. */
@@ -84,12 +119,12 @@ announce(struct translator *translator, const struct walk_entry *entry, struct e
 	struct stat status;
 
 	name += name[0] == '/';
-	if (report(translator, CHANGE_CREATE, name, error) != 0)
+	if (report(translator, CHANGE(CREATE), name, error) != 0)
 		return -1;
 	if (entry->type == DT_REG &&
 	    fstatat(entry->directory, entry->name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
 	    S_ISREG(status.st_mode) && status.st_size > 0)
-		return report(translator, CHANGE_WRITE, name, error);
+		return report(translator, CHANGE(WRITE), name, error);
 	return 0;
 }
 
@@ -101,7 +136,7 @@ static int
 check_unchanged(
     const struct translator *translator, int directory, const char *name, struct error *error)
 {
-	uint64_t since = translator->settings.unwatched_since_ns;
+	uint64_t since = translator->options.unwatched_since_ns;
 	struct stat status;
 
 	if (since == 0 ||
@@ -112,20 +147,20 @@ check_unchanged(
 		return 0;
 	return error_set(error, ERROR_RESOURCE_EXHAUSTED,
 	    "events were lost: '%s' was changing while the daemon was upgraded",
-	    translator->settings.path);
+	    translator->options.path);
 }
 
 /* A directory is watched before it is checked or read, so that no change falls between. */
 static int
 scan_entry(struct translator *translator, const struct walk_entry *entry, struct error *error)
 {
-	if (*translator->settings.stop)
+	if (translator->output->is_abandoned)
 		return error_set(error, ERROR_CANCELED, "the watch was stopped");
 	if (translator->scan.is_news && announce(translator, entry, error) != 0)
 		return -1;
 	if (entry->type != DT_DIR)
 		return check_unchanged(translator, entry->directory, entry->name, error);
-	if (!translator->settings.recursive)
+	if (!translator->options.recursive)
 		return 0;
 
 	int fd = directory_open(entry->directory, entry->name);
@@ -151,6 +186,7 @@ translator_is_paused(const struct translator *translator)
 int
 translator_resume(struct translator *translator, struct error *error)
 {
+	const struct translator_output *output = translator->output;
 	struct walk *walk = translator->scan.walk;
 	int result = 0;
 
@@ -160,7 +196,7 @@ translator_resume(struct translator *translator, struct error *error)
 		if (!entry->leaving)
 			result = scan_entry(translator, entry, error);
 		if (result == 0 && translator->scan.is_news &&
-		    !translator->settings.has_room(translator->settings.context))
+		    output->queued + output->events.weight >= WATCH_QUEUE_BYTES - SCAN_MARGIN_BYTES)
 			return 0;
 	}
 	translator->scan.walk = NULL;
@@ -218,10 +254,10 @@ report_if_present(struct translator *translator, struct directory *directory, co
 	if (fd < 0)
 		return skip_or_fail(errno, buf_text(&translator->name), error);
 	close(fd);
-	if (report(translator, CHANGE_CREATE, buf_text(&translator->name), error) != 0)
+	if (report(translator, CHANGE(CREATE), buf_text(&translator->name), error) != 0)
 		return -1;
-	return translator->settings.recursive ? explore(translator, directory, name, true, error)
-					      : 0;
+	return translator->options.recursive ? explore(translator, directory, name, true, error)
+					     : 0;
 }
 
 /* Keeps the directories in step, even those detached, which may come back. */
@@ -244,23 +280,23 @@ follow(struct translator *translator, struct directory *parent, const struct ino
 	}
 }
 
-static enum change
+static Filesystem__EventType
 change_of(uint32_t mask)
 {
 	if (mask & ARRIVALS)
-		return CHANGE_CREATE;
+		return CHANGE(CREATE);
 	if (mask & IN_MODIFY)
-		return CHANGE_WRITE;
+		return CHANGE(WRITE);
 	if (mask & IN_ATTRIB)
-		return CHANGE_CHMOD;
-	return mask & (IN_MOVED_FROM | IN_MOVE_SELF) ? CHANGE_RENAME : CHANGE_REMOVE;
+		return CHANGE(CHMOD);
+	return mask & (IN_MOVED_FROM | IN_MOVE_SELF) ? CHANGE(RENAME) : CHANGE(REMOVE);
 }
 
 static int
 handle_name(struct translator *translator, struct directory *directory,
     const struct inotify_event *event, struct error *error)
 {
-	bool is_subdirectory = translator->settings.recursive && (event->mask & IN_ISDIR);
+	bool is_subdirectory = translator->options.recursive && (event->mask & IN_ISDIR);
 	bool is_suspect = may_be_exchange(translator, event);
 
 	if (is_suspect) {
@@ -304,10 +340,10 @@ translator_handle(
     struct translator *translator, const struct inotify_event *event, struct error *error)
 {
 	struct directory *directory = directories_find(&translator->directories, event->wd);
-	enum change change = change_of(event->mask);
+	Filesystem__EventType change = change_of(event->mask);
 
 	if (event->wd == ANCESTOR_WD) {
-		change = change == CHANGE_RENAME ? CHANGE_RENAME : CHANGE_REMOVE;
+		change = change == CHANGE(RENAME) ? CHANGE(RENAME) : CHANGE(REMOVE);
 		return report(translator, change, ".", error) != 0 ? -1 : 1;
 	}
 	if (directory == NULL)
@@ -319,16 +355,17 @@ translator_handle(
 		return event->mask & IN_UNMOUNT ? handle_unmount(translator, directory, error) : 0;
 	if (report(translator, change, ".", error) != 0)
 		return -1;
-	return change == CHANGE_REMOVE || change == CHANGE_RENAME;
+	return change == CHANGE(REMOVE) || change == CHANGE(RENAME);
 }
 
 bool
 translator_may_block(const struct translator *translator, const struct inotify_event *event)
 {
-	if (may_be_exchange(translator, event) || (event->mask & IN_UNMOUNT))
+	if (translator->options.include_entry || may_be_exchange(translator, event) ||
+	    (event->mask & IN_UNMOUNT))
 		return true;
 	/* A departure does not block, but the tidying after it does. */
-	return translator->settings.recursive && (event->mask & IN_ISDIR) &&
+	return translator->options.recursive && (event->mask & IN_ISDIR) &&
 	    (event->mask & (ARRIVALS | DEPARTURES));
 }
 
@@ -337,6 +374,8 @@ translator_tidy(struct translator *translator)
 {
 	if (!translator_is_paused(translator))
 		directories_free_detached(&translator->directories);
+	accounts_release(translator->accounts);
+	translator->accounts = NULL;
 }
 
 static int
@@ -345,10 +384,10 @@ watch_tree(struct translator *translator, int fd, struct error *error)
 	int result = 0;
 
 	if (directories_watch(&translator->directories, fd, translator->root.path) == NULL)
-		result = inotify_queue_explain(errno, translator->settings.path, error);
+		result = inotify_queue_explain(errno, translator->options.path, error);
 	else if (check_unchanged(translator, fd, "", error) != 0)
 		result = -1;
-	else if (translator->settings.recursive || translator->settings.unwatched_since_ns != 0)
+	else if (translator->options.recursive || translator->options.unwatched_since_ns != 0)
 		return scan(translator, translator->directories.root, fd, translator->root.path,
 		    false, error);
 	close(fd);
@@ -356,20 +395,21 @@ watch_tree(struct translator *translator, int fd, struct error *error)
 }
 
 struct translator *
-translator_open(
-    struct inotify_queue *inotify, const struct translator_settings *settings, struct error *error)
+translator_open(struct inotify_queue *inotify, const struct watch_options *options,
+    struct translator_output *output, struct error *error)
 {
 	struct translator *translator = xcalloc(1, sizeof *translator);
 
-	translator->settings = *settings;
+	translator->options = *options;
+	translator->output = output;
 	directories_init(&translator->directories, inotify);
 	int fd = watch_root_open(
-	    &translator->root, inotify, settings->path, settings->allow_network_mounts, error);
+	    &translator->root, inotify, options->path, options->allow_network_mounts, error);
 	if (fd < 0 || watch_tree(translator, fd, error) != 0) {
 		translator_close(translator);
 		return NULL;
 	}
-	translator->settings.unwatched_since_ns = 0;
+	translator->options.unwatched_since_ns = 0;
 	return translator;
 }
 

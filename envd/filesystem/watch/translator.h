@@ -1,5 +1,5 @@
 /*
- * Turns the inotify events of one queue into changes under one root. It keeps the set of watched
+ * Turns the inotify events of one queue into events under one root. It keeps the set of watched
  * directories in step with the tree, and scans new ones for what happened before they were watched.
  * For one thread at a time, and that a worker unless it says otherwise.
  */
@@ -8,34 +8,19 @@
 #include <stdatomic.h>
 
 #include "filesystem/watch/inotify_queue.h"
+#include "filesystem/watch/watch.h"
 
-/* The numbers are the wire's. */
-enum change {
-	CHANGE_CREATE = 1,
-	CHANGE_WRITE,
-	CHANGE_REMOVE,
-	CHANGE_RENAME,
-	CHANGE_CHMOD,
+/* What a translator and its watch share. */
+struct translator_output {
+	struct event_queue events;
+	/* The weight of earlier events. A scan pauses when these and those nearly fill a queue. */
+	size_t queued;
+	atomic_bool is_abandoned; /* another thread sets this to cut a long scan short */
 };
 
-struct translator_settings {
-	const char *path;
-	bool recursive, allow_network_mounts;
-	/* The name is relative to the root, which is ".". A failure becomes the translator's. */
-	int (*report)(void *context, enum change, const char *name, struct error *);
-	/* False makes the scan of a directory that has arrived pause, until translator_resume. */
-	bool (*has_room)(void *context);
-	void *context;
-	/* Unless 0, the time since which nobody has watched. Opening fails if anything has changed.
-	 */
-	uint64_t unwatched_since_ns;
-	/* Another thread sets this to cut a long scan short. */
-	const atomic_bool *stop;
-};
-
-/* Returns once the whole tree is watched. What the settings point to must last. */
-struct translator *translator_open(
-    struct inotify_queue *, const struct translator_settings *, struct error *);
+/* Returns once the whole tree is watched. All three must last. */
+struct translator *translator_open(struct inotify_queue *, const struct watch_options *,
+    struct translator_output *, struct error *);
 void translator_close(struct translator *);
 
 /* False means that translator_handle may be given this event on the loop. */

@@ -4,18 +4,14 @@
  * events wait in that queue. So events stay in order, and a dead mount holds up only its own
  * watch.
  *
- * While a worker has the watch, the translator and the fields of `job` are that worker's alone.
+ * While a worker has the watch, the translator, its output and `job` are that worker's alone.
  */
 #include "filesystem/watch/watch.h"
 
 #include "base/budget.h"
 #include "base/limits.h"
 #include "base/worker.h"
-#include "filesystem/entry_info.h"
 #include "filesystem/watch/translator.h"
-
-/* What a scan leaves free in the queue, for the event that passes the mark. */
-#define SCAN_MARGIN_BYTES MIB
 
 struct watch {
 	struct watch_options options;
@@ -38,13 +34,10 @@ struct watch {
 	struct task notice;
 
 	struct work work;
-	atomic_bool is_abandoned;
+	struct translator_output output;
 	struct {
 		struct buf batch;
 		size_t at;
-		size_t queued;             /* the weight of the queue when the job began */
-		struct accounts *accounts; /* for entries, once one is needed */
-		struct event_queue events;
 		int result; /* as from translator_handle */
 		struct error error;
 	} job;
@@ -73,7 +66,7 @@ on_notice(struct task *task)
 static void
 notify_owner(struct watch *watch)
 {
-	if (!watch->is_abandoned && watch->on_change != NULL)
+	if (!watch->output.is_abandoned && watch->on_change != NULL)
 		task_schedule(&watch->notice, on_notice);
 }
 
@@ -135,67 +128,17 @@ drop_unread_queues(void)
 	}
 }
 
-/* Returns the path that the entry borrows, for the caller to free. */
-static char *
-attach_entry(struct watch *watch, Filesystem__FilesystemEvent *event, const char *name,
-    struct entry_info *info)
-{
-	const char *root = watch->options.path;
-	char *path = strcmp(name, ".") == 0
-	    ? xstrdup(root)
-	    : xasprintf("%s%s%s", root, root[strlen(root) - 1] == '/' ? "" : "/", name);
-
-	if (watch->job.accounts == NULL)
-		watch->job.accounts = accounts_get();
-	struct entry_style style = {.accounts = watch->job.accounts};
-	if (entry_info_read(info, AT_FDCWD, path, path, style) == 0) {
-		event->has_entry_case = FILESYSTEM__FILESYSTEM_EVENT__HAS_ENTRY_ENTRY;
-		event->entry = &info->message;
-	}
-	return path;
-}
-
-static int
-on_report(void *context, enum change change, const char *name, struct error *error)
-{
-	Filesystem__FilesystemEvent event = FILESYSTEM__FILESYSTEM_EVENT__INIT;
-	struct watch *watch = context;
-	struct entry_info info = {0};
-	struct arena arena = {0};
-	char *path = NULL;
-
-	event.name = entry_info_text(name, &arena);
-	event.type = (Filesystem__EventType)change;
-	if (watch->options.include_entry && change != CHANGE_REMOVE && change != CHANGE_RENAME)
-		path = attach_entry(watch, &event, name, &info);
-	int result = event_queue_add(&watch->job.events, &event, error);
-	entry_info_free(&info);
-	arena_free(&arena);
-	free(path);
-	return result;
-}
-
-static bool
-has_room(void *context)
-{
-	const struct watch *watch = context;
-
-	return watch->job.queued + watch->job.events.weight < WATCH_QUEUE_BYTES - SCAN_MARGIN_BYTES;
-}
-
 /* Returns false if it stopped short at an event that may block. */
 static bool
 handle_batch(struct watch *watch, bool may_block)
 {
 	const struct buf *batch = &watch->job.batch;
 
-	while (watch->job.result == 0 && watch->job.at < batch->len && !watch->is_abandoned &&
-	    !translator_is_paused(watch->translator)) {
+	while (watch->job.result == 0 && watch->job.at < batch->len &&
+	    !watch->output.is_abandoned && !translator_is_paused(watch->translator)) {
 		const struct inotify_event *event = (const void *)(batch->data + watch->job.at);
 
-		if (!may_block &&
-		    (watch->options.include_entry ||
-			translator_may_block(watch->translator, event)))
+		if (!may_block && translator_may_block(watch->translator, event))
 			return false;
 		watch->job.result = translator_handle(watch->translator, event, &watch->job.error);
 		watch->job.at += sizeof *event + event->len;
@@ -208,9 +151,9 @@ publish_events(struct watch *watch)
 {
 	struct error error;
 
-	if (is_final(watch) || watch->is_abandoned)
-		event_queue_free(&watch->job.events);
-	else if (event_queue_append(&watch->queue, &watch->job.events, &error) != 0)
+	if (is_final(watch) || watch->output.is_abandoned)
+		event_queue_free(&watch->output.events);
+	else if (event_queue_append(&watch->queue, &watch->output.events, &error) != 0)
 		set_state(watch, WATCH_FAILED, &error);
 	update_offer(watch);
 	notify_owner(watch);
@@ -238,8 +181,6 @@ run_batch(struct work *work)
 		watch->job.result = translator_resume(watch->translator, &watch->job.error);
 	handle_batch(watch, true);
 	translator_tidy(watch->translator);
-	accounts_release(watch->job.accounts);
-	watch->job.accounts = NULL;
 }
 
 static void
@@ -259,7 +200,7 @@ on_batch_done(struct work *work)
 static void
 submit_batch(struct watch *watch)
 {
-	watch->job.queued = watch->queue.weight;
+	watch->output.queued = watch->queue.weight;
 	work_submit_in(WORK_LANE_WATCHES, &watch->work, run_batch, on_batch_done);
 }
 
@@ -316,7 +257,7 @@ advance(struct watch *watch)
 		return;
 	}
 	inotify_queue_close(&watch->inotify);
-	if (watch->is_abandoned) {
+	if (watch->output.is_abandoned) {
 		budget_give(watch->charge);
 		free((char *)watch->options.path);
 		free(watch);
@@ -333,18 +274,9 @@ static void
 run_open(struct work *work)
 {
 	struct watch *watch = container_of(work, struct watch, work);
-	const struct translator_settings settings = {
-	    .path = watch->options.path,
-	    .recursive = watch->options.recursive,
-	    .allow_network_mounts = watch->options.allow_network_mounts,
-	    .report = on_report,
-	    .has_room = has_room,
-	    .context = watch,
-	    .unwatched_since_ns = watch->options.unwatched_since_ns,
-	    .stop = &watch->is_abandoned,
-	};
 
-	watch->translator = translator_open(&watch->inotify, &settings, &watch->job.error);
+	watch->translator =
+	    translator_open(&watch->inotify, &watch->options, &watch->output, &watch->job.error);
 }
 
 static void
@@ -410,7 +342,7 @@ watch_finished(
 void
 watch_free(struct watch *watch)
 {
-	watch->is_abandoned = true;
+	watch->output.is_abandoned = true;
 	task_cancel(&watch->notice);
 	event_queue_free(&watch->queue);
 	update_offer(watch);
