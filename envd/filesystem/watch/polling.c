@@ -215,25 +215,18 @@ polling_serve_create(struct rpc_call *call, const void *message)
 {
 	static const struct rpc_events events = {.on_cancel = on_create_canceled};
 	const Filesystem__CreateWatcherRequest *request = message;
-	struct error error;
-	char *path = caller_resolve(rpc_caller(call), request->path, &error);
-
-	rpc_acknowledge_legacy_client(call);
-	if (path == NULL) {
-		rpc_fail(call, &error);
-		return;
-	}
 	const struct watch_options options = {
-	    .path = path,
+	    .path = request->path,
 	    .recursive = request->recursive,
 	    .include_entry = request->include_entry,
 	    .allow_network_mounts = request->allow_network_mounts,
 	};
 	struct polling_watcher *watcher = watcher_with_fresh_id();
+
+	rpc_acknowledge_legacy_client(call);
 	watcher->creator = call;
-	watcher->watch = watch_start(&options, polling_on_change, watcher);
+	watcher->watch = watch_start(rpc_caller(call), &options, polling_on_change, watcher);
 	rpc_watch(call, &events, watcher);
-	free(path);
 }
 
 static void

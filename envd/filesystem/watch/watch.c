@@ -292,34 +292,29 @@ on_opened(struct work *work)
 	advance(watch);
 }
 
-static struct watch *
-watch_new(const struct watch_options *options)
+static int
+prepare(struct watch *watch, struct error *error)
 {
-	struct watch *watch = xcalloc(1, sizeof *watch);
+	size_t charge = sizeof *watch + strlen(watch->options.path) + WATCH_EXEMPT_BYTES;
 
-	watch->options = *options;
-	watch->options.path = xstrdup(options->path);
-	return watch;
+	if (!budget_take(charge))
+		return error_set(error, ERROR_RESOURCE_EXHAUSTED,
+		    "cannot watch '%s': all requests and queues together are limited to %zu bytes",
+		    watch->options.path, budget_total());
+	watch->charge = charge;
+	return inotify_queue_open(&watch->inotify, on_inotify_events, error);
 }
 
 struct watch *
-watch_start(const struct watch_options *options, void (*on_change)(void *), void *context)
+watch_start(const struct caller *caller, const struct watch_options *options,
+    void (*on_change)(void *), void *context)
 {
-	struct watch *watch = watch_new(options);
-	size_t charge = sizeof *watch + strlen(options->path) + WATCH_EXEMPT_BYTES;
+	struct watch *watch = xmalloc(sizeof *watch);
 	struct error error;
 
-	watch->on_change = on_change;
-	watch->context = context;
-	if (!budget_take(charge)) {
-		error_set(&error, ERROR_RESOURCE_EXHAUSTED,
-		    "cannot watch '%s': all requests and queues together are limited to %zu bytes",
-		    options->path, budget_total());
-		set_state(watch, WATCH_REFUSED, &error);
-		return watch;
-	}
-	watch->charge = charge;
-	if (inotify_queue_open(&watch->inotify, on_inotify_events, &error) != 0) {
+	*watch = (struct watch){*options, .on_change = on_change, .context = context};
+	watch->options.path = caller_resolve(caller, options->path, &error);
+	if (watch->options.path == NULL || prepare(watch, &error) != 0) {
 		set_state(watch, WATCH_REFUSED, &error);
 		return watch;
 	}
@@ -330,12 +325,13 @@ watch_start(const struct watch_options *options, void (*on_change)(void *), void
 }
 
 struct watch *
-watch_finished(
-    const struct watch_options *options, enum watch_state state, const struct error *error)
+watch_finished(const struct watch_options *options, const struct error *failure)
 {
-	struct watch *watch = watch_new(options);
+	struct watch *watch = xcalloc(1, sizeof *watch);
 
-	set_state(watch, state, error);
+	watch->options = *options;
+	watch->options.path = xstrdup(options->path);
+	set_state(watch, failure != NULL ? WATCH_FAILED : WATCH_ENDED, failure);
 	return watch;
 }
 

@@ -2,12 +2,12 @@
 #pragma once
 
 #include "filesystem/watch/event_queue.h"
+#include "sandbox/caller.h"
 
 struct watch_options {
-	const char *path; /* absolute */
+	const char *path;
 	bool recursive, include_entry, allow_network_mounts;
-	/* For a watch that goes on after a gap: it is refused if anything has changed since then.
-	 */
+	/* For one that goes on after a gap: it is refused if anything has changed since then. */
 	uint64_t unwatched_since_ns;
 };
 
@@ -22,12 +22,12 @@ enum watch_state {
 
 /*
  * on_change follows a new state, new events or progress towards a mark. It is never called from
- * inside one of these functions, and may free the watch.
+ * inside one of these functions, and may free the watch. An absolute path needs no caller.
  */
-struct watch *watch_start(
-    const struct watch_options *, void (*on_change)(void *context), void *context);
-/* A watch that is in a final state from the start. The error is for those that need one. */
-struct watch *watch_finished(const struct watch_options *, enum watch_state, const struct error *);
+struct watch *watch_start(const struct caller *, const struct watch_options *,
+    void (*on_change)(void *context), void *context);
+/* A watch that has failed from the start, or with NULL has ended. */
+struct watch *watch_finished(const struct watch_options *, const struct error *failure);
 /* At once, as far as the owner can tell. */
 void watch_free(struct watch *);
 

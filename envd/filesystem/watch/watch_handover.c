@@ -145,8 +145,7 @@ read_watcher(struct span packed, struct event_queue *events, struct error *loss)
 
 /* False if it is lost. One that has an id then stays, to tell its client why. */
 static bool
-restore_watcher(
-    const Handover__Watcher *saved, struct event_queue *events, const struct error *loss)
+restore_watcher(const Handover__Watcher *saved, struct event_queue *events, struct error *loss)
 {
 	/* If it is on a network mount, that was allowed when it was made. */
 	const struct watch_options options = {
@@ -161,23 +160,18 @@ restore_watcher(
 	struct polling_watcher *watcher =
 	    saved->path[0] == '/' ? polling_watcher_new(saved->id) : NULL;
 	bool is_whole = loss->code == ERROR_NONE;
-	struct error error;
 
 	if (watcher == NULL)
 		return false;
-	if (!is_whole) {
-		watcher->watch = watch_finished(&options, WATCH_FAILED, loss);
-	} else if (saved->failure_code != 0) {
-		bool is_known = saved->failure_code <= ERROR_UNAUTHENTICATED;
-
-		error_set(&error, is_known ? saved->failure_code : ERROR_UNKNOWN, "%s",
-		    saved->failure_message);
-		watcher->watch = watch_finished(&options, WATCH_FAILED, &error);
-	} else if (saved->has_finished) {
-		watcher->watch = watch_finished(&options, WATCH_ENDED, NULL);
-	} else {
-		watcher->watch = watch_start(&options, polling_on_change, watcher);
-	}
+	if (is_whole && saved->failure_code != 0)
+		error_set(loss,
+		    saved->failure_code <= ERROR_UNAUTHENTICATED ? saved->failure_code
+								 : ERROR_UNKNOWN,
+		    "%s", saved->failure_message);
+	if (loss->code != ERROR_NONE || saved->has_finished)
+		watcher->watch = watch_finished(&options, loss->code != ERROR_NONE ? loss : NULL);
+	else
+		watcher->watch = watch_start(NULL, &options, polling_on_change, watcher);
 	watch_put_back(watcher->watch, events);
 	return is_whole;
 }

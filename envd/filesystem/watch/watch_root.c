@@ -1,9 +1,8 @@
 #include "filesystem/watch/watch_root.h"
 
-#include <sys/stat.h>
-
 #include "base/alloc.h"
 #include "base/budget.h"
+#include "base/file.h"
 #include "base/filesystem_kind.h"
 #include "fsutil/tree/walk.h"
 
@@ -58,7 +57,7 @@ guard(struct watch_root *root, struct inotify_queue *inotify, int fd, const char
 	    fstat(fd, &opened) != 0 || stat(root->path, &named) != 0)
 		return inotify_queue_explain(errno, path, error);
 	/* It went before its ancestors were watched. */
-	if (opened.st_dev != named.st_dev || opened.st_ino != named.st_ino)
+	if (!file_is_same(&opened, &named))
 		return inotify_queue_explain(ENOENT, path, error);
 	return 0;
 }

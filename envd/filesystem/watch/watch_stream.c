@@ -83,22 +83,15 @@ watch_stream_serve(struct rpc_call *call, const void *message)
 	    .on_drain = send_what_is_ready, .on_cancel = on_cancel};
 	const Filesystem__WatchDirRequest *request = message;
 	bool is_legacy = rpc_acknowledge_legacy_client(call);
-	struct error error;
-	char *path = caller_resolve(rpc_caller(call), request->path, &error);
-
-	if (path == NULL) {
-		rpc_fail(call, &error);
-		return;
-	}
 	const struct watch_options options = {
-	    .path = path,
+	    .path = request->path,
 	    .recursive = request->recursive,
 	    .include_entry = request->include_entry && !is_legacy,
 	    .allow_network_mounts = request->allow_network_mounts,
 	};
 	struct watch_stream *stream = xcalloc(1, sizeof *stream);
+
 	stream->call = call;
-	stream->watch = watch_start(&options, send_what_is_ready, stream);
+	stream->watch = watch_start(rpc_caller(call), &options, send_what_is_ready, stream);
 	rpc_watch(call, &events, stream);
-	free(path);
 }
