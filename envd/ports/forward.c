@@ -90,8 +90,7 @@ settle_attempt(struct forward *forward)
 	return true;
 }
 
-/* Under gVisor an attempt may merely be slow, and to drop it would show the server a false client.
- */
+/* Under gVisor an attempt may only be slow. To drop it would show the server a false client. */
 static bool
 is_attempt_ignored(int attempt)
 {

@@ -2,18 +2,13 @@
 
 #include <arpa/inet.h>
 
+#include "base/address.h"
 #include "base/file.h"
 
 /* Where the IPv4 part of a v4-mapped address begins. */
 #define IPV4_OFFSET 12
 #define STEERED_NETWORK 0x7ffe0000U /* 127.254.0.0/16 */
 #define STEERED_PORT 4
-
-union socket_address {
-	struct sockaddr any;
-	struct sockaddr_in ipv4;
-	struct sockaddr_in6 ipv6;
-};
 
 bool
 listener_is_ipv4(const struct listener *listener)
@@ -91,25 +86,6 @@ listener_format_address(const struct listener *listener, char text[INET6_ADDRSTR
 		inet_ntop(AF_INET6, &listener->address, text, INET6_ADDRSTRLEN);
 }
 
-static socklen_t
-get_socket_address(const struct listener *listener, union socket_address *address)
-{
-	if (listener_is_ipv4(listener) && !listener->is_mapped) {
-		address->ipv4 = (struct sockaddr_in){
-		    .sin_family = AF_INET,
-		    .sin_port = htons(listener->port),
-		    .sin_addr = listener_ipv4(listener),
-		};
-		return sizeof address->ipv4;
-	}
-	address->ipv6 = (struct sockaddr_in6){
-	    .sin6_family = AF_INET6,
-	    .sin6_port = htons(listener->port),
-	    .sin6_addr = listener->address,
-	};
-	return sizeof address->ipv6;
-}
-
 static int
 give_up(int fd, int errnum)
 {
@@ -118,10 +94,18 @@ give_up(int fd, int errnum)
 	return -1;
 }
 
+/* Of the listener's family. It fills in the address. */
 static int
-open_socket(int family)
+open_socket(const struct listener *listener, struct address *address)
 {
-	int fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	if (listener_is_ipv4(listener) && !listener->is_mapped)
+		*address = (struct address){.len = sizeof address->name.v4,
+		    .name.v4 = {
+			AF_INET, htons(listener->port), .sin_addr = listener_ipv4(listener)}};
+	else
+		*address = (struct address){.len = sizeof address->name.v6,
+		    .name.v6 = {AF_INET6, htons(listener->port), .sin6_addr = listener->address}};
+	int fd = socket(address->name.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
 	return fd >= 0 && descriptor_is_in_reserve(fd) ? give_up(fd, EMFILE) : fd;
 }
@@ -129,16 +113,15 @@ open_socket(int family)
 int
 listener_bind(const struct listener *listener)
 {
-	union socket_address address;
-	socklen_t size = get_socket_address(listener, &address);
-	int fd = open_socket(address.any.sa_family);
+	struct address address;
+	int fd = open_socket(listener, &address);
 
 	if (fd < 0)
 		return -1;
 	socket_set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
-	if (address.any.sa_family == AF_INET6)
+	if (address.name.any.sa_family == AF_INET6)
 		socket_set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, listener->is_ipv6_only);
-	return bind(fd, &address.any, size) == 0 ? fd : give_up(fd, errno);
+	return bind(fd, &address.name.any, address.len) == 0 ? fd : give_up(fd, errno);
 }
 
 int
@@ -153,13 +136,10 @@ int
 listener_dial(const struct listener *listener)
 {
 	/* Linux takes a connection to :: or 0.0.0.0 for one to loopback. */
-	union socket_address address;
-	socklen_t size = get_socket_address(listener, &address);
-	int fd = open_socket(address.any.sa_family);
+	struct address address;
+	int fd = open_socket(listener, &address);
 
-	if (fd < 0)
-		return -1;
-	if (connect(fd, &address.any, size) != 0 && errno != EINPROGRESS)
+	if (fd >= 0 && connect(fd, &address.name.any, address.len) != 0 && errno != EINPROGRESS)
 		return give_up(fd, errno);
 	return fd;
 }

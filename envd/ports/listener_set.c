@@ -4,10 +4,10 @@
 #include <stdio.h>
 
 #include "base/alloc.h"
-#include "base/file.h"
 #include "base/table.h"
 #include "base/utf8.h"
 #include "ports/ports.h"
+#include "spawn/proc.h"
 
 void
 open_port_describe(const struct open_port *port, struct port_message *message)
@@ -34,13 +34,6 @@ open_port_compare(const struct open_port *port, const struct open_port *other)
 	if (port->listener.port != other->listener.port)
 		return port->listener.port - other->listener.port;
 	return memcmp(&port->listener.address, &other->listener.address, sizeof(struct in6_addr));
-}
-
-bool
-open_port_was_replaced(const struct open_port *earlier, const struct open_port *later)
-{
-	return earlier->listener.inode != later->listener.inode && !earlier->is_shared &&
-	    !later->is_shared;
 }
 
 static int
@@ -119,27 +112,12 @@ read_socket_inode(DIR *descriptors, const char *name, uint32_t *inode)
 }
 
 static void
-set_owner(struct open_port *port, pid_t pid)
-{
-	struct buf name = {0};
-	struct error error;
-	char path[64];
-
-	port->pid = pid;
-	snprintf(path, sizeof path, "/proc/%d/comm", pid);
-	if (file_read(path, &name, &error) == 0 && name.len > 0)
-		memcpy(port->name, name.data, min_size(name.len - 1, sizeof port->name - 1));
-	buf_free(&name);
-}
-
-static void
 match_sockets(pid_t pid, struct table *unowned)
 {
 	char path[64];
-	DIR *descriptors;
 
 	snprintf(path, sizeof path, "/proc/%d/fd", pid);
-	descriptors = opendir(path);
+	DIR *descriptors = opendir(path);
 	if (descriptors == NULL)
 		return;
 	for (struct dirent *entry; unowned->count > 0 && (entry = readdir(descriptors)) != NULL;) {
@@ -147,8 +125,10 @@ match_sockets(pid_t pid, struct table *unowned)
 		uint32_t inode;
 
 		if (read_socket_inode(descriptors, entry->d_name, &inode) &&
-		    (port = table_remove(unowned, &inode, sizeof inode)) != NULL)
-			set_owner(port, pid);
+		    (port = table_remove(unowned, &inode, sizeof inode)) != NULL) {
+			port->pid = pid;
+			memcpy(port->name, proc_read_status(pid).name, sizeof port->name);
+		}
 	}
 	closedir(descriptors);
 }
@@ -169,13 +149,6 @@ listener_set_find_owners(struct listener_set *set)
 			match_sockets((pid_t)pid, &unowned);
 	closedir(processes);
 	table_free(&unowned, NULL);
-}
-
-struct listener_set *
-listener_set_hold(struct listener_set *set)
-{
-	set->references++;
-	return set;
 }
 
 void

@@ -36,12 +36,9 @@ struct listener_set *listener_set_take(struct listeners);
 void listener_set_find_owners(struct listener_set *);
 bool listener_set_differs(const struct listener_set *, const struct listener_set *other);
 
-struct listener_set *listener_set_hold(struct listener_set *);
 /* Ignores NULL. */
 void listener_set_release(struct listener_set *);
 
 void open_port_describe(const struct open_port *, struct port_message *);
 /* By port and then address. */
 int open_port_compare(const struct open_port *, const struct open_port *other);
-/* For two that compare equal: whether the later one is a new server's. */
-bool open_port_was_replaced(const struct open_port *earlier, const struct open_port *later);

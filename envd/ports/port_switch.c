@@ -6,18 +6,12 @@
 #include "sandbox/run_directory.h"
 #include "sandbox/run_file.h"
 
-static enum setting {
-	SETTING_NONE,
-	SETTING_ON,
-	SETTING_OFF,
-} setting;
-
-static bool is_held;
+static bool is_off, is_recorded, is_held;
 
 static void
 describe(struct buf *out)
 {
-	buf_add_text(out, setting == SETTING_OFF ? "off" : "on");
+	buf_add_text(out, is_off ? "off" : "on");
 }
 
 /* An outdated "on" would expose the ports after a restart, where a missing record holds them. */
@@ -30,23 +24,20 @@ port_switch_start(bool holds)
 	struct error unreadable;
 
 	file_read(record.path, &text, &unreadable);
-	if (span_is(buf_span(&text), "on"))
-		setting = SETTING_ON;
-	else if (span_is(span_trim(buf_span(&text)), "off"))
-		setting = SETTING_OFF;
+	is_off = span_is(span_trim(buf_span(&text)), "off");
+	is_recorded = is_off || span_is(buf_span(&text), "on");
+	is_held = holds && !is_recorded;
 	buf_free(&text);
-	is_held = holds && setting == SETTING_NONE;
-	ports_allow(!is_held && setting != SETTING_OFF);
+	ports_allow(!is_held && !is_off);
 }
 
 void
 port_switch_set(bool is_on)
 {
-	enum setting wanted = is_on ? SETTING_ON : SETTING_OFF;
-
-	if (setting == wanted)
+	if (is_recorded && is_off == !is_on)
 		return;
-	setting = wanted;
+	is_off = !is_on;
+	is_recorded = true;
 	is_held = false;
 	run_file_save(&record);
 	ports_allow(is_on);
@@ -62,5 +53,5 @@ port_switch_end_hold(void)
 bool
 port_switch_is_off(void)
 {
-	return setting == SETTING_OFF;
+	return is_off;
 }

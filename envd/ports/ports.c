@@ -40,24 +40,18 @@ static struct table ports_by_number;
 static size_t held_count;
 static struct listener outside;
 static bool may_forward;
-static uint16_t *own_ports;
-static size_t own_port_count;
+static struct table own_ports;
 
 static bool
 is_own_port(uint16_t number)
 {
-	for (size_t i = 0; i < own_port_count; i++) {
-		if (own_ports[i] == number)
-			return true;
-	}
-	return false;
+	return table_get(&own_ports, &number, sizeof number) != NULL;
 }
 
 void
 ports_add_own(uint16_t number)
 {
-	own_ports = xgrowarray(own_ports, own_port_count, sizeof *own_ports);
-	own_ports[own_port_count++] = number;
+	table_put(&own_ports, &number, sizeof number, &own_ports);
 }
 
 static struct port *
@@ -131,7 +125,6 @@ open_forward(struct port *port)
 {
 	struct listener entrance = entrance_of(port);
 	struct error error;
-	int errnum;
 
 	port->forward = forward_open(&entrance, &port->server);
 	if (port->forward != NULL) {
@@ -139,7 +132,7 @@ open_forward(struct port *port)
 		held_count += is_held(port);
 		return 0;
 	}
-	errnum = errno;
+	int errnum = errno;
 	if (errnum == EADDRNOTAVAIL) {
 		warn_of_missing_address(port);
 	} else if (errnum != port->last_errnum && errnum != EADDRINUSE) {

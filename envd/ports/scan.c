@@ -29,12 +29,6 @@ add_listener(struct buf *listeners, const struct listener *listener)
 	return listeners->failed == BUF_OK ? 0 : fail(ENOBUFS);
 }
 
-static size_t
-padded(size_t size)
-{
-	return (size + NLMSG_ALIGNTO - 1) / NLMSG_ALIGNTO * NLMSG_ALIGNTO;
-}
-
 static bool
 says_ipv6_only(struct span attributes)
 {
@@ -46,7 +40,8 @@ says_ipv6_only(struct span attributes)
 			return attributes.data[sizeof header] != 0;
 		if (header.nla_len < sizeof header)
 			break;
-		span_advance(&attributes, min_size(padded(header.nla_len), attributes.len));
+		span_advance(
+		    &attributes, min_size(NLMSG_ALIGN((size_t)header.nla_len), attributes.len));
 	}
 	return false;
 }
@@ -91,7 +86,7 @@ scan_parse_datagram(struct buf *listeners, struct span datagram)
 		}
 		if (add_described(listeners, payload) != 0)
 			return -1;
-		span_advance(&datagram, min_size(padded(header.nlmsg_len), datagram.len));
+		span_advance(&datagram, min_size(NLMSG_ALIGN(header.nlmsg_len), datagram.len));
 	}
 	return 1;
 }
@@ -142,23 +137,6 @@ scan_netlink(struct buf *listeners)
 	return fail(errnum);
 }
 
-static struct span
-next_field(struct span *line)
-{
-	*line = span_trim(*line);
-	return span_cut(line, ' ');
-}
-
-static uint32_t
-parse_hex(const char *digits, size_t count)
-{
-	uint32_t value = 0;
-
-	for (size_t i = 0; i < count; i++)
-		value = value << 4 | (uint32_t)hex_value(digits[i]);
-	return value;
-}
-
 /* "0: 0100007F:0BB8 00000000:0000 0A ...", the address being words in the machine's byte order. */
 bool
 scan_parse_line(struct span line, struct listener *listener)
@@ -170,20 +148,25 @@ scan_parse_line(struct span line, struct listener *listener)
 	};
 	struct span fields[INODE + 1], address;
 	uint32_t words[4];
-	uint64_t inode;
+	uint64_t inode, port, word;
 
-	for (size_t i = 0; i < countof(fields); i++)
-		fields[i] = next_field(&line);
+	for (size_t i = 0; i < countof(fields); i++) {
+		line = span_trim(line);
+		fields[i] = span_cut(&line, ' ');
+	}
 	if (!span_is(fields[STATE], "0A") || !span_to_u64(fields[INODE], &inode))
 		return false;
 	address = span_cut(&fields[LOCAL], ':');
-	if (address.len != WORD_DIGITS && address.len != WORD_DIGITS * countof(words))
+	if (!span_to_hex(fields[LOCAL], &port) ||
+	    (address.len != WORD_DIGITS && address.len != WORD_DIGITS * countof(words)))
 		return false;
-	for (size_t i = 0; i < address.len / WORD_DIGITS; i++)
-		words[i] = parse_hex(address.data + i * WORD_DIGITS, WORD_DIGITS);
+	for (size_t i = 0; i < address.len / WORD_DIGITS; i++) {
+		if (!span_to_hex((struct span){address.data + i * WORD_DIGITS, WORD_DIGITS}, &word))
+			return false;
+		words[i] = (uint32_t)word;
+	}
 
-	*listener = (struct listener){.inode = (uint32_t)inode};
-	listener->port = (uint16_t)parse_hex(fields[LOCAL].data, fields[LOCAL].len);
+	*listener = (struct listener){.inode = (uint32_t)inode, .port = (uint16_t)port};
 	if (address.len == WORD_DIGITS)
 		listener_set_ipv4(listener, words);
 	else

@@ -106,24 +106,19 @@ on_proc_scan(UNUSED struct work *work)
 	finish_scan(&proc_scan.found, proc_scan.errnum);
 }
 
-static bool
-is_shortage(int errnum)
-{
-	return errnum == EMFILE || errnum == ENFILE || errnum == ENOMEM || errnum == ENOBUFS;
-}
-
 bool
 scanner_scan_now(void)
 {
 	struct buf found = {.max = PORTS_SCAN_BYTES};
 	struct error error;
-	int errnum;
 
 	if (scanner.uses_proc)
 		return false;
 	scanner.began_ms = clock_ms();
-	errnum = scan_netlink(&found) == 0 ? 0 : errno;
-	if (errnum == 0 || is_shortage(errnum)) {
+	int errnum = scan_netlink(&found) == 0 ? 0 : errno;
+	/* A shortage passes, and would be no smaller for /proc. */
+	if (errnum == 0 || errnum == EMFILE || errnum == ENFILE || errnum == ENOMEM ||
+	    errnum == ENOBUFS) {
 		finish_scan(&found, errnum);
 		return errnum == 0;
 	}

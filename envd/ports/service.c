@@ -136,7 +136,10 @@ step(struct asker *watcher)
 		order = open_port_compare(earlier, later);
 	watcher->from_at += order <= 0;
 	watcher->to_at += order >= 0;
-	if (order == 0 && !open_port_was_replaced(earlier, later))
+	/* Another socket means a new server, unless several share the port. */
+	if (order == 0 &&
+	    (earlier->listener.inode == later->listener.inode || earlier->is_shared ||
+		later->is_shared))
 		return true;
 	if (order <= 0)
 		send_change(watcher, earlier, false);
@@ -157,7 +160,8 @@ catch_up(void *context)
 			return;
 		listener_set_release(watcher->from);
 		watcher->from = watcher->to;
-		watcher->to = listener_set_hold(published);
+		watcher->to = published;
+		published->references++;
 		watcher->from_at = watcher->to_at = 0;
 	}
 }
