@@ -15,15 +15,6 @@ struct input_call {
 	bool is_queued;
 };
 
-static struct input_call *
-input_call_new(struct rpc_call *call, void (*done)(struct input_entry *, const struct error *))
-{
-	struct input_call *sender = xmalloc(sizeof *sender);
-
-	*sender = (struct input_call){.call = call, .entry.done = done};
-	return sender;
-}
-
 static void
 input_call_end(struct input_call *sender, const struct error *failure)
 {
@@ -34,6 +25,27 @@ input_call_end(struct input_call *sender, const struct error *failure)
 	if (sender->process != NULL)
 		process_release(sender->process);
 	free(sender);
+}
+
+static void
+on_entry_done(struct input_entry *entry, const struct error *failure)
+{
+	struct input_call *sender = container_of(entry, struct input_call, entry);
+
+	sender->is_queued = false;
+	if (failure != NULL || sender->process == NULL || rpc_is_canceled(sender->call))
+		input_call_end(sender, failure);
+	else
+		rpc_receive(sender->call);
+}
+
+static struct input_call *
+input_call_new(struct rpc_call *call)
+{
+	struct input_call *sender = xmalloc(sizeof *sender);
+
+	*sender = (struct input_call){.call = call, .entry.done = on_entry_done};
+	return sender;
 }
 
 static int
@@ -71,12 +83,6 @@ queue_input(struct input_call *sender, struct process *process, const Process__P
 	input_writer_add(&process->running->input, &sender->entry);
 }
 
-static void
-on_only_entry_done(struct input_entry *entry, const struct error *failure)
-{
-	input_call_end(container_of(entry, struct input_call, entry), failure);
-}
-
 void
 input_calls_send(struct rpc_call *call, const void *message)
 {
@@ -88,7 +94,7 @@ input_calls_send(struct rpc_call *call, const void *message)
 		rpc_fail(call, &error);
 		return;
 	}
-	struct input_call *sender = input_call_new(call, on_only_entry_done);
+	struct input_call *sender = input_call_new(call);
 	sender->entry.end_position = request->end_position;
 	queue_input(sender, process, request->input);
 }
@@ -107,23 +113,11 @@ input_calls_close(struct rpc_call *call, const void *message)
 		    "process %d has a terminal, which cannot be closed: send Ctrl-D (0x04)",
 		    process->pid);
 	} else {
-		struct input_call *sender = input_call_new(call, on_only_entry_done);
+		struct input_call *sender = input_call_new(call);
 
 		sender->entry.closes = true;
 		input_writer_add(&process->running->input, &sender->entry);
 	}
-}
-
-static void
-on_stream_entry_done(struct input_entry *entry, const struct error *failure)
-{
-	struct input_call *sender = container_of(entry, struct input_call, entry);
-
-	sender->is_queued = false;
-	if (failure != NULL || rpc_is_canceled(sender->call))
-		input_call_end(sender, failure);
-	else
-		rpc_receive(sender->call);
 }
 
 static int
@@ -190,6 +184,6 @@ input_calls_stream(struct rpc_call *call, UNUSED const void *message)
 {
 	static const struct rpc_events events = {.on_message = on_message, .on_cancel = on_cancel};
 
-	rpc_watch(call, &events, input_call_new(call, on_stream_entry_done));
+	rpc_watch(call, &events, input_call_new(call));
 	rpc_receive(call);
 }

@@ -6,7 +6,7 @@
 #include "process/registry.h"
 #include "spawn/proc.h"
 
-static void (*catch_up)(void);
+void (*oom_notice_catch_up)(void);
 
 /* The last victim that was gone before it could be traced. */
 static struct {
@@ -14,17 +14,11 @@ static struct {
 	uint64_t time_ms;
 } untraced;
 
-void
-oom_notice_set_source(void (*source)(void))
-{
-	catch_up = source;
-}
-
 static void
 replace(char **name, const char *newer)
 {
 	free(*name);
-	*name = newer != NULL ? xstrdup(newer) : NULL;
+	*name = xstrdup(newer);
 }
 
 /* The running process that has this pid, its group or its session; or NULL. */
@@ -96,8 +90,8 @@ oom_notice_deliver(struct process *process)
 
 	if (running->has_oom_notice)
 		return false;
-	if (was_killed && catch_up != NULL)
-		catch_up();
+	if (was_killed && oom_notice_catch_up != NULL)
+		oom_notice_catch_up();
 	if (was_killed && running->oom_victim == NULL && untraced.time_ms >= running->started_ms) {
 		running->oom_victim = untraced.name;
 		untraced.name = NULL;

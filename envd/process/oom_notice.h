@@ -1,11 +1,10 @@
-/* Which process the kernel's out-of-memory kills have struck, and the line that tells its client.
- */
+/* Which process the kernel's out-of-memory kills have struck, and the line for its client. */
 #pragma once
 
 #include "process/process.h"
 
-/* Names the function that reports, at once, any kills that are not reported yet. */
-void oom_notice_set_source(void (*source)(void));
+/* If set, it reports at once any kills that are not reported yet. */
+extern void (*oom_notice_catch_up)(void);
 /* Call it at once: a victim that is gone, or is -1, cannot be traced to its command. */
 void oom_notice_report_kill(pid_t victim, const char *name);
 

@@ -69,12 +69,6 @@ fail(struct start *start, const struct error *error)
 	start_free(start);
 }
 
-static bool
-has_terminal(const struct start *start)
-{
-	return start->request->has_pty_case != 0;
-}
-
 static void
 log_start(const struct start *start, pid_t pid)
 {
@@ -115,7 +109,8 @@ on_spawned(void *context, struct child *child, const struct error *failure)
 	/* It may have been born too late for the SIGTERM to all. */
 	if (process_is_shutdown())
 		child_signal_group(child, SIGTERM);
-	struct process *process = process_new(child_pid(child), start->tag, has_terminal(start));
+	struct process *process =
+	    process_new(child_pid(child), start->tag, start->plan.has_terminal);
 	process->user = xstrdup(start->caller->user.name);
 	process->command = messages_command_line(start->request->process);
 	process->start_time = start->time;
@@ -145,20 +140,11 @@ open_channels(struct start *start, struct error *error)
 	const Process__StartRequest *request = start->request;
 	const struct user *user = &start->caller->user;
 
-	if (has_terminal(start))
+	if (start->plan.has_terminal)
 		return channels_open_terminal(
 		    &start->channels, user, messages_terminal_size(request->pty), error);
 	return channels_open_pipes(
 	    &start->channels, user, request->has_stdin_case == 0 || request->stdin, error);
-}
-
-/* Until its exec a child has the daemon's memory, whose peak the kernel counts as the child's. */
-static void
-forget_own_peak_memory(void)
-{
-	struct error ignored;
-
-	file_write_at(AT_FDCWD, "/proc/self/clear_refs", span_of("5"), &ignored);
 }
 
 static void
@@ -179,27 +165,15 @@ on_gate(struct start_gate_pass *pass, const struct error *refusal)
 	memcpy(start->plan.stdio, start->channels.theirs, sizeof start->plan.stdio);
 	clock_gettime(CLOCK_REALTIME, &start->time);
 	start->time_ms = clock_ms();
+	/* Until its exec a child has the daemon's memory, whose peak would count as the child's. */
 	if (start->request->details)
-		forget_own_peak_memory();
+		file_write_at(AT_FDCWD, "/proc/self/clear_refs", span_of("5"), &error);
 	start->spawn = spawn_start(&start->plan, on_spawned, start);
 	if (start->deadline_ms != 0)
 		timer_start(&start->deadline, start->timeout_ms, on_deadline);
 }
 
 /* Refuses what could never be executed before any of it is copied. */
-static int
-check_size(const Process__ProcessConfig *config, struct error *error)
-{
-	size_t size = protobuf_c_message_get_packed_size(&config->base) +
-	    (config->n_args + config->n_envs) * sizeof(char *) / 2;
-
-	if (size > CONFIG_BYTES)
-		return error_set(error, ERROR_INVALID_ARGUMENT,
-		    "the arguments and variables are too long: no program can take %zu bytes",
-		    size);
-	return 0;
-}
-
 static int
 check_request(const struct start *start, struct error *error)
 {
@@ -210,7 +184,14 @@ check_request(const struct start *start, struct error *error)
 	if (span_of(start->tag).len > PROCESS_TAG_BYTES)
 		return error_set(error, ERROR_RESOURCE_EXHAUSTED,
 		    "the tag is over the limit of %zu bytes", PROCESS_TAG_BYTES);
-	return check_size(config, error);
+
+	size_t size = protobuf_c_message_get_packed_size(&config->base) +
+	    (config->n_args + config->n_envs) * sizeof(char *) / 2;
+	if (size > CONFIG_BYTES)
+		return error_set(error, ERROR_INVALID_ARGUMENT,
+		    "the arguments and variables are too long: no program can take %zu bytes",
+		    size);
+	return 0;
 }
 
 static int
@@ -237,7 +218,7 @@ make_plan(struct start *start, struct error *error)
 	    .is_directory_optional = cwd[0] == '\0' && caller->workdir == NULL,
 	    .script = shell.script,
 	    .cgroup = cgroup_descriptor(start->cgroup),
-	    .has_terminal = has_terminal(start),
+	    .has_terminal = start->request->has_pty_case != 0,
 	    .is_workload = true,
 	};
 	if (result != 0)

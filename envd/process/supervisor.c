@@ -103,8 +103,9 @@ retry(struct service *service, const char *cause)
 }
 
 static void
-log_output(struct service *service, struct backlog_run run)
+log_output(struct output *output, struct backlog_run run)
 {
+	struct service *service = container_of(output, struct process, output)->context;
 	struct buf *line = &service->lines[run.is_stderr];
 
 	for (const char *at = run.bytes.data; at < run.bytes.data + run.bytes.len; at++) {
@@ -118,12 +119,6 @@ log_output(struct service *service, struct backlog_run run)
 }
 
 static void
-on_read(struct output *output, struct backlog_run run)
-{
-	log_output(container_of(output, struct process, output)->context, run);
-}
-
-static void
 on_end(void *context, const struct process *process)
 {
 	struct service *service = context;
@@ -131,7 +126,8 @@ on_end(void *context, const struct process *process)
 
 	for (size_t i = 0; i < countof(service->lines); i++) {
 		if (service->lines[i].len > 0)
-			log_output(service, (struct backlog_run){span_of("\n"), i == 1});
+			log_line(service->tag, i == 1, buf_span(&service->lines[i]));
+		service->lines[i].len = 0;
 	}
 	if (ending->exit_code == 0 || ending->cause == PROCESS__END_CAUSE__END_CAUSE_CLIENT) {
 		set_state(service, xstrdup(STOPPED));
@@ -151,7 +147,7 @@ follow(struct service *service, struct process *process)
 	}
 	service->survivors = descendants_survivors(process->running->child);
 	process->on_end = on_end;
-	process->output.on_read = on_read;
+	process->output.on_read = log_output;
 	process->context = service;
 	/* Its children may keep the pipes open long after it has died. */
 	process->running->exit_is_enough = true;

@@ -167,7 +167,7 @@ void
 oom_start(bool is_hosted)
 {
 	kmsg.is_hosted = is_hosted;
-	oom_notice_set_source(catch_up);
+	oom_notice_catch_up = catch_up;
 	open_log(NULL);
 }
 
