@@ -31,16 +31,21 @@ make_directory(const char *path, const struct user *user)
 	return S_ISDIR(status.st_mode) && status.st_uid == user->uid;
 }
 
-/* A user who filled /run would stop upgrades, so only root gets a new directory there. */
+/* A user who filled /run would stop upgrades, so one who can have /dev/shm's gets none there. */
 static bool
 find_directory(char path[DIRECTORY_BYTES], const struct user *user)
 {
+	char shared[DIRECTORY_BYTES];
+	struct stat status;
+
 	snprintf(path, DIRECTORY_BYTES, RUN_DIRECTORY "/sessions-%u", user->uid);
-	if ((user->uid == 0 || access(path, F_OK) == 0 || access("/dev/shm", F_OK) != 0) &&
+	snprintf(shared, sizeof shared, "/dev/shm/envd-sessions-%u", user->uid);
+	bool can_have_shared = lstat(shared, &status) == 0 ? status.st_uid == user->uid
+							   : access("/dev/shm", W_OK) == 0;
+	if ((user->uid == 0 || access(path, F_OK) == 0 || !can_have_shared) &&
 	    make_directory(path, user))
 		return true;
-	snprintf(path, DIRECTORY_BYTES, "/dev/shm/envd-sessions-%u", user->uid);
-	return make_directory(path, user);
+	return make_directory(memcpy(path, shared, sizeof shared), user);
 }
 
 static bool

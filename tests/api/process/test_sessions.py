@@ -118,6 +118,13 @@ def test_a_user_cannot_fill_the_daemons_directory_through_a_session(client, sand
     assert sandbox.sh("ls /dev/shm") == "envd-sessions-1000\n"
 
 
+def test_another_user_cannot_take_the_place_of_a_users_sessions(client, sandbox):
+    sandbox.sh("install -d -m 777 -o nobody /dev/shm/envd-sessions-1000")
+    client.init(defaultUser="user")
+    session(client)("cd /etc")
+    assert session(client)("pwd; ls /dev/shm/envd-sessions-1000") == "/etc"
+
+
 def test_a_session_adds_nothing_to_a_shells_ending(client, sandbox):
     sandbox.write("/root/.bash_logout", "echo logout")
     assert session(client)("set -E; trap 'echo error' ERR; cd /etc") == ""
