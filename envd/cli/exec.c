@@ -9,7 +9,6 @@
 #include <sys/sysmacros.h>
 #include <termios.h>
 
-#include "base/alloc.h"
 #include "base/loop.h"
 #include "cli/commands.h"
 #include "cli/input_sender.h"

@@ -5,7 +5,6 @@
 #pragma once
 
 #include "base/error.h"
-#include "base/span.h"
 
 /* An image's own flags, which the daemon reads whoever starts it. */
 #define FLAG_FILE_PATH "/etc/envd/flags"

@@ -9,7 +9,6 @@
 #include <inttypes.h>
 
 #include "base/limits.h"
-#include "base/loop.h"
 #include "base/table.h"
 #include "base/timestamp.h"
 #include "base/worker.h"

@@ -12,7 +12,6 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/limits.h"
-#include "base/path.h"
 #include "base/temporary.h"
 #include "base/timestamp.h"
 #include "filesystem/entry_info.h"

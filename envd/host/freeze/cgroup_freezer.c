@@ -1,6 +1,5 @@
 #include "host/freeze/cgroup_freezer.h"
 
-#include "base/limits.h"
 #include "base/loop.h"
 #include "spawn/cgroup.h"
 #include "spawn/own_cgroup.h"
