@@ -6,7 +6,7 @@
 #define PINGS_IN_SILENCE 3
 
 int
-remote_call_send(struct remote_call *call, const char *method, const ProtobufCMessage *message,
+remote_call_send(struct remote_call *call, const char *method, const ProtobufCMessage *request,
     struct error *error)
 {
 	bool is_stream = call->envelopes.more_flags != 0;
@@ -14,7 +14,7 @@ remote_call_send(struct remote_call *call, const char *method, const ProtobufCMe
 
 	if (is_stream)
 		envelope_begin(&body, 0);
-	codec_encode(CODEC_PROTO, message, &body);
+	codec_encode(CODEC_PROTO, request, &body);
 	if (is_stream)
 		envelope_end(&body, 0);
 	char *headers = xasprintf("Content-Type: application/%sproto\r\nKeepalive-Ping-Interval: "

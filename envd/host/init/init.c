@@ -54,7 +54,7 @@ struct init_call {
 
 static struct async_lock lock = ASYNC_LOCK_INIT(lock);
 
-static void advance(void *init);
+static void advance(void *context);
 
 static void
 fail(struct init_call *init, int status, const struct error *error)
