@@ -147,6 +147,11 @@ read_held(struct multipart *parser, struct span *input, struct error *error)
 	size_t borrowed = min_size(input->len, parser->delimiter.len + LOOKAHEAD - held);
 	struct span text = {parser->held, held + borrowed};
 
+	/* An editor's byte-order mark would turn the first part into preamble, and so lose it. */
+	if (parser->parts == 0 && held == implied && (unsigned char)input->data[0] >= 0x80) {
+		span_advance(input, 1);
+		return 0;
+	}
 	memcpy(parser->held + held, input->data, borrowed);
 	switch (judge(parser, text)) {
 	case IS_UNDECIDED:

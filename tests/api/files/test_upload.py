@@ -76,6 +76,12 @@ def test_a_multipart_body_split_at_every_byte(client, sandbox):
             sandbox.path(path).unlink()
 
 
+def test_a_byte_order_mark_does_not_hide_the_first_part(client):
+    body = b"\xef\xbb\xbf" + form({"/tmp/a": b"1", "/tmp/b": b"2"})
+    for pieces in body, [bytes([byte]) for byte in body]:
+        assert post_form(client, pieces).json() == [entry("/tmp/a"), entry("/tmp/b")]
+
+
 def test_gzip_members_may_follow_one_another(client, sandbox):
     body = gzip.compress(b"one ") + gzip.compress(b"two")
     assert client.upload("/tmp/f", body, GZIPPED).status == 200
