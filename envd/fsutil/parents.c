@@ -90,8 +90,8 @@ make_components(char *path, uid_t uid, gid_t gid, struct parents *made)
 	return errnum;
 }
 
-static int
-make_all(struct span directory, uid_t uid, gid_t gid, struct parents *made, struct error *error)
+int
+parents_make(struct span directory, uid_t uid, gid_t gid, struct parents *made, struct error *error)
 {
 	char *path = xstrndup(directory.data, directory.len);
 	struct stat status;
@@ -108,12 +108,6 @@ make_all(struct span directory, uid_t uid, gid_t gid, struct parents *made, stru
 }
 
 int
-parents_make(const char *path, uid_t uid, gid_t gid, struct parents *made, struct error *error)
-{
-	return make_all(path_parent(path), uid, gid, made, error);
-}
-
-int
 parents_make_directory(const char *path, uid_t uid, gid_t gid, struct error *error)
 {
 	struct parents made = {0};
@@ -122,7 +116,7 @@ parents_make_directory(const char *path, uid_t uid, gid_t gid, struct error *err
 	if (stat(path, &status) == 0 && S_ISDIR(status.st_mode))
 		return error_set(
 		    error, ERROR_ALREADY_EXISTS, "directory '%s' already exists", path);
-	int result = make_all(span_of(path), uid, gid, &made, error);
+	int result = parents_make(span_of(path), uid, gid, &made, error);
 	parents_end(&made, true);
 	return result;
 }

@@ -14,11 +14,11 @@ struct parents {
 };
 
 /*
- * Makes the directories that lead to an absolute path, and records them. A file in the way is
- * invalid_argument. A failure leaves nothing made.
+ * Makes a directory, whose path is absolute, and those above it, as far as they are missing. A file
+ * in the way is invalid_argument. A failure leaves nothing made.
  */
-int parents_make(const char *path, uid_t, gid_t, struct parents *made, struct error *);
-/* Makes the path itself too. A directory that was there already is already_exists. */
+int parents_make(struct span directory, uid_t, gid_t, struct parents *made, struct error *);
+/* The same with no record, and a directory that was there already is already_exists. */
 int parents_make_directory(const char *path, uid_t, gid_t, struct error *);
 
 /* Ends a record. Directories that are not to stay are removed, if they are still empty. */

@@ -37,7 +37,7 @@ static int
 make_parents(const char *name, struct parents *made)
 {
 	char *path = path_join(scratch, name);
-	int result = parents_make(path, geteuid(), getegid(), made, &error);
+	int result = parents_make(path_parent(path), geteuid(), getegid(), made, &error);
 
 	free(path);
 	return result;

@@ -192,7 +192,7 @@ perform(struct move *move, uid_t uid, gid_t gid, struct error *error)
 
 	if (lstat(move->source, &move->status) != 0)
 		return fail(move, errno == ENOTDIR ? ENOENT : errno, error);
-	if (parents_make(move->destination, uid, gid, &made, error) != 0)
+	if (parents_make(path_parent(move->destination), uid, gid, &made, error) != 0)
 		return -1;
 
 	bool exists = lstat(move->destination, &existing) == 0;

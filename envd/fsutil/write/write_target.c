@@ -41,7 +41,8 @@ write_target_find(struct write_target *target, uid_t uid, gid_t gid, mode_t mode
 		if (linked != NULL)
 			aim(target, linked);
 		fd_close(&target->directory);
-		if (parents_make(target->path, uid, gid, &target->parents, &error) != 0)
+		if (parents_make(path_parent(target->path), uid, gid, &target->parents, &error) !=
+		    0)
 			break;
 	}
 	errno = error.errnum;
