@@ -181,11 +181,9 @@ add_next(struct archive *archive, struct buf *block, struct error *error)
 		tar_add_zeros(block, TAR_END_BYTES);
 		return result;
 	}
-	if (temporary_is_in(found->name))
+	if (found->leaving || temporary_is_in(found->name))
 		return 0;
-	for (size_t start = block->len; !found->leaving; block->len = start) {
-		if (add_entry(archive, found, block, error) == 0)
-			break;
+	for (size_t start = block->len; add_entry(archive, found, block, error) != 0;) {
 		bool tries_again = walk_refresh(archive->walk, error->errnum);
 		if (!tries_again && archive->on_gap == NULL)
 			return -1;
@@ -194,6 +192,7 @@ add_next(struct archive *archive, struct buf *block, struct error *error)
 			archive->on_gap(block, error->message);
 			break;
 		}
+		block->len = start;
 	}
 	return 0;
 }
@@ -218,11 +217,10 @@ static void
 close_archive(struct body_source *source)
 {
 	struct archive *archive = container_of(source, struct archive, source);
-	struct error ignored;
 
 	close_file(archive);
 	if (archive->walk != NULL)
-		walk_close(archive->walk, &ignored);
+		walk_close(archive->walk, &(struct error){0});
 	accounts_release(archive->accounts);
 	metadata_free(&archive->metadata);
 	table_free(&archive->first_names, free);
