@@ -168,31 +168,23 @@ restore_token(const struct saved *saved, bool is_upgrade)
 	}
 }
 
-/* It ends at a NUL. To empty it first would leave a moment in which a crash lost the token. */
+/* The copy ends at a NUL. To empty it first would leave a moment in which a crash lost the token.
+ */
 static void
-save_copy(void)
-{
-	struct buf text = {0};
-	int fd = open(state.copy, O_WRONLY | O_CLOEXEC);
-
-	if (fd < 0)
-		return;
-	describe(&text);
-	fd_write_all(fd, buf_text(&text), text.len + 1);
-	close(fd);
-	buf_free(&text);
-}
-
-/* An idle daemon should not have to start a worker. Only a failure is left to one. */
-static void
-save_at_start(void)
+save(bool is_at_start)
 {
 	struct buf text = {0};
 	struct error error;
+	int copy = open(state.copy, O_WRONLY | O_CLOEXEC);
 
-	save_copy();
-	describe(&text);
-	if (run_directory_write(file.path, buf_span(&text), 0600, &error) != 0)
+	if (copy >= 0 || is_at_start)
+		describe(&text);
+	if (copy >= 0)
+		fd_write_all(copy, buf_text(&text), text.len + 1);
+	fd_close(&copy);
+	/* An idle daemon should not have to start a worker, so at first only a failure goes to one.
+	 */
+	if (!is_at_start || run_directory_write(file.path, buf_span(&text), 0600, &error) != 0)
 		run_file_save(&file);
 	buf_free(&text);
 }
@@ -233,16 +225,14 @@ restart_state_start(uint16_t port, bool is_upgrade)
 	if (is_upgrade)
 		run_directory_adopt(file.path);
 	else
-		save_at_start();
+		save(true);
 }
 
 void
 restart_state_save(void)
 {
-	if (state.boot == NULL)
-		return;
-	save_copy();
-	run_file_save(&file);
+	if (state.boot != NULL)
+		save(false);
 }
 
 bool

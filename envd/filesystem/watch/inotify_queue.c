@@ -20,7 +20,7 @@ struct inotify_instance {
 	int fd;
 	struct poller poller;
 	struct list queues;
-	size_t inotify_queue_count;
+	size_t queue_count;
 
 	/* Orders subscribing against removing a watch. The loop never takes it. */
 	pthread_mutex_t change_lock;
@@ -172,8 +172,7 @@ instance_choose(void)
 		struct inotify_instance *instance =
 		    container_of(link, struct inotify_instance, link);
 
-		if (quietest == NULL ||
-		    instance->inotify_queue_count < quietest->inotify_queue_count)
+		if (quietest == NULL || instance->queue_count < quietest->queue_count)
 			quietest = instance;
 		count++;
 	}
@@ -196,7 +195,7 @@ inotify_queue_open(
 	*inotify = (struct inotify_queue){
 	    .events.max = WATCH_QUEUE_BYTES, .instance = instance, .on_events = on_events};
 	list_append(&instance->queues, &inotify->link);
-	instance->inotify_queue_count++;
+	instance->queue_count++;
 	return 0;
 }
 
@@ -215,7 +214,7 @@ inotify_queue_close(struct inotify_queue *inotify)
 	task_cancel(&inotify->task);
 	buf_free(&inotify->events);
 	list_remove(&inotify->link);
-	if (--inotify->instance->inotify_queue_count == 0)
+	if (--inotify->instance->queue_count == 0)
 		instance_free(inotify->instance);
 	inotify->instance = NULL;
 }

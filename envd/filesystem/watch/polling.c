@@ -194,21 +194,6 @@ on_create_canceled(void *watcher)
 	polling_watcher_free(watcher);
 }
 
-/* Ids must not repeat across restarts, but need not be secret, so the time will do. */
-static struct polling_watcher *
-watcher_with_fresh_id(void)
-{
-	struct polling_watcher *watcher = NULL;
-
-	for (uint64_t number = timestamp_now_ns(CLOCK_REALTIME); watcher == NULL; number++) {
-		char *id = xasprintf("w%" PRIu64, number);
-
-		watcher = polling_watcher_new(id);
-		free(id);
-	}
-	return watcher;
-}
-
 void
 polling_serve_create(struct rpc_call *call, const void *message)
 {
@@ -220,8 +205,15 @@ polling_serve_create(struct rpc_call *call, const void *message)
 	    .include_entry = request->include_entry,
 	    .allow_network_mounts = request->allow_network_mounts,
 	};
-	struct polling_watcher *watcher = watcher_with_fresh_id();
+	struct polling_watcher *watcher = NULL;
 
+	/* Ids must not repeat across restarts, but need not be secret, so the time will do. */
+	for (uint64_t number = timestamp_now_ns(CLOCK_REALTIME); watcher == NULL; number++) {
+		char *id = xasprintf("w%" PRIu64, number);
+
+		watcher = polling_watcher_new(id);
+		free(id);
+	}
 	rpc_acknowledge_legacy_client(call);
 	watcher->creator = call;
 	watcher->watch = watch_start(rpc_caller(call), &options, polling_on_change, watcher);

@@ -15,13 +15,7 @@
 #define WATCHERS_FIELD 5
 #define UNCOLLECTED_FIELD 5
 
-static char *
-copy_text(const char *text, struct arena *arena)
-{
-	return entry_info_text(arena_strdup(arena, text), arena);
-}
-
-/* All but its events. */
+/* All but its events. It borrows the watcher's strings. */
 static Handover__Watcher *
 save_watcher(const struct polling_watcher *watcher, uint64_t now_ns, struct arena *arena)
 {
@@ -33,8 +27,8 @@ save_watcher(const struct polling_watcher *watcher, uint64_t now_ns, struct aren
 	struct error loss;
 
 	handover__watcher__init(saved);
-	saved->id = arena_strdup(arena, watcher->id);
-	saved->path = copy_text(options->path, arena);
+	saved->id = watcher->id;
+	saved->path = entry_info_text(options->path, arena);
 	saved->unwatched_since_ns = now_ns;
 	saved->recursive = options->recursive;
 	saved->include_entry = options->include_entry;
@@ -48,7 +42,8 @@ save_watcher(const struct polling_watcher *watcher, uint64_t now_ns, struct aren
 	saved->has_finished = failure != NULL || watch_state(watch) == WATCH_ENDED;
 	if (failure != NULL) {
 		saved->failure_code = failure->code;
-		saved->failure_message = copy_text(failure->message, arena);
+		saved->failure_message =
+		    entry_info_text(arena_strdup(arena, failure->message), arena);
 	}
 	return saved;
 }
