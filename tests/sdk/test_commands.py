@@ -102,7 +102,7 @@ def test_an_old_sdk(sbx):
 @pytest.mark.usefixtures("peer")
 def test_freeing_a_port(sbx, e2b, killer):
     server = sbx.commands.run("python3 -m http.server -b 127.0.0.1 3000", background=True)
-    wait_until(lambda: sbx.commands.run("ss -Hltn sport = 3000").stdout.count("\n") == 2)
+    sbx.commands.run("envd ports --wait 3000", user="root")
     sbx.commands.run(killer, user="root")
     with pytest.raises(e2b.CommandExitException, match="code -1"):
         server.wait()
