@@ -8,8 +8,7 @@
 
 enum signal_reach {
 	REACH_CHILD,
-	REACH_FOREGROUND, /* for SIGKILL: the child, which is a shell, and the program that it
-			     awaits */
+	REACH_FOREGROUND, /* for SIGKILL: a shell, and the program that it awaits */
 	REACH_GROUP,
 	REACH_DESCENDANTS,
 };

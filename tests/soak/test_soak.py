@@ -14,7 +14,7 @@ import pytest
 
 from api.process.output_files import give_disk
 from soak.disruptions import KINDS, Host
-from soak.operations import OPERATIONS, Visitor, WrongBytesError
+from soak.operations import OPERATIONS, Visitor, WrongBytesError, reach_a_port
 from support.connect import RpcError
 from support.waiting import wait_until
 
@@ -102,7 +102,8 @@ def test_upgrades_and_restarts_under_load(daemon, peer):
 @pytest.mark.timeout(SECONDS + RETAINED_SECONDS + 600)
 def test_the_daemon_ends_as_it_began(daemon, peer):
     """With no disruption, since a new image would hide what the old one had leaked."""
-    daemon.client.call("ports.Ports/List")
+    # The first forward opens descriptors that are kept.
+    reach_a_port(Visitor(daemon.client, peer, SEED, 0))
     descriptors, memory = len(daemon.descriptors()), daemon.memory("RssAnon")
     done = run_load(daemon, peer, Host(daemon, "soak"), SECONDS / 2, 0)
 

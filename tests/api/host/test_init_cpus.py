@@ -41,7 +41,7 @@ def take_write(client, sandbox, cpu, online):
 def test_a_stuck_write_holds_up_no_request(client, sandbox):
     assert ask_for(client, 3) == {"online": 2, "possible": 4, "target": 3}
     wait_until(lambda: metric(client, "cpu_write_pending_ms"))
-    assert len(sandbox.sh("pidof envd").split()) == 1
+    wait_until(lambda: len(sandbox.sh("pidof envd").split()) == 1, "the writer to take its name")
     assert ask_for(client, 4)["target"] == metric(client, "cpu_target") == 4
     assert sandbox.read(TARGET) == b"4"
 

@@ -7,7 +7,7 @@ import re
 import pytest
 
 from api.ports.helpers import wait_for_forward
-from api.process.helpers import TERMINAL, count_descriptors
+from api.process.helpers import TERMINAL, count_descriptors, send
 from api.upgrade.helpers import init_after_upgrade, upgrade
 from faults.supervisor import Supervisor
 from support.waiting import wait_until
@@ -60,7 +60,10 @@ def test_the_daemon_stays_unnamed_where_a_call_is_refused(peer, sandbox, start_d
 
 
 def test_the_daemon_is_still_found_by_its_name(client, daemon):
-    found = client.run("pidof envd; pgrep -x envd; echo $PPID").stdout.split()
+    # By the start event its launcher has gone, which has the daemon's executable.
+    process = client.start("read; pidof envd; pgrep -x envd; echo $PPID")
+    send(client, process, b"\n")
+    found = process.wait().stdout.split()
     assert found == [b"%d" % daemon.inner_pid] * 3
 
 
