@@ -47,8 +47,9 @@ def listed(place, tag):
 
 
 def count_sleepers(place, seconds):
-    script = f"cat /proc/[0-9]*/cmdline 2>/dev/null | tr '\\0' '\\n' | grep -cx {seconds}; true"
-    return int(place.sh(script))
+    """Counted here, since a grep for the number could find itself."""
+    arguments = place.sh("cat /proc/[0-9]*/cmdline 2>/dev/null | tr '\\0' '\\n'; true")
+    return arguments.splitlines().count(str(seconds))
 
 
 def wait_for_line(place, pattern, count=1):

@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+import re
 import shutil
 import struct
 import subprocess
@@ -23,6 +24,11 @@ _AS_A_SERVICE = [
     "--core=0",
 ]
 _INTERACTIVE = ["/bin/bash", "-i", "-l"]
+
+
+def _without_libc_signals(text):
+    """Under make, glibc's posix_spawn leaves its own two signals ignored, which env cannot undo."""
+    return re.sub(r"(?<=SigIgn:\t)\w+", lambda mask: f"{int(mask[0], 16) & ~(3 << 31):016x}", text)
 
 
 def install_path_profile(sandbox):
@@ -64,7 +70,7 @@ class Shells:
             output, errors = shell.communicate()
         return (
             (code, ours.stdout.decode(), ours.stderr.decode()),
-            (max(shell.returncode, -1), output.decode(), errors.decode()),
+            (max(shell.returncode, -1), _without_libc_signals(output.decode()), errors.decode()),
         )
 
     def type(self, lines):
@@ -85,7 +91,7 @@ class Shells:
             with contextlib.suppress(OSError):  # A terminal ends with EIO.
                 while os.read(master, 4096):
                     pass
-            results.append((shell.wait(), self._take_seen()))
+            results.append((shell.wait(), _without_libc_signals(self._take_seen())))
         os.close(master)
         return results
 
