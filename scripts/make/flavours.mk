@@ -63,9 +63,11 @@ $(if $(filter x86_64,$2),build/$1/envd: private LDFLAGS += -z pack-relative-relo
 endef
 
 # Puts the code that a resumed sandbox runs first on few pages. A stale name is harmless.
-build/gen/hot.ld: scripts/make/hot-functions
+# musl's functions in assembly have no sections of their own, so they go by their files.
+build/gen/hot.ld: scripts/make/hot-functions scripts/make/flavours.mk
 	$(call say,GEN)
 	{ echo 'SECTIONS { .text.hot : {'; sed '/^#/d; s/.*/*(.text.&)/' $<; \
+		printf '*libc.a:%s.*o(.text)\n' memcpy memset clone; \
 		echo '} } INSERT BEFORE .text;'; } >$@
 
 # A page fault also maps its neighbours, but not across segments. So code that an idle daemon never

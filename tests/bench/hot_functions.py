@@ -21,6 +21,8 @@ BINARY = paths.REPOSITORY / "build/release/envd"
 LIST = paths.REPOSITORY / "scripts/make/hot-functions"
 HEADER = "# Written by make hot-functions. tests/bench/README.md says why.\n"
 PATIENCE = 60
+# A daemon that is being stepped has no idle worker, and no time to sleep in.
+AT_FULL_SPEED = {"sem_post", "uv__next_timeout", "uv__metrics_set_provider_entry_time", "on_read"}
 
 PTRACE_SINGLESTEP, PTRACE_DETACH, PTRACE_SEIZE, PTRACE_INTERRUPT = 9, 17, 0x4206, 0x4207
 TRACE_FORK_VFORK_CLONE_EXEC = 0x1E
@@ -87,8 +89,10 @@ def main():
     starts = sorted(names)
     with Rig("envd", BINARY) as rig, rig.client() as client:
         serve_a_resume(client)  # As before the snapshot.
+        rig.sandbox.path("/etc/passwd").touch()  # So that it is read again.
         hits = {starts[bisect.bisect(starts, offset) - 1] for offset in trace(rig, client)}
-    LIST.write_text(HEADER + "".join(sorted({f"{name}\n" for hit in hits for name in names[hit]})))
+    hot = AT_FULL_SPEED | {name for hit in hits for name in names[hit]}
+    LIST.write_text(HEADER + "".join(f"{name}\n" for name in sorted(hot)))
     print(f"{len(hits)} of {len(names)} functions ran.")
 
 
