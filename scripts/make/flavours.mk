@@ -67,7 +67,7 @@ endef
 build/gen/hot.ld: scripts/make/hot-functions scripts/make/flavours.mk
 	$(call say,GEN)
 	{ echo 'SECTIONS { .text.hot : {'; sed '/^#/d; s/.*/*(.text.&)/' $<; \
-		printf '*libc.a:%s.*o(.text)\n' memcpy memset clone; \
+		printf '*libc.a:%s.*o(.text)\n' memcpy memmove memset clone; \
 		echo '} } INSERT BEFORE .text;'; } >$@
 
 # A page fault also maps its neighbours, but not across segments. So code that an idle daemon never
