@@ -15,6 +15,12 @@
 #include "base/temporary.h"
 #include "base/worker.h"
 
+/*
+ * As cat writes. For a larger write the kernel takes larger blocks of memory, and those are the
+ * ones that a virtual machine has given back to its host and is slow to get again.
+ */
+#define WRITE_BYTES (128 * KIB)
+
 int
 fd_read_all(int fd, struct buf *out)
 {
@@ -37,7 +43,7 @@ static int
 write_span(int fd, struct span *rest)
 {
 	while (rest->len > 0) {
-		ssize_t written = write(fd, rest->data, rest->len);
+		ssize_t written = write(fd, rest->data, min_size(rest->len, WRITE_BYTES));
 
 		if (written > 0) {
 			span_advance(rest, (size_t)written);

@@ -52,7 +52,7 @@
 #define HTTP_RESERVED_DESCRIPTORS 32
 /* How much of a body is read ahead. Only a few bodies at a time get the wide window. */
 #define HTTP_BODY_WINDOW_BYTES (64 * KIB)
-#define HTTP_WIDE_WINDOW_BYTES (512 * KIB)
+#define HTTP_WIDE_WINDOW_BYTES (1 * MIB)
 #define HTTP_WIDE_WINDOWS_MAX 6
 /* A response with this much unsent is congested. */
 #define HTTP_OUTPUT_BYTES (128 * KIB)

@@ -1,5 +1,7 @@
 """Results as Markdown tables, aligned so that they also read well in a terminal."""
 
+import statistics
+
 from .results import GIB, KIB, MIB, SECTIONS
 
 # For each unit, its multiples from the largest down.
@@ -29,14 +31,15 @@ def target(row):
 
 
 def _figure(row, column):
-    """The median, and half the samples' range as a share of it."""
+    """The median, and half the distance between the quartiles as a share of it."""
     if column not in row.samples:
         return ""
     samples, median = row.samples[column], row.median(column)
     text = quantity(median, "seconds" if column == "cpu" else row.unit)
     if len(samples) == 1 or median <= 0 or column == "cpu":
         return text
-    return f"{text} ±{(max(samples) - min(samples)) / 2 / median:.0%}"
+    low, _, high = statistics.quantiles(samples, method="inclusive")
+    return f"{text} ±{(high - low) / 2 / median:.0%}"
 
 
 def _cells(row):

@@ -64,7 +64,6 @@ size_t reader_response(struct reader *reader, const char *expected);
 
 /* requests.c */
 void run_transfer(char **argv);
-void run_warm(char **argv);
 void run_repeat(char **argv);
 void run_reconnect(char **argv);
 void run_probe(char **argv);

@@ -12,7 +12,6 @@ static const struct command {
 	const char *usage;
 } commands[] = {
     {"transfer", run_transfer, 3, "ADDRESS PORT REQUEST_PART..."},
-    {"warm", run_warm, 1, "BYTES"},
     {"repeat", run_repeat, 5, "PORT REQUEST EXPECTED COUNT CONNECTIONS"},
     {"reconnect", run_reconnect, 5, "ADDRESS PORT REQUEST EXPECTED COUNT"},
     {"probe", run_probe, 3, "PORT OTHER_PORT REQUEST"},

@@ -4,7 +4,6 @@
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <sys/sendfile.h>
 #include <unistd.h>
 
@@ -31,18 +30,6 @@ run_transfer(char **argv)
 	length = reader_response(server, "");
 	printf("%.9f %zu\n", now() - start, length);
 	reader_free(server);
-}
-
-/*
- * A virtual machine gives memory that has been free for 2 s back to its host, and getting that
- * again costs more than filling it. So memory is used and freed just before a large upload.
- */
-void
-run_warm(char **argv)
-{
-	if (mmap(NULL, number(argv[0]), PROT_READ | PROT_WRITE,
-		MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0) == MAP_FAILED)
-		check(-1, "mmap");
 }
 
 /* COUNT rounds of one request on each kept connection. Prints a round's median, and the total. */

@@ -14,13 +14,13 @@ RAW = {"Content-Type": "application/octet-stream"}
 
 
 def large_file(runner):
-    size = runner.transfer_size
+    # The speed of a shared machine drifts within seconds, so many short turns are the steadiest.
+    size, rounds = runner.transfer_size // 4, runner.disk_rounds * 4
 
-    def rate(rig, port, headers, before=b"", after=b"", keep=False):
+    def rate(rig, port, size, headers=RAW, before=b"", after=b"", keep=False):
         headers = headers | {"Content-Length": len(before) + size + len(after)}
         head = rig.request("POST", f"/files?username=root&path={DESTINATION}", headers, before)
         parts = head, inputs.random_file(rig, size), rig.file(after)
-        rig.drive("warm", 3 * size)
         seconds, _ = rig.drive("transfer", LOOPBACK, port, *parts)
         written = rig.sandbox.path(DESTINATION)
         assert written.stat().st_size == size
@@ -29,22 +29,22 @@ def large_file(runner):
         return size / seconds
 
     def raw(rig, port=PORT):
-        return rate(rig, port, RAW)
+        return rate(rig, port, size)
 
     def overwrite(rig, port=PORT):
-        rate(rig, port, RAW, keep=True)
-        return raw(rig, port)
+        rate(rig, port, runner.transfer_size, keep=True)
+        return rate(rig, port, runner.transfer_size)
 
     def multipart(rig):
         tail = b"\r\n" + inputs.LAST_BOUNDARY
-        return rate(rig, PORT, inputs.MULTIPART, inputs.part_head(DESTINATION), tail)
+        return rate(rig, PORT, size, inputs.MULTIPART, inputs.part_head(DESTINATION), tail)
 
     amount = quantity(size, "bytes")
-    rounds = runner.disk_rounds
     with runner.rigs[0].server(SINK_PORT, DRIVER, "sink", SINK_PORT, DESTINATION):
         row = Row(f"Raw upload, {amount}", "bytes/s", at_least=0.85, baseline="plain loop")
         runner.compare_transfer(row, raw, lambda rig: raw(rig, SINK_PORT), rounds)
-        row = Row(f"Overwrite, {amount}", "bytes/s", at_least=0.7, baseline="plain loop")
+        title = f"Overwrite, {quantity(runner.transfer_size, 'bytes')}"
+        row = Row(title, "bytes/s", at_least=0.7, baseline="plain loop")
         runner.compare_transfer(row, overwrite, lambda rig: overwrite(rig, SINK_PORT))
     row = Row(f"Multipart upload, {amount}", "bytes/s", at_least=0.9, baseline="raw upload")
     runner.compare_transfer(row, multipart, raw, rounds)
