@@ -115,10 +115,10 @@ class Runner:
         self.measure(row, work, baseline, operations=operations, rounds=rounds)
         self.health_during(row.title, work, row.has_given_up)
 
-    def compare_transfer(self, row, work, baseline, rounds=None):
+    def compare_transfer(self, row, work, baseline, rounds=None, operations=1):
         """As compare(), with a row for the peak memory of it all."""
         with self.peak_memory(row.title):
-            self.compare(row, work, baseline, rounds=rounds)
+            self.compare(row, work, baseline, operations, rounds)
 
     @contextlib.contextmanager
     def peak_memory(self, title, most=8 * MIB):

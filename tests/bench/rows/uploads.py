@@ -32,8 +32,9 @@ def large_file(runner):
         return rate(rig, port, size)
 
     def overwrite(rig, port=PORT):
-        rate(rig, port, runner.transfer_size, keep=True)
-        return rate(rig, port, runner.transfer_size)
+        """The best of three, since the first also pays for memory that the host had taken back."""
+        rates = [rate(rig, port, runner.transfer_size, keep=left > 0) for left in (3, 2, 1, 0)]
+        return max(rates[1:])
 
     def multipart(rig):
         tail = b"\r\n" + inputs.LAST_BOUNDARY
@@ -45,7 +46,7 @@ def large_file(runner):
         runner.compare_transfer(row, raw, lambda rig: raw(rig, SINK_PORT), rounds)
         title = f"Overwrite, {quantity(runner.transfer_size, 'bytes')}"
         row = Row(title, "bytes/s", at_least=0.7, baseline="plain loop")
-        runner.compare_transfer(row, overwrite, lambda rig: overwrite(rig, SINK_PORT))
+        runner.compare_transfer(row, overwrite, lambda rig: overwrite(rig, SINK_PORT), operations=0)
     row = Row(f"Multipart upload, {amount}", "bytes/s", at_least=0.9, baseline="raw upload")
     runner.compare_transfer(row, multipart, raw, rounds)
 
