@@ -420,4 +420,6 @@ output_shed(struct output *output, uint64_t position)
 {
 	backlog_drop_before(&output->backlog, min_size(position, first_needed(output)));
 	close_file_if_useless(output);
+	/* A process that was waiting for that file needs another. */
+	write_file_if_stalled(output);
 }

@@ -26,7 +26,7 @@ CONTENT = b"slow but sure\n"
 _LOOKUP, _FORGET, _GETATTR, _SETATTR, _OPEN, _READ, _WRITE, _STATFS = 1, 2, 3, 4, 14, 15, 16, 17
 _RELEASE, _FLUSH, _INIT, _OPENDIR, _READDIR, _RELEASEDIR = 18, 25, 26, 27, 28, 29
 _INTERRUPT, _BATCH_FORGET = 36, 42
-_HANGS_IN = {_LOOKUP: b"lookup", _READ: b"read", _WRITE: b"write", _FLUSH: b"flush"}
+_HANGS_IN = {_READ: b"read", _WRITE: b"write", _FLUSH: b"flush"}
 _REQUEST_HEADER = struct.Struct("=IIQQ16x")
 _ROOT = 1
 _PARALLEL_DIROPS = 1 << 18
@@ -34,8 +34,9 @@ _DIRECT_IO = 1
 
 
 class HangingMount:
-    def __init__(self, sandbox, path):
+    def __init__(self, sandbox, path, lookup_prefix=b"lookup"):
         self.path = path
+        self._prefixes = _HANGS_IN | {_LOOKUP: lookup_prefix}
         self._names = {_ROOT: b""}
         self._held = []
         self._hanging = True
@@ -95,7 +96,7 @@ class HangingMount:
             body = request[_REQUEST_HEADER.size :]
             name = body if opcode == _LOOKUP else self._names.get(node, b"")
             with self._lock:
-                if self._hanging and opcode in _HANGS_IN and name.startswith(_HANGS_IN[opcode]):
+                if self._hanging and name.startswith(self._prefixes.get(opcode, ())):
                     self._held.append((opcode, unique, node, body))
                 elif opcode not in (_FORGET, _BATCH_FORGET, _INTERRUPT):
                     self._answer(opcode, unique, node, body)

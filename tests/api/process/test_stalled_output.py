@@ -18,6 +18,7 @@ from api.process.output_files import (
 )
 from api.process.test_resume import follow_from
 from api.upgrade.helpers import init_after_upgrade, post_upgrade, upgrade
+from support.hanging_mount import HangingMount
 from support.waiting import wait_until
 
 # More than a backlog and the sockets' buffers can hold.
@@ -125,6 +126,22 @@ def test_a_process_waits_until_there_is_disk_to_be_had(client, sandbox):
     assert written_when_waiting(client, sandbox, process.pid) < SIZE
     sandbox.sh("mount -o remount,size=1g /mnt/small")
     wait_for_end(client, process)
+    assert process.wait().stdout == log_text(SIZE)
+
+
+def test_a_process_runs_on_if_memory_runs_short_before_its_file_is_written(start_daemon, sandbox):
+    sandbox.sh("mount -t tmpfs limits /sys/fs/cgroup")
+    sandbox.write("/sys/fs/cgroup/memory.max", f"{256 * MIB}\n")
+    client = start_daemon().client.using(codec="proto")
+    with HangingMount(sandbox, "/var/tmp", lookup_prefix=b".envd-") as mount:
+        process = client.start(log_command(SIZE))
+        mount.wait_for_stuck(1)
+        # Each keeps 1 MiB, against a budget of 64.
+        for _ in range(70):
+            read_stdout(client.start(f"head -c {MIB} /dev/zero; read"), MIB)
+    sandbox.sh("umount --lazy /var/tmp")
+    give_disk(sandbox)
+    wait_until_done(sandbox)
     assert process.wait().stdout == log_text(SIZE)
 
 
