@@ -9,7 +9,6 @@ import socket
 import tarfile
 
 from api.ports.helpers import listen, read_to_end
-from api.process.helpers import listed
 from support.connect import Process, envelope
 from support.http2 import Http2
 from support.waiting import wait_until
@@ -171,7 +170,9 @@ def read_a_log_late(visitor):
     client, content = visitor.client, visitor.random.randbytes(100_001)
     path = visitor.put("log", content)
     process = client.start(["cat", *[path] * 30], tag=visitor.home)
-    wait_until(lambda: process.pid not in listed(client), "the process to run to its end", 120)
+    # Not by List: a hundred clients that poll for a hundred processes leave no time for the rest.
+    status = f"/files?path=/proc/{process.pid}/comm"
+    wait_until(lambda: client.get(status).status == 404, "the process to run to its end", 120)
     compare(process.wait().stdout, content * 30)
     client.run(["true"], tag=visitor.home)  # Which replaces the ending and its output.
 
