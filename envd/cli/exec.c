@@ -53,7 +53,14 @@ on_signal(int number)
 
 	if (number == SIGINT)
 		cli_interruption = SIGINT;
+	/* Interrupts a write that begins only after this, and blocks. */
+	alarm(1);
 	errno = saved;
+}
+
+static void
+on_alarm(UNUSED int number)
+{
 }
 
 /* Without SA_RESTART, so that a stdout that nobody reads cannot hold a signal back. */
@@ -65,6 +72,7 @@ catch_signals(bool has_terminal, struct error *error)
 
 	if (pipe2(signal_pipe, O_NONBLOCK) != 0)
 		return error_sys(error, errno, "cannot make a pipe");
+	sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_alarm}, NULL);
 	for (size_t i = 0; i < countof(passed) - !has_terminal; i++) {
 		/* What nohup has ignored stays so. */
 		if (sigaction(passed[i], &action, &old) == 0 && old.sa_handler == SIG_IGN)

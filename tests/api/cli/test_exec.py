@@ -1,6 +1,7 @@
 """envd exec."""
 
 import contextlib
+import os
 import random
 import signal
 from subprocess import PIPE
@@ -60,7 +61,8 @@ def test_a_signal_reaches_the_command(daemon, sandbox, name):
     child.communicate()
 
 
-def test_a_signal_passes_input_and_output_that_nobody_reads(client, sandbox):
+@pytest.mark.parametrize("room", [0, 8192])
+def test_a_signal_passes_input_and_output_that_nobody_reads(client, sandbox, room):
     with open("/dev/zero", "rb") as zeros:
         child = spawn(sandbox, "exec", "sh", "-c", "echo $$; exec yes", stdin=zeros)
     status = sandbox.path(f"/proc/{int(child.stdout.readline())}/status")
@@ -70,7 +72,12 @@ def test_a_signal_passes_input_and_output_that_nobody_reads(client, sandbox):
             > 200_000
         )
     )
+    # With a little room, the client finds both the signal and a write that will block.
+    child.send_signal(signal.SIGSTOP)
+    os.waitpid(child.pid, os.WUNTRACED)
+    os.read(child.stdout.fileno(), room)
     child.terminate()
+    child.send_signal(signal.SIGCONT)
     wait_until(lambda: not status.exists() or "zombie" in status.read_text(), "the command to die")
     child.communicate()
     assert child.returncode == 143
