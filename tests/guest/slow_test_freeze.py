@@ -61,6 +61,10 @@ def test_the_workload_is_thawed_ten_minutes_after_a_crash(guest):
         guest.client.start("kill -9 $PPID", tag="_system").close()
     wait_until(lambda: has_restarted(guest.client), "the next daemon")
     assert requested(guest) == {"user", "ptys"}
-    wait_until(lambda: "frozen for too long" in guest.console, "the thaw", timeout=700)
-    wait_until(lambda: not requested(guest))
+    guest.client.timeout = 700
+    system(guest, "while grep -qx 1 user/cgroup.freeze ptys/cgroup.freeze; do sleep 5; done")
+    assert not requested(guest)
+    # Under systemd, the daemon's warnings go to the journal.
+    journal = "journalctl -u envd 2>&1 || true"
+    wait_until(lambda: "frozen for too long" in guest.console + system(guest, journal))
     assert guest.sh("echo running") == "running\n"

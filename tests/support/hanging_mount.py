@@ -45,6 +45,8 @@ class HangingMount:
         self._stop = os.eventfd(0)
         self._thread = threading.Thread(target=self._serve, daemon=True)
         self._thread.start()
+        # This waits for the handshake. A lookup that began before it would keep the others out.
+        os.statvfs(sandbox.path(path))
 
     @property
     def stuck(self):
