@@ -78,7 +78,8 @@ def test_a_signal_passes_input_and_output_that_nobody_reads(client, sandbox, roo
     os.read(child.stdout.fileno(), room)
     child.terminate()
     child.send_signal(signal.SIGCONT)
-    wait_until(lambda: not status.exists() or "zombie" in status.read_text(), "the command to die")
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        wait_until(lambda: "zombie" in status.read_text(), "the command to die")
     child.communicate()
     assert child.returncode == 143
 
