@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <termios.h>
+#include <time.h>
 
 #include "base/loop.h"
 #include "cli/commands.h"
@@ -44,6 +45,8 @@ struct exec {
 };
 
 static int signal_pipe[2];
+/* It sends SIGURG, which is ignored by default, so that an alarm still ends the client. */
+static timer_t reminder;
 
 static void
 on_signal(int number)
@@ -54,12 +57,12 @@ on_signal(int number)
 	if (number == SIGINT)
 		cli_interruption = SIGINT;
 	/* Interrupts a write that begins only after this, and blocks. */
-	alarm(1);
+	timer_settime(reminder, 0, &(struct itimerspec){.it_value.tv_sec = 1}, NULL);
 	errno = saved;
 }
 
 static void
-on_alarm(UNUSED int number)
+on_reminder(UNUSED int number)
 {
 }
 
@@ -69,10 +72,13 @@ catch_signals(bool has_terminal, struct error *error)
 {
 	static const int passed[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH};
 	struct sigaction action = {.sa_handler = on_signal}, old;
+	struct sigevent expiry = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGURG};
 
 	if (pipe2(signal_pipe, O_NONBLOCK) != 0)
 		return error_sys(error, errno, "cannot make a pipe");
-	sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_alarm}, NULL);
+	/* The command is still worth running without it. */
+	timer_create(CLOCK_MONOTONIC, &expiry, &reminder);
+	sigaction(SIGURG, &(struct sigaction){.sa_handler = on_reminder}, NULL);
 	for (size_t i = 0; i < countof(passed) - !has_terminal; i++) {
 		/* What nohup has ignored stays so. */
 		if (sigaction(passed[i], &action, &old) == 0 && old.sa_handler == SIG_IGN)

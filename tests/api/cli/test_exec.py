@@ -84,6 +84,17 @@ def test_a_signal_passes_input_and_output_that_nobody_reads(client, sandbox, roo
     assert child.returncode == 143
 
 
+def test_an_alarm_ends_it_as_it_would_the_command(daemon, sandbox):
+    def status(*prefix):
+        child = sandbox.popen([*prefix, "sh", "-c", "echo; exec sleep 99"], stdout=PIPE)
+        child.stdout.readline()
+        child.send_signal(signal.SIGALRM)
+        child.communicate(timeout=10)
+        return child.returncode
+
+    assert status("envd", "exec") == status() == -signal.SIGALRM
+
+
 def test_a_command_that_handles_an_interrupt_keeps_its_status(daemon, sandbox):
     script = "trap 'exit 0' INT; echo ready; while :; do sleep 0.01; done"
     child = spawn(sandbox, "exec", "sh", "-c", script)
