@@ -111,6 +111,11 @@ class Sandbox:
 
         self.call(inside, Path(path))
 
+    def show_memory_limit(self, size):
+        """A daemon started after this reads a container's limit, which nothing enforces."""
+        self.sh("mount -t tmpfs limits /sys/fs/cgroup")
+        self.write("/sys/fs/cgroup/memory.max", f"{size}\n")
+
     def install(self, program, path):
         """Copies in one of the machine's programs, even over one that is running."""
         content = Path(program).read_bytes()

@@ -16,8 +16,7 @@ pytestmark = pytest.mark.release_only
 @pytest.fixture
 def daemon(start_daemon, sandbox):
     """It reads the limit of a container with 512 MiB, and so has a budget of 96 MiB."""
-    sandbox.sh("mount -t tmpfs limits /sys/fs/cgroup")
-    sandbox.write("/sys/fs/cgroup/memory.max", f"{512 * MIB}\n")
+    sandbox.show_memory_limit(512 * MIB)
     return start_daemon()
 
 

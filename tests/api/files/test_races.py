@@ -272,8 +272,7 @@ def test_a_file_of_up_to_a_mebibyte_never_breaks_off(client, sandbox):
 @pytest.fixture
 def small_daemon(sandbox, start_daemon):
     """The limit of a container with 256 MiB gives a budget of 64 MiB."""
-    sandbox.sh("mount -t tmpfs limits /sys/fs/cgroup")
-    sandbox.write("/sys/fs/cgroup/memory.max", f"{256 * MIB}\n")
+    sandbox.show_memory_limit(256 * MIB)
     return start_daemon()
 
 

@@ -130,8 +130,7 @@ def test_a_process_waits_until_there_is_disk_to_be_had(client, sandbox):
 
 
 def test_a_process_runs_on_if_memory_runs_short_before_its_file_is_written(start_daemon, sandbox):
-    sandbox.sh("mount -t tmpfs limits /sys/fs/cgroup")
-    sandbox.write("/sys/fs/cgroup/memory.max", f"{256 * MIB}\n")
+    sandbox.show_memory_limit(256 * MIB)
     client = start_daemon().client.using(codec="proto")
     with HangingMount(sandbox, "/var/tmp", lookup_prefix=b".envd-") as mount:
         process = client.start(log_command(SIZE))
