@@ -1,5 +1,7 @@
 #include <check.h>
+#include <pthread.h>
 #include <semaphore.h>
+#include <signal.h>
 
 #include "base/limits.h"
 #include "base/loop.h"
@@ -63,6 +65,62 @@ START_TEST(stuck_work_holds_up_no_other)
 }
 END_TEST
 
+static pthread_barrier_t all_running;
+static pthread_key_t departure;
+static sem_t departed;
+
+static void
+note_departure(void *semaphore)
+{
+	sem_post(semaphore);
+}
+
+static void
+meet_the_others(struct work *work)
+{
+	(void)work;
+	pthread_setspecific(departure, &departed);
+	pthread_barrier_wait(&all_running);
+}
+
+/* Each trims the heap as it goes. */
+START_TEST(workers_can_leave_at_the_same_moment)
+{
+	static struct work works[32];
+
+	pthread_barrier_init(&all_running, NULL, countof(works));
+	pthread_key_create(&departure, note_departure);
+	sem_init(&departed, 0, 0);
+	workers_start();
+	for (size_t i = 0; i < countof(works); i++)
+		work_submit_file(&works[i], "", NULL, meet_the_others, count);
+	run_until_done(countof(works));
+	for (size_t i = 0; i < countof(works); i++)
+		ck_assert_int_eq(sem_wait(&departed), 0);
+}
+END_TEST
+
+static sigset_t worker_mask;
+
+static void
+note_mask(struct work *work)
+{
+	(void)work;
+	pthread_sigmask(SIG_BLOCK, NULL, &worker_mask);
+}
+
+START_TEST(a_sanitizer_can_report_a_fault_in_a_worker)
+{
+	static struct work work;
+
+	workers_start();
+	work_submit_host(&work, note_mask, count);
+	run_until_done(1);
+	ck_assert(sigismember(&worker_mask, SIGTERM));
+	ck_assert(!sigismember(&worker_mask, SIGSEGV));
+}
+END_TEST
+
 static struct buf requests_done;
 
 static int
@@ -102,6 +160,8 @@ test_suite(void)
 	TCase *tests = tcase_create("all");
 
 	tcase_add_test(tests, stuck_work_holds_up_no_other);
+	tcase_add_test(tests, workers_can_leave_at_the_same_moment);
+	tcase_add_test(tests, a_sanitizer_can_report_a_fault_in_a_worker);
 	tcase_add_test(tests, a_background_job_runs_only_the_newest_of_what_waited);
 	suite_add_tcase(suite, tests);
 	return suite;
