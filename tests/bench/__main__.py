@@ -35,10 +35,11 @@ def parse_arguments():
 def describe_conditions(arguments):
     model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
     filesystem = subprocess.check_output(["findmnt", "-nfo", "FSTYPE", "-T", paths.SCRATCH])
+    congestion = Path("/proc/sys/net/ipv4/tcp_congestion_control").read_text().strip()
     return (
         f"{len(os.sched_getaffinity(0))} cores of {model[1] if model else platform.machine()}, "
-        f"Linux {platform.release().partition('-')[0]}, {filesystem.decode().strip()}; "
-        f"load average {os.getloadavg()[0]:.1f} at the start."
+        f"Linux {platform.release().partition('-')[0]}, {filesystem.decode().strip()}, "
+        f"TCP with {congestion}; load average {os.getloadavg()[0]:.1f} at the start."
         + (" Small sizes: these figures mean little." if arguments.quick else "")
     )
 
