@@ -83,7 +83,7 @@ meet_the_others(struct work *work)
 	pthread_barrier_wait(&all_running);
 }
 
-/* Each trims the heap as it goes. */
+/* On musl each trims the heap as it goes. Under a sanitizer, two in glibc's trim would crash. */
 START_TEST(workers_can_leave_at_the_same_moment)
 {
 	static struct work works[32];
