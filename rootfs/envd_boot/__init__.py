@@ -10,9 +10,11 @@ Each module uses only those below it:
     guest       one running machine and its daemon
     store       saved machines, in the state directory
     proxy       HTTP/1.1 and plain TCP, relayed
+    framing     where a request or a reply ends
     qemu        QEMU's command line, process and monitor
     options     the command line
     messages    errors for clients, and lines for the user
 
-The first four run on the event loop, with the proxy. The rest block, and are called in threads.
+The first four run on the event loop, with proxy and framing. The rest block, and are called in
+threads.
 """

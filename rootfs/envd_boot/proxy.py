@@ -1,72 +1,39 @@
 """Relays HTTP/1.1 to wherever each request belongs, and plain TCP to one place.
 
-Only requests are parsed, because a client's connection is shared by its sandboxes. Replies pass
-through as bytes, so streams and WebSockets need no code, and nothing is decoded or held back. A
-client may therefore pipeline only requests that go to the same place.
+A client's connection is shared by its sandboxes, so it must outlive any of them, and a request that
+gets no reply must get a 502: the SDKs tell by that status that a sandbox has ended. Requests and
+replies pass unchanged, and no body is decoded or held back.
 """
 
 import asyncio
 import contextlib
 import http
 import json
-import re
 import socket
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Protocol
 
+from . import framing
+from .framing import Reader, Request, Writer, copy_all
 from .messages import RequestError
 
-PIECE_BYTES = 1 << 18
 LINGER_SECONDS = 5
-
-# Strict, so that the guest cannot find a second request where this finds one.
-REQUEST_LINE = re.compile(r"([A-Z-]+) (/[^\x00-\x20]*) HTTP/1\.[01]")
-HEADER_LINE = re.compile(r"([\w!#$%&'*+.^`|~-]+):([^\x00\r\n]*)", re.ASCII)
-CHUNK_LINE = re.compile(rb"([0-9a-fA-F]{1,15})(;[^\r\n]*)?\r\n")
-TRAILER_LINE = re.compile(rb"[^\r\n]*\r\n")
-
-Reader = asyncio.StreamReader
-Writer = asyncio.StreamWriter
-
-
-@dataclass(frozen=True)
-class Request:
-    method: str
-    target: str
-    headers: dict[str, str]  # By name in lower case.
-    length: int | None  # Of the body, unless it is chunked.
 
 
 class Destination(Protocol):
-    """Requests for equal destinations share a connection."""
-
     @property
-    def may_upgrade(self) -> bool:
-        """Whether all that follows a request with an Upgrade header may pass unread."""
+    def is_user_server(self) -> bool:
+        """If so, all that follows a request with an Upgrade header passes unread.
+
+        It also gets a new connection for each request, as in E2B, since it could close an idle one
+        just as a request is sent. Requests for any other destination share one.
+        """
 
     async def connect(self) -> socket.socket: ...
 
 
 Route = Callable[[Request], Awaitable[Destination]]
-
-
-def parse(head: bytes) -> Request:
-    first, *lines = head.decode("latin-1").strip("\r\n").split("\r\n")
-    if not (start := REQUEST_LINE.fullmatch(first)):
-        raise RequestError(400, "this port speaks only HTTP/1.1, without TLS")
-    headers: dict[str, str] = {}
-    for line in lines:
-        if not (header := HEADER_LINE.fullmatch(line)):
-            raise RequestError(400, "a header is malformed")
-        name, value = header[1].lower(), header[2].strip(" \t")
-        headers[name] = f"{headers[name]}, {value}" if name in headers else value
-    coding, length = headers.get("transfer-encoding"), headers.get("content-length")
-    if coding is None and re.fullmatch("[0-9]{1,18}", "0" if length is None else length):
-        return Request(start[1], start[2], headers, int(length or 0))
-    if length is None and coding is not None and coding.lower() == "chunked":
-        return Request(start[1], start[2], headers, None)
-    raise RequestError(400, "the body needs either one Content-Length or the chunked coding")
 
 
 async def start(
@@ -85,79 +52,53 @@ async def start(
 
 
 async def serve_http(route: Route, reader: Reader, writer: Writer) -> None:
-    await _Client(reader, writer).serve(route)
+    await _Client(route, reader, writer).serve()
 
 
 async def serve_tcp(destination: Destination, reader: Reader, writer: Writer) -> None:
     with contextlib.closing(writer), contextlib.suppress(OSError, RequestError):
         far_reader, far_writer = await asyncio.open_connection(sock=await destination.connect())
         with contextlib.closing(far_writer):
-            await asyncio.gather(_copy_all(reader, far_writer), _copy_all(far_reader, writer))
-
-
-async def _copy_all(reader: Reader, writer: Writer) -> None:
-    """Passes the end on too, and turns a failure at either side into one."""
-    with contextlib.suppress(OSError):
-        while piece := await reader.read(PIECE_BYTES):
-            writer.write(piece)
-            await writer.drain()
-    with contextlib.suppress(OSError):
-        writer.write_eof()
-
-
-async def _copy(reader: Reader, writer: Writer, length: int) -> None:
-    while length > 0:
-        if not (piece := await reader.read(min(length, PIECE_BYTES))):
-            raise EOFError
-        length -= len(piece)
-        writer.write(piece)
-        await writer.drain()
-
-
-async def _copy_line(reader: Reader, writer: Writer, form: re.Pattern[bytes]) -> re.Match[bytes]:
-    if not (line := form.fullmatch(await reader.readuntil(b"\n"))):
-        raise RequestError(400, "a chunk is malformed")
-    writer.write(line[0])
-    await writer.drain()
-    return line
-
-
-async def _copy_chunks(reader: Reader, writer: Writer) -> None:
-    while length := int((await _copy_line(reader, writer, CHUNK_LINE))[1], 16):
-        await _copy(reader, writer, length)
-        await _copy_line(reader, writer, re.compile(rb"\r\n"))
-    while (await _copy_line(reader, writer, TRAILER_LINE))[0] != b"\r\n":
-        pass
+            await asyncio.gather(copy_all(reader, far_writer), copy_all(far_reader, writer))
 
 
 @dataclass
 class _Upstream:
     destination: Destination
+    reader: Reader
     writer: Writer
-    replies: asyncio.Task[None]
+
+    def suits(self, destination: Destination) -> bool:
+        is_open = not (self.reader.at_eof() or self.writer.is_closing())
+        return is_open and destination == self.destination and not destination.is_user_server
 
 
 class _Client:
-    def __init__(self, reader: Reader, writer: Writer) -> None:
+    def __init__(self, route: Route, reader: Reader, writer: Writer) -> None:
+        self._route = route
         self._reader = reader
         self._writer = writer
         self._upstream: _Upstream | None = None
+        self._reply: asyncio.Task[None] | None = None
+        self._may_begin_reply = True  # Not in the middle of one, nor after the last.
 
-    async def serve(self, route: Route) -> None:
+    async def serve(self) -> None:
         try:
             try:
-                await self._pass_requests(route)
+                await self._pass_requests()
             except RequestError as error:
                 self._refuse(error)
             except asyncio.LimitOverrunError:
                 self._refuse(RequestError(431, "the request's head is too long"))
             except (EOFError, OSError):
-                if self._upstream:  # A reply may still be on its way.
-                    self._upstream.writer.write_eof()
-                    await self._upstream.replies
+                if self._upstream and self._reply:  # It may still be on its way.
+                    framing.end(self._upstream.writer)
+                    await self._reply
+            self._leave_upstream()
+            framing.end(self._writer)
             # Closing with unread input would reset the connection, and lose the reply.
             async with asyncio.timeout(LINGER_SECONDS):
-                while await self._reader.read(PIECE_BYTES):
+                while await self._reader.read(framing.PIECE_BYTES):
                     pass
         except OSError:
             pass
@@ -165,44 +106,74 @@ class _Client:
             self._leave_upstream()
             self._writer.close()
 
-    async def _pass_requests(self, route: Route) -> None:
+    async def _pass_requests(self) -> None:
         while True:
             head = await self._reader.readuntil(b"\r\n\r\n")
-            request = parse(head)
-            destination = await route(request)
-            writer = await self._upstream_for(destination)
-            writer.write(head)
-            await writer.drain()
-            if "upgrade" in request.headers and destination.may_upgrade:
-                await _copy_all(self._reader, writer)
+            if self._reply:
+                await self._reply
+            if not self._may_begin_reply:
+                return
+            request = framing.parse_request(head)
+            destination = await self._route(request)
+            upstream = await self._upstream_for(destination)
+            is_tunnel = "upgrade" in request.headers and destination.is_user_server
+            self._reply = asyncio.create_task(self._pass_reply(request, upstream.reader, is_tunnel))
+            upstream.writer.write(head)
+            await upstream.writer.drain()
+            if is_tunnel:
+                await copy_all(self._reader, upstream.writer)
                 raise EOFError
-            if request.length is None:
-                await _copy_chunks(self._reader, writer)
-            else:
-                await _copy(self._reader, writer, request.length)
+            await framing.copy_body(self._reader, upstream.writer, request.length)
 
-    async def _upstream_for(self, destination: Destination) -> Writer:
-        if self._upstream and self._upstream.replies.done():
-            raise EOFError  # The client has been told that the connection is over.
-        if not self._upstream or self._upstream.destination != destination:
+    async def _pass_reply(self, request: Request, reader: Reader, is_tunnel: bool) -> None:
+        try:
+            while (reply := await framing.read_reply(reader, request.method)).is_interim:
+                self._writer.write(reply.head)
+                await self._writer.drain()
+            self._may_begin_reply = False
+            self._writer.write(reply.head)
+            if not (is_tunnel or reply.is_open_ended):
+                await framing.copy_body(reader, self._writer, reply.length)
+                self._may_begin_reply = not (request.is_last or reply.is_last)
+                if not self._may_begin_reply:
+                    framing.end(self._writer)
+                return
+        except framing.ChunkError as error:
+            self._writer.write(error.line)
+        except RequestError as error:
+            return self._refuse(await self._explained(request, error))
+        except (asyncio.LimitOverrunError, EOFError, OSError):
+            self._may_begin_reply = False
+        await copy_all(reader, self._writer)
+
+    async def _explained(self, request: Request, error: RequestError) -> RequestError:
+        """A better cause for a missing reply, if the sandbox has ended meanwhile."""
+        try:
+            await self._route(request)
+        except RequestError as cause:
+            return RequestError(error.status, str(cause))
+        return error
+
+    async def _upstream_for(self, destination: Destination) -> _Upstream:
+        if not (self._upstream and self._upstream.suits(destination)):
             self._leave_upstream()
             reader, writer = await asyncio.open_connection(sock=await destination.connect())
-            replies = asyncio.create_task(_copy_all(reader, self._writer))
-            self._upstream = _Upstream(destination, writer, replies)
-        return self._upstream.writer
+            self._upstream = _Upstream(destination, reader, writer)
+        return self._upstream
 
     def _leave_upstream(self) -> None:
+        if self._reply:
+            self._reply.cancel()
         if self._upstream:
-            self._upstream.replies.cancel()
             self._upstream.writer.transport.abort()
-            self._upstream = None
+        self._upstream = self._reply = None
 
     def _refuse(self, error: RequestError) -> None:
-        if self._upstream and self._upstream.replies.done():
+        if not self._may_begin_reply:
             return
-        self._leave_upstream()
+        self._may_begin_reply = False
         body = json.dumps(error.body)
         head = f"HTTP/1.1 {error.status} {http.HTTPStatus(error.status).phrase}\r\n"
         head += f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n"
         self._writer.write(f"{head}Connection: close\r\n\r\n{body}".encode())
-        self._writer.write_eof()
+        framing.end(self._writer)

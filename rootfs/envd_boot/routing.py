@@ -11,9 +11,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from .api import is_same
+from .framing import Request
 from .guest import DAEMON_PORT, Guest
 from .messages import RequestError
-from .proxy import Destination, Request
+from .proxy import Destination
 from .sandboxes import Sandboxes
 
 # A server that has just been started gets this long to listen, and the daemon to forward its port.
@@ -29,7 +30,7 @@ class GuestPort:
     redial_seconds: float = REDIAL_SECONDS
 
     @property
-    def may_upgrade(self) -> bool:
+    def is_user_server(self) -> bool:
         return self.port != DAEMON_PORT
 
     async def connect(self) -> socket.socket:
@@ -51,7 +52,7 @@ class PublishedPort:
     sandboxes: Sandboxes
     sandbox_id: str
     port: int
-    may_upgrade = True
+    is_user_server = True
 
     async def connect(self) -> socket.socket:
         guest = await self.sandboxes.reach(self.sandbox_id)
@@ -61,7 +62,7 @@ class PublishedPort:
 @dataclass(frozen=True)
 class ApiServer:
     protocol: Callable[[], asyncio.Protocol]
-    may_upgrade = False
+    is_user_server = False
 
     async def connect(self) -> socket.socket:
         ours, theirs = socket.socketpair()

@@ -185,7 +185,6 @@ def test_a_bad_request_is_told_why(server, method, path, body, status, message):
 
 def test_a_panic_is_reported_with_the_console(server):
     sandbox_id, client = server.create()
-    with pytest.raises(OSError):
-        client.upload("/proc/sysrq-trigger", b"c")
+    assert client.upload("/proc/sysrq-trigger", b"c").status == 502
     wait_until(lambda: "Kernel panic" in server.log.partition(f"{sandbox_id} ended by itself")[2])
     assert server.api("GET", f"/sandboxes/{sandbox_id}").status == 404

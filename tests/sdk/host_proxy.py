@@ -34,7 +34,7 @@ class Proxy:
 class _Port:
     peer: Peer
     number: int
-    may_upgrade = True
+    is_user_server = True
 
     async def connect(self):
         for _ in range(REDIALS):
