@@ -83,7 +83,8 @@ async def read_reply(reader: Reader, method: str) -> Reply:
 
 async def copy_body(reader: Reader, writer: Writer, length: int | None) -> None:
     if length is not None:
-        return await _copy(reader, writer, length)
+        await _copy(reader, writer, length)
+        return
     while length := int((await _copy_line(reader, writer, CHUNK_LINE))[1], 16):
         await _copy(reader, writer, length)
         await _copy_line(reader, writer, re.compile(rb"\r\n"))

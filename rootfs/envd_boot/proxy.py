@@ -1,8 +1,8 @@
 """Relays HTTP/1.1 to wherever each request belongs, and plain TCP to one place.
 
-A client's connection is shared by its sandboxes, so it must outlive any of them, and a request that
-gets no reply must get a 502: the SDKs tell by that status that a sandbox has ended. Requests and
-replies pass unchanged, and no body is decoded or held back.
+A client's connection is shared by its sandboxes, so it must outlive any of them. A request that one
+leaves unanswered must get a 502, by which the SDKs tell that it has ended. Requests and replies
+pass unchanged, and no body is decoded or held back.
 """
 
 import asyncio
@@ -22,13 +22,11 @@ LINGER_SECONDS = 5
 
 
 class Destination(Protocol):
+    """Requests for equal destinations share a connection, since a dial into a guest is slow."""
+
     @property
     def is_user_server(self) -> bool:
-        """If so, all that follows a request with an Upgrade header passes unread.
-
-        It also gets a new connection for each request, as in E2B, since it could close an idle one
-        just as a request is sent. Requests for any other destination share one.
-        """
+        """If so, all that follows a request with an Upgrade header passes unread."""
 
     async def connect(self) -> socket.socket: ...
 
@@ -67,10 +65,11 @@ class _Upstream:
     destination: Destination
     reader: Reader
     writer: Writer
+    is_reused: bool = False
 
     def suits(self, destination: Destination) -> bool:
         is_open = not (self.reader.at_eof() or self.writer.is_closing())
-        return is_open and destination == self.destination and not destination.is_user_server
+        return is_open and destination == self.destination
 
 
 class _Client:
@@ -117,7 +116,7 @@ class _Client:
             destination = await self._route(request)
             upstream = await self._upstream_for(destination)
             is_tunnel = "upgrade" in request.headers and destination.is_user_server
-            self._reply = asyncio.create_task(self._pass_reply(request, upstream.reader, is_tunnel))
+            self._reply = asyncio.create_task(self._pass_reply(request, upstream, is_tunnel))
             upstream.writer.write(head)
             await upstream.writer.drain()
             if is_tunnel:
@@ -125,7 +124,8 @@ class _Client:
                 raise EOFError
             await framing.copy_body(self._reader, upstream.writer, request.length)
 
-    async def _pass_reply(self, request: Request, reader: Reader, is_tunnel: bool) -> None:
+    async def _pass_reply(self, request: Request, upstream: _Upstream, is_tunnel: bool) -> None:
+        reader = upstream.reader
         try:
             while (reply := await framing.read_reply(reader, request.method)).is_interim:
                 self._writer.write(reply.head)
@@ -141,21 +141,31 @@ class _Client:
         except framing.ChunkError as error:
             self._writer.write(error.line)
         except RequestError as error:
-            return self._refuse(await self._explained(request, error))
+            await self._report_no_reply(request, upstream, error)
+            return
         except (asyncio.LimitOverrunError, EOFError, OSError):
             self._may_begin_reply = False
         await copy_all(reader, self._writer)
 
-    async def _explained(self, request: Request, error: RequestError) -> RequestError:
-        """A better cause for a missing reply, if the sandbox has ended meanwhile."""
+    async def _report_no_reply(
+        self, request: Request, upstream: _Upstream, error: RequestError
+    ) -> None:
         try:
             await self._route(request)
-        except RequestError as cause:
-            return RequestError(error.status, str(cause))
-        return error
+        except RequestError as cause:  # The sandbox has ended.
+            self._refuse(RequestError(502, str(cause)))
+            return
+        if upstream.is_reused and upstream.destination.is_user_server:
+            # It may have closed an idle connection just then. Clients retry after that, if told.
+            self._may_begin_reply = False
+            framing.end(self._writer)
+        else:
+            self._refuse(error)
 
     async def _upstream_for(self, destination: Destination) -> _Upstream:
-        if not (self._upstream and self._upstream.suits(destination)):
+        if self._upstream and self._upstream.suits(destination):
+            self._upstream.is_reused = True
+        else:
             self._leave_upstream()
             reader, writer = await asyncio.open_connection(sock=await destination.connect())
             self._upstream = _Upstream(destination, reader, writer)

@@ -10,6 +10,7 @@ from support.client import Client
 from support.control_plane import DOMAIN
 from support.waiting import wait_until
 
+HOST = f"8000-i.{DOMAIN}"
 OK = b"HTTP/1.1 200 OK\r\n"
 CHUNKED = OK + b"Transfer-Encoding: chunked\r\n\r\n"
 NEXT = OK + b"Content-Length: 4\r\n\r\nnext"
@@ -23,8 +24,9 @@ class Relay:
 
     def request(self, method="GET", **headers):
         """Returns the server's end, once the request's head has come."""
-        self.client.send_head(method, "/", {"Host": f"8000-i.{DOMAIN}", **headers})
+        self.client.send_head(method, "/", {"Host": HOST, **headers})
         far = self._listener.accept()[0]
+        far.settimeout(20)
         with far.makefile("rb") as head:
             while head.readline().strip():
                 pass
@@ -109,12 +111,21 @@ def test_no_reply_is_a_502_with_the_cause(relay, headers, sent, cause):
     assert (response.status, cause in response.json()["message"]) == (502, True), response
 
 
+def test_a_servers_connection_is_reused_and_its_close_at_that_moment_is_passed_on(relay):
+    """A browser tries again after such a close, but would show a 502."""
+    with relay.request() as far:
+        far.sendall(NEXT)
+        assert relay.client.read_response().body == b"next"
+        relay.client.send_head("GET", "/again", {"Host": HOST})
+        assert far.recv(4096).startswith(b"GET /again ")
+    assert relay.client.read_to_end() == b""
+
+
 def test_a_server_hears_that_its_client_has_left(relay):
     with relay.request() as far:
         far.sendall(CHUNKED)
         assert relay.client.read_head().startswith("HTTP/1.1 200")
         relay.client.reset()
-        far.settimeout(20)
         assert far.recv(1) == b""
 
 
