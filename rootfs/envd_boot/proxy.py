@@ -66,6 +66,7 @@ class _Upstream:
     reader: Reader
     writer: Writer
     is_reused: bool = False
+    is_unframed: bool = False  # A reply's end could not be found, so all the rest passes as bytes.
 
     def suits(self, destination: Destination) -> bool:
         is_open = not (self.reader.at_eof() or self.writer.is_closing())
@@ -108,15 +109,19 @@ class _Client:
     async def _pass_requests(self) -> None:
         while True:
             head = await self._reader.readuntil(b"\r\n\r\n")
-            if self._reply:
+            unframed = self._upstream if self._upstream and self._upstream.is_unframed else None
+            if self._reply and not unframed:
                 await self._reply
-            if not self._may_begin_reply:
-                return
+                if not self._may_begin_reply:
+                    return
             request = framing.parse_request(head)
             destination = await self._route(request)
+            if unframed and not unframed.suits(destination):
+                raise EOFError  # Another server's reply could land in the middle of this one's.
             upstream = await self._upstream_for(destination)
             is_tunnel = "upgrade" in request.headers and destination.is_user_server
-            self._reply = asyncio.create_task(self._pass_reply(request, upstream, is_tunnel))
+            if not unframed:
+                self._reply = asyncio.create_task(self._pass_reply(request, upstream, is_tunnel))
             upstream.writer.write(head)
             await upstream.writer.drain()
             if is_tunnel:
@@ -145,6 +150,7 @@ class _Client:
             return
         except (asyncio.LimitOverrunError, EOFError, OSError):
             self._may_begin_reply = False
+        upstream.is_unframed = True
         await copy_all(reader, self._writer)
 
     async def _report_no_reply(

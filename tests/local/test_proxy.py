@@ -20,12 +20,12 @@ class Relay:
     """The test is at both ends of the proxy."""
 
     def __init__(self, client, listener):
-        self.client, self._listener = client, listener
+        self.client, self.listener = client, listener
 
     def request(self, method="GET", **headers):
         """Returns the server's end, once the request's head has come."""
         self.client.send_head(method, "/", {"Host": HOST, **headers})
-        far = self._listener.accept()[0]
+        far = self.listener.accept()[0]
         far.settimeout(20)
         with far.makefile("rb") as head:
             while head.readline().strip():
@@ -84,6 +84,44 @@ def test_any_other_reply_passes_as_it_is_and_ends_the_connection(relay, reply):
     with relay.request() as far:
         far.sendall(reply)
     assert relay.client.read_to_end() == reply
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        NEXT,
+        CHUNKED + b"2\r\nhi\r\n0\r\n\r\n",
+        CHUNKED + b"2 \r\nhi\r\n0\r\n\r\n",
+        OK + b"Content-Length: 2\r\nContent-Length: 2\r\n\r\nhi",
+        OK + b"Content-Length: 2\r\nX: folded\r\n over\r\n\r\nhi",
+        OK + b"Content-Length: 2\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nhi\r\n0\r\n\r\n",
+    ],
+    ids=["length", "chunks", "padded chunk", "two lengths", "folded header", "length and chunks"],
+)
+def test_a_kept_connection_carries_what_a_direct_one_does(relay, reply):
+    def conversation(ends):
+        heard = []
+        with ends.request() as far:
+            for path in "/second", "/third":
+                far.sendall(reply)
+                heard.append(ends.client.reader.read(len(reply)))
+                ends.client.send_head("GET", path, {"Host": HOST})
+                heard.append(far.recv(4096))
+        return [*heard, ends.client.read_to_end()]
+
+    with Client(port=8000).connection() as client:
+        direct = conversation(Relay(client, relay.listener))
+    assert conversation(relay) == direct
+
+
+def test_a_request_for_another_port_never_follows_an_odd_reply_to_its_server(relay):
+    reply = OK + b"Content-Length: 2\r\nContent-Length: 2\r\n\r\nhi"
+    with relay.request() as far:
+        far.sendall(reply)
+        assert relay.client.reader.read(len(reply)) == reply
+        relay.client.send_head("GET", "/", {"Host": f"8001-i.{DOMAIN}"})
+        assert far.recv(4096) == b""
+    assert relay.client.read_to_end() == b""
 
 
 def test_a_client_that_asked_for_the_close_gets_it(relay):
