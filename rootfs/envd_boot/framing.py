@@ -14,6 +14,7 @@ HEAD_BYTES = 1 << 16
 REQUEST_LINE = re.compile(r"([A-Z-]+) (/[^\x00-\x20]*) HTTP/1\.[01]")
 HEADER_LINE = re.compile(r"([\w!#$%&'*+.^`|~-]+):([^\x00\r\n]*)", re.ASCII)
 CHUNK_LINE = re.compile(rb"([0-9a-fA-F]{1,15})(;[^\r\n]*)?\r\n")
+CHUNK_END = re.compile(rb"\r\n")
 TRAILER_LINE = re.compile(rb"[^\r\n]*\r\n")
 STATUS_LINE = re.compile(rb"HTTP/1\.[01] +([0-9]{3})\b")
 
@@ -87,7 +88,7 @@ async def copy_body(reader: Reader, writer: Writer, length: int | None) -> None:
         return
     while length := int((await _copy_line(reader, writer, CHUNK_LINE))[1], 16):
         await _copy(reader, writer, length)
-        await _copy_line(reader, writer, re.compile(rb"\r\n"))
+        await _copy_line(reader, writer, CHUNK_END)
     while (await _copy_line(reader, writer, TRAILER_LINE))[0] != b"\r\n":
         pass
 

@@ -95,7 +95,7 @@ class _Client:
                     framing.end(self._upstream.writer)
                     await self._reply
             self._leave_upstream()
-            framing.end(self._writer)
+            self._end_replies()
             # Closing with unread input would reset the connection, and lose the reply.
             async with asyncio.timeout(LINGER_SECONDS):
                 while await self._reader.read(framing.PIECE_BYTES):
@@ -139,9 +139,10 @@ class _Client:
             self._writer.write(reply.head)
             if not (is_tunnel or reply.is_open_ended):
                 await framing.copy_body(reader, self._writer, reply.length)
-                self._may_begin_reply = not (request.is_last or reply.is_last)
-                if not self._may_begin_reply:
-                    framing.end(self._writer)
+                if request.is_last or reply.is_last:
+                    self._end_replies()
+                else:
+                    self._may_begin_reply = True
                 return
         except framing.ChunkError as error:
             self._writer.write(error.line)
@@ -163,8 +164,7 @@ class _Client:
             return
         if upstream.is_reused and upstream.destination.is_user_server:
             # It may have closed an idle connection just then. Clients retry after that, if told.
-            self._may_begin_reply = False
-            framing.end(self._writer)
+            self._end_replies()
         else:
             self._refuse(error)
 
@@ -187,9 +187,12 @@ class _Client:
     def _refuse(self, error: RequestError) -> None:
         if not self._may_begin_reply:
             return
-        self._may_begin_reply = False
         body = json.dumps(error.body)
         head = f"HTTP/1.1 {error.status} {http.HTTPStatus(error.status).phrase}\r\n"
         head += f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n"
         self._writer.write(f"{head}Connection: close\r\n\r\n{body}".encode())
+        self._end_replies()
+
+    def _end_replies(self) -> None:
+        self._may_begin_reply = False
         framing.end(self._writer)
