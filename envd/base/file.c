@@ -93,6 +93,27 @@ fd_close(int *fd)
 	return result;
 }
 
+/*
+ * rclone only begins to store an empty file at a close, and loses it if its directory is renamed
+ * meanwhile. A second close waits for it.
+ */
+int
+fd_close_written(int *fd)
+{
+	int errnum = 0;
+
+	if (*fd >= 0 && lseek(*fd, 0, SEEK_CUR) == 0) {
+		int second = fcntl(*fd, F_DUPFD_CLOEXEC, 0);
+
+		errnum = second < 0 || close(second) != 0 ? errno : 0;
+	}
+	int result = fd_close(fd);
+	if (errnum == 0)
+		return result;
+	errno = errnum;
+	return -1;
+}
+
 char *
 link_read_path(const char *path)
 {

@@ -21,6 +21,8 @@ int fd_write_waiting(int fd, struct span);
 int fd_stat_afresh(int fd, struct stat *);
 /* Closes the descriptor unless it is -1, and makes it so. */
 int fd_close(int *fd);
+/* The same, for a file that has been written and must be stored once this returns. */
+int fd_close_written(int *fd);
 /* The path that an open file has now, or "/" if that cannot be told. The caller frees it. */
 char *fd_read_path(int fd);
 /* For an option that is a number, and that the caller can do without. */

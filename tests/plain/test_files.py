@@ -83,7 +83,7 @@ def compare(sandbox, place, direct, through_daemon, base="/tmp"):
 @pytest.mark.release_only
 @pytest.mark.parametrize("place", PLACES.values(), ids=PLACES)
 def test_an_upload_is_cat(user, sandbox, place):
-    for size in 5, MIB:
+    for size in 0, 5, MIB:
         content = noise(size)
         sandbox.write("/run/content", content)
         compare(

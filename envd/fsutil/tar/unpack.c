@@ -242,7 +242,7 @@ finish(struct unpack *unpack, struct error *error)
 				   : finish_link_or_pipe(unpack, parent, error)) != 0)
 		return -1;
 	/* A network filesystem reports a full disk only now. */
-	if (fd_close(&unpack->fd) != 0)
+	if (fd_close_written(&unpack->fd) != 0)
 		return fail(unpack, error);
 	if (unpack->made == unpack->temporary) {
 		take_turn(unpack);

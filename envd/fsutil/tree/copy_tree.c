@@ -135,7 +135,7 @@ copy_through_descriptors(struct place from, struct stat *status, struct place to
 		errnum = copy_owner(status, to);
 	if (errnum == 0)
 		errnum = copy_attributes(source, copy);
-	if (copy >= 0 && close(copy) != 0 && errnum == 0)
+	if (fd_close_written(&copy) != 0 && errnum == 0)
 		errnum = errno;
 	if (errnum == 0 && file_use_resume(&use, from.path, &(struct error){0}) != 0)
 		errnum = EINPROGRESS;

@@ -79,7 +79,7 @@ set_aside(struct file_writer *other, struct write_target *target)
 {
 	struct waiting_content *content = &other->content;
 	const char *path = write_target_resolve(target);
-	bool is_written = fd_close(&other->target.fd) == 0;
+	bool is_written = fd_close_written(&other->target.fd) == 0;
 
 	/* Unless all of the content is still in memory, it has to move out of the file. */
 	if (content->size > content->held.len &&
@@ -332,7 +332,7 @@ file_writer_add(struct file_writer *file, struct span bytes, int from, struct er
 static int
 close_written(struct file_writer *file)
 {
-	return fd_close(&file->target.fd) != 0 ? fail(file) : 0;
+	return fd_close_written(&file->target.fd) != 0 ? fail(file) : 0;
 }
 
 /* For a running program, which cannot be written, and for a file that has lost its room. */
@@ -362,7 +362,7 @@ take_name(struct file_writer *file)
 	    metadata_set_owner(target->fd, old, old->st_uid, old->st_gid) == 0;
 	int result = is_like_old ? set_attributes(file) : fail(file);
 	if (result == 0 &&
-	    (fd_close(&target->fd) != 0 ||
+	    (fd_close_written(&target->fd) != 0 ||
 		renameat(target->directory, temporary, target->directory, target->name) != 0))
 		result = fail(file);
 	if (result != 0)

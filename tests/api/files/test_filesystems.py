@@ -65,9 +65,6 @@ def test_uploads_and_overwrites(client, volume):
         for body in content, [content[:7], content[7:]] if content[7:] else content:
             upload(client, FILE, body)
             assert volume.stored("d/f") == content
-            # rclone ends an empty write only at the release that follows close.
-            if not content:
-                wait_until(lambda: client.download(FILE).status == 200)
             assert client.download(FILE).body == content
     assert set(watcher.poll()) == {"WRITE d/f"}
     assert listing(client, f"{VOLUME}/d") == ["f"]
@@ -131,6 +128,24 @@ def test_a_tree_is_moved_listed_packed_and_removed(client, volume):
     assert client.download("/tmp/back/x").body == files["lib/x"]
     client.call("Remove", {"path": f"{VOLUME}/in"})
     assert "in" not in listing(client, VOLUME)
+
+
+@pytest.mark.parametrize("way", ["upload", "move", "tar"])
+def test_an_empty_file_is_stored_by_the_time_of_the_reply(client, volume, way):
+    """rclone may store one after its close has returned. A rename meanwhile would lose it."""
+    sh(client, "for n in $(seq 60); do mkdir /tmp/$n; : >/tmp/$n/empty; done")
+    tar = client.get("/files", query={"path": "/tmp/1", "format": "tar"}).body
+    for number in range(1, 61):
+        place = f"{VOLUME}/{number}"
+        if way == "upload":
+            upload(client, f"{place}/empty", b"")
+        elif way == "move":
+            client.call("Move", {"source": f"/tmp/{number}", "destination": place})
+        else:
+            query = {"path": place, "format": "tar"}
+            assert client.post("/files", tar, query=query).status == 200
+        assert volume.stored(f"{number}/empty") == b""
+        assert client.download(f"{place}/empty").status == 200
 
 
 def test_a_download_beside_overwrites_is_wholly_one_version(client, volume):
